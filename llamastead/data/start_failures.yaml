@@ -1,0 +1,18 @@
+# Why llama-server did not start: a pattern in its output (any letter case), and the fix.
+# The first match wins.
+- pattern: invalid device|no usable gpu|failed to initialize cuda
+  fix: >-
+    llama.cpp cannot see the card, and we do not serve from the CPU instead. Check that
+    nvidia-smi works, and that the user llamastead may open /dev/nvidia* and /dev/nvidia-uvm.
+- pattern: unknown model architecture
+  fix: The model is newer than this llama.cpp. Run "llamastead update INVENTORY", then deploy.
+- pattern: out of memory|unable to allocate|failed to allocate|oom-kill
+  fix: >-
+    It does not fit. In "args", lower "ctx-size", or set "n-cpu-moe" or "n-gpu-layers";
+    or take a smaller quant.
+- pattern: permission denied
+  fix: Make the file readable by the user llamastead (chmod o+r), or move it.
+- pattern: couldn't bind|cannot assign requested address
+  fix: Give the server a free "port", and a "listen" address that this host has.
+- pattern: invalid magic|failed to load model
+  fix: Check that "model" is a whole GGUF file, and that "args" suit it.

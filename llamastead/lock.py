@@ -1,0 +1,169 @@
+"""llamastead.lock: which commit and which bytes each name stands for."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import yaml
+from pydantic import Field, StringConstraints, ValidationError
+
+from llamastead.problems import Refused
+from llamastead.settings.validation import Strict
+from llamastead.tables import Loader
+
+FORMAT = 1
+MAX_BYTES = 4 * 2**20
+MAX_NESTING = 16
+_HEADER = "# Written by llamastead. Keep it in git; move a pin with `llamastead update`.\n"
+
+Commit = Annotated[str, StringConstraints(to_lower=True, pattern=r"^[0-9a-fA-F]{40}$")]
+Sha256 = Annotated[str, StringConstraints(to_lower=True, pattern=r"^[0-9a-fA-F]{64}$")]
+Line = Annotated[str, StringConstraints(max_length=1024, pattern=r"^[^\x00-\x1f]+$")]
+
+
+class SourcePin(Strict):
+    commit: Commit
+    tag: Line | None = None
+
+    def __str__(self) -> str:
+        return f"{self.tag} ({self.commit[:12]})" if self.tag else self.commit[:12]
+
+
+class FilePin(Strict):
+    path: Line
+    sha256: Sha256
+    size: Annotated[int, Field(gt=0)]
+
+
+class ModelPin(Strict):
+    repo: Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*/\w[\w.-]*$")]
+    commit: Commit
+    files: Annotated[tuple[FilePin, ...], Field(min_length=1)]
+    mmproj: dict[str, FilePin] = {}
+
+
+class Lock(Strict):
+    llama_cpp: dict[str, dict[str, SourcePin]] = {}  # by repository, then ref
+    models: dict[str, ModelPin] = {}
+
+    def overlaid(self, other: "Lock") -> "Lock":
+        """Both sets of pins; where they differ, the other's."""
+        repos = {
+            repo: self.llama_cpp.get(repo, {}) | other.llama_cpp.get(repo, {})
+            for repo in self.llama_cpp | other.llama_cpp
+        }
+        models = self.models | other.models
+        for key, pin in other.models.items():
+            if (old := self.models.get(key)) and old.files == pin.files:
+                models[key] = pin.model_copy(update={"mmproj": old.mmproj | pin.mmproj})
+        return Lock(llama_cpp=repos, models=models)
+
+
+def read_lock(path: Path) -> Lock:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except FileNotFoundError:
+        return Lock()
+    except OSError as error:
+        raise Refused(f"{path} cannot be read: {error.strerror}.", "Make it readable.") from None
+    try:
+        return _parse(content)
+    except ValueError as error:
+        raise Refused(
+            f"{path} is damaged: {error}.",
+            f'Restore it with "git checkout {path.name}", or delete it to pin everything anew.',
+        ) from None
+
+
+def add_to_lock(path: Path, pins: Lock, *, move: bool = False) -> None:
+    """Without `move`, a pin that another run wrote in the meantime is never replaced."""
+    try:
+        with _exclusive(path.parent):
+            current = read_lock(path)
+            merged = current.overlaid(pins)
+            if not move and merged.overlaid(current) != merged:
+                raise Refused(f"{path} changed during this run.", "Run it again.")
+            if merged != current:
+                _replace(path.resolve(), dump(merged))
+    except OSError as error:
+        raise Refused(
+            f"{path} cannot be written: {error.strerror}.", "Make its folder writable."
+        ) from None
+
+
+def dump(lock: Lock) -> str:
+    pins = lock.model_dump(mode="json", exclude_defaults=True)
+    return _HEADER + yaml.safe_dump({"format": FORMAT, **pins}, sort_keys=True, width=4096)
+
+
+def _parse(content: bytes) -> Lock:
+    if len(content) > MAX_BYTES:
+        raise ValueError(f"it is larger than {MAX_BYTES // 2**20} MiB")
+    if b"\n<<<<<<< " in b"\n" + content:
+        raise ValueError("it holds an unresolved merge conflict")
+    try:
+        _check_shape(content)
+        data = yaml.load(content, Loader)
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        raise ValueError(
+            f"line {mark.line + 1} is not YAML" if mark else "it is not text"
+        ) from None
+    version = str(data.pop("format", "")) if isinstance(data, dict) else ""
+    if not version.isdecimal() or int(version) < 1:
+        raise ValueError("it has no format version")
+    if int(version) > FORMAT:
+        raise Refused(
+            f"the lock has format {version}, from a newer llamastead; this one reads {FORMAT}.",
+            "Upgrade llamastead.",
+        )
+    try:
+        return Lock.model_validate(data)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise ValueError(f"{' > '.join(map(str, first['loc']))}: {first['msg']}") from None
+
+
+def _check_shape(content: bytes) -> None:
+    """Before loading: aliases and depth can exhaust memory, and a repeated key hides a pin."""
+    open_nodes: list[list[Any] | None] = []  # a mapping's keys and values so far
+    for event in yaml.parse(content, Loader):
+        line = event.start_mark.line + 1 if event.start_mark else 0
+        if isinstance(event, yaml.AliasEvent):
+            raise ValueError(f"line {line} has a YAML alias")
+        if isinstance(event, yaml.NodeEvent) and open_nodes and open_nodes[-1] is not None:
+            open_nodes[-1].append(getattr(event, "value", None))
+        if isinstance(event, yaml.CollectionStartEvent):
+            open_nodes.append([] if isinstance(event, yaml.MappingStartEvent) else None)
+            if len(open_nodes) > MAX_NESTING:
+                raise ValueError(f"line {line} is nested more than {MAX_NESTING} deep")
+        elif isinstance(event, yaml.CollectionEndEvent):
+            keys = (open_nodes.pop() or [])[::2]
+            if len(set(keys)) < len(keys):
+                raise ValueError(f"a key is repeated above line {line}")
+
+
+@contextmanager
+def _exclusive(folder: Path) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _replace(path: Path, content: str) -> None:
+    draft = path.with_name(f".{path.name}.new")
+    try:
+        with draft.open("w", encoding="utf-8") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,136 @@
+"""The pins that a host's settings need: from the lock where it has them, else from upstream."""
+
+from collections.abc import Callable
+from threading import Lock as Mutex
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from pydantic import ValidationError
+
+from llamastead.lock import FilePin, Lock, ModelPin, SourcePin
+from llamastead.problems import Problem, Refused
+from llamastead.quants import choose_model, choose_projector
+from llamastead.settings.host import Settings
+from llamastead.settings.model_name import HubModel, is_path
+from llamastead.upstream import resolve_ref
+
+if TYPE_CHECKING:
+    from llamastead.hub import Listing
+
+_T = TypeVar("_T")
+
+
+def projector_key(choice: str) -> str:
+    return choice if is_path(choice) else choice.upper()
+
+
+class Resolver:
+    """Shared by all hosts of a run, so that each question is asked once and they agree."""
+
+    def __init__(self, lock: Lock) -> None:
+        self._lock = lock
+        self._answers: dict[tuple[str, ...], Any] = {}
+        self._mutex = Mutex()
+
+    def pins_for(self, settings: Settings) -> Lock:
+        if not settings.llama_servers:
+            return Lock()
+        pins = Lock()
+        problems: list[Problem] = []
+        try:
+            source = {settings.llama_ref: self._source(settings)}
+            pins = Lock(llama_cpp={settings.llama_repo: source})
+        except Refused as refused:
+            problems += refused.problems
+        for name, server in settings.llama_servers.items():
+            if isinstance(server.model, HubModel):
+                try:
+                    pin = self._model(settings, server.model, server.hub_projector)
+                    _check_digest(pin, server.sha256, name)
+                    pins = pins.overlaid(Lock(models={server.model.key: pin}))
+                except Refused as refused:
+                    problems += refused.about(f'server "{name}"').problems
+        if problems:
+            raise Refused.over(problems)
+        return pins
+
+    def _once(self, key: tuple[str, ...], ask: Callable[[], _T]) -> _T:
+        with self._mutex:
+            if key not in self._answers:
+                try:
+                    self._answers[key] = ask()
+                except Refused as refused:
+                    self._answers[key] = refused
+        answer: _T | Refused = self._answers[key]
+        if isinstance(answer, Refused):
+            raise answer
+        return answer
+
+    def _source(self, settings: Settings) -> SourcePin:
+        repo, ref = settings.llama_repo, settings.llama_ref
+        if pin := self._lock.llama_cpp.get(repo, {}).get(ref):
+            return pin
+        _check_may_add(settings, f'llama.cpp "{ref}"')
+        return self._once(("git", repo, ref), lambda: resolve_ref(repo, ref))
+
+    def _listing(self, hub: str, repo: str, revision: str) -> "Listing":
+        from llamastead.hub import list_repository
+
+        key = ("hub", hub, repo.lower(), revision)
+        return self._once(key, lambda: list_repository(hub, repo, revision))
+
+    def _model(self, settings: Settings, model: HubModel, projector: str | None) -> ModelPin:
+        pin = self._lock.models.get(model.key)
+        if pin is None:
+            _check_may_add(settings, str(model))
+            listing = self._listing(settings.llama_hub, model.repo, model.revision or "main")
+            # Hosts with different mirrors still share one pin.
+            pin = self._once(("model", model.key), lambda: _pin_model(model, listing))
+        if projector is None:
+            return pin.model_copy(update={"mmproj": {}})
+        key = projector_key(projector)
+        file = pin.mmproj.get(key) or self._projector(settings, model, pin, projector)
+        return pin.model_copy(update={"mmproj": {key: file}})
+
+    def _projector(
+        self, settings: Settings, model: HubModel, pin: ModelPin, choice: str
+    ) -> FilePin:
+        """From the model's own commit, so that the two belong together."""
+        from llamastead.hub import UnknownRevision
+
+        _check_may_add(settings, f"the projector of {model}")
+        try:
+            listing = self._listing(settings.llama_hub, pin.repo, pin.commit)
+        except UnknownRevision:
+            listing = self._listing(settings.llama_hub, pin.repo, model.revision or "main")
+            if not {file.sha256 for file in pin.files} <= {file.sha256 for file in listing.files}:
+                raise Refused(
+                    f"{model} changed upstream, and the pinned version's projector is gone.",
+                    'Move the pin with "llamastead update INVENTORY --models".',
+                ) from None
+        return choose_projector(pin.repo, choice, listing.files)
+
+
+def _pin_model(model: HubModel, listing: "Listing") -> ModelPin:
+    files = choose_model(listing.repo, model.choice, listing.files)
+    try:
+        return ModelPin(repo=listing.repo, commit=listing.commit, files=files)
+    except ValidationError:
+        raise Refused(
+            f"the Hub gives no valid name or commit for {model.repo}.", 'Check "llama_hub".'
+        ) from None
+
+
+def _check_may_add(settings: Settings, what: str) -> None:
+    if settings.llama_locked:
+        raise Refused(
+            f'the lock has no pin for {what}, and "llama_locked" forbids adding one.',
+            'Run "llamastead update INVENTORY", and commit the lock.',
+        )
+
+
+def _check_digest(pin: ModelPin, wanted: str | None, server: str) -> None:
+    if wanted and pin.files[0].sha256 != wanted:
+        raise Refused(
+            f'{pin.files[0].path} has SHA-256 {pin.files[0].sha256}, not the one in "sha256".',
+            f'Correct "sha256" or "revision", or run "llamastead update INVENTORY {server}".',
+        )

@@ -1,0 +1,62 @@
+"""Errors meant for users: a cause and a fix, never a traceback."""
+
+import difflib
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+@dataclass(frozen=True)
+class Problem:
+    cause: str
+    fix: str
+
+    def __str__(self) -> str:
+        return printable(f"{self.cause}\n{self.fix}")
+
+
+class Refused(Exception):
+    """One or more problems that stop the work on a host."""
+
+    def __init__(self, cause: str, fix: str) -> None:
+        super().__init__(cause, fix)
+        self.problems: tuple[Problem, ...] = (Problem(cause, fix),)
+
+    @classmethod
+    def over(cls, problems: Iterable[Problem]) -> Self:
+        found = tuple(problems)
+        refused = cls(found[0].cause, found[0].fix)
+        refused.problems = found
+        return refused
+
+    def about(self, subject: str) -> Self:
+        return self.over(Problem(f"{subject}: {p.cause}", p.fix) for p in self.problems)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.problems))
+
+
+def printable(text: str) -> str:
+    """Text from a host or the Hub must not steer the terminal."""
+    return _CONTROL.sub("?", text)
+
+
+def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+    return next(iter(difflib.get_close_matches(name, list(known), n=1, cutoff=cutoff)), None)
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    match = nearest(name, known)
+    return f'Did you mean "{match}"? ' if match else ""
+
+
+def quoted_lines(lines: Iterable[str]) -> str:
+    """A program's own words, set off inside a cause."""
+    return "".join(f"\n  | {line.rstrip()[:300]}" for line in lines if line.strip())
+
+
+def size(count: float) -> str:
+    return f"{count / 2**30:.1f} GiB" if count >= 2**30 else f"{count / 2**20:.0f} MiB"

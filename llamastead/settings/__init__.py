@@ -1,0 +1,1 @@
+"""pyinfra host data as typed, validated values."""

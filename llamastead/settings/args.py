@@ -1,0 +1,151 @@
+"""A server's `args`, from a dict or a pasted string, as a list of options."""
+
+import json
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache
+
+from llamastead.problems import Refused
+from llamastead.tables import table
+
+MAX_OPTIONS = 500
+MAX_TEXT = 100_000  # Linux passes no argument above 128 KiB
+MAX_NESTING = 32
+
+_FLAG = re.compile(r"--?[A-Za-z][A-Za-z0-9_.-]*")
+_PROGRAM = re.compile(r"\A\s*(\S*/)?llama(-server| serve)(?=\s|\Z)")
+# Quoted text and escapes are matched too, so that a line break inside them is left alone.
+_CONTINUATION = re.compile(r"""'[^']*'|"(?:[^"\\]|\\.)*"|(\\[ \t]*\r?\n)|\\.""", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Option:
+    flag: str
+    values: tuple[str, ...] = ()
+    # Written as False. What that means depends on whether the build has an opposite flag.
+    off: bool = False
+
+
+Options = tuple[Option, ...]
+
+
+def parse_args(args: object) -> Options:
+    if isinstance(args, str):
+        options = tuple(_from_text(args))
+    elif isinstance(args, Mapping):
+        options = tuple(_from_item(k, v) for k, v in args.items() if v is not None)
+    else:
+        raise Refused(
+            f"is of type {type(args).__name__}.",
+            'Give a dict, such as {"ctx-size": 8192}, or a string, such as "-c 8192".',
+        )
+    values = [value for option in options for value in option.values]
+    if (
+        len(options) > MAX_OPTIONS
+        or sum(len(v.encode(errors="replace")) for v in values) > MAX_TEXT
+    ):
+        raise _too_big()
+    if any(re.search("[\0\ud800-\udfff]", value) for value in values):
+        raise Refused("holds a NUL or an invalid character.", "Remove it.")
+    return options
+
+
+def value_of(options: Options, flag: str) -> str | None:
+    """The value that llama-server will use: the last one given."""
+    given = [option for option in options if option.flag == flag and not option.off]
+    return " ".join(given[-1].values) if given else None
+
+
+def _too_big() -> Refused:
+    return Refused(
+        f"is past the limit of {MAX_OPTIONS} options, {MAX_TEXT} bytes or {MAX_NESTING} levels.",
+        'Put long text in a file on the host, as with "chat-template-file".',
+    )
+
+
+@cache
+def _spellings() -> dict[str, str]:
+    return {other: flag for flag, rest in table("options")["spellings"].items() for other in rest}
+
+
+def _flag(written: str) -> str:
+    flag = written
+    if not flag.startswith("-"):
+        flag = f"-{flag}" if f"-{flag}" in _spellings() else f"--{flag}"
+    if not _FLAG.fullmatch(flag):
+        raise Refused(
+            f"has {written.partition('=')[0].partition(' ')[0][:60]!r} with other text as a name.",
+            'Write the name and the value apart: {"ctx-size": 8192}.',
+        )
+    # Short names differ by case (-c, -C); long ones never do.
+    if flag.startswith("--"):
+        flag = flag.lower().replace("_", "-")
+    return _spellings().get(flag, flag)
+
+
+def _from_item(name: object, value: object) -> Option:
+    flag = _flag(str(name).strip())
+    if isinstance(value, bool):
+        if flag in table("options")["on_off"]:
+            return Option(flag, ("on" if value else "off",))
+        return Option(flag, off=not value)
+    _check_nesting(value)
+    try:
+        if isinstance(value, list | tuple):
+            return Option(flag, (",".join(map(_text, value)),))
+        return Option(flag, (_text(value),))
+    except TypeError:
+        raise Refused(
+            f"gives {flag} a value of type {type(value).__name__}.",
+            "Give text, a number, True, False, a list or a dict that JSON can hold.",
+        ) from None
+
+
+def _text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _check_nesting(value: object) -> None:
+    level = [value]
+    for _ in range(MAX_NESTING):
+        level = [
+            item
+            for parent in level
+            if isinstance(parent, dict | list | tuple)
+            for item in (parent.values() if isinstance(parent, dict) else parent)
+        ]
+        if not level:
+            return
+        if len(level) > MAX_TEXT:
+            break
+    raise _too_big()
+
+
+def _from_text(text: str) -> Iterator[Option]:
+    if len(text) > MAX_TEXT:
+        raise _too_big()
+    text = _PROGRAM.sub("", text.removeprefix("\ufeff"))
+    try:
+        words = shlex.split(_CONTINUATION.sub(lambda found: " " if found[1] else found[0], text))
+    except ValueError as error:
+        raise Refused(
+            f"cannot be split into words: {str(error).lower()}.", "Quote it as for a shell."
+        ) from None
+    groups: list[list[str]] = []
+    for word in words:
+        name, equals, value = word.partition("=")
+        if _FLAG.fullmatch(word):
+            groups.append([word])
+        elif equals and name.startswith("--") and _FLAG.fullmatch(name):
+            groups.append([name, value])
+        elif groups:
+            groups[-1].append(word)
+        else:
+            raise Refused(
+                f"starts with {name[:60]!r}, which is no option.",
+                'Start with an option, such as --ctx-size. Variables go in "env".',
+            )
+    for flag, *values in groups:
+        yield Option(_flag(flag), tuple(values))

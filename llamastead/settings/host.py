@@ -1,0 +1,197 @@
+"""A host's settings. Their defaults live here and nowhere else."""
+
+import os
+import re
+import shlex
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+from pydantic import Field
+
+from llamastead import layout
+from llamastead.problems import Problem, Refused, nearest
+from llamastead.settings.model_name import HUB_HOSTS, HubModel, host_path
+from llamastead.settings.server import Server, read_server
+from llamastead.settings.validation import Strict, Text, items, read_with, text, validate, word
+
+UPSTREAM = "https://github.com/ggml-org/llama.cpp"
+MAX_SERVERS = 64
+PREFIXES = ("llama_", "nvidia_", "proxmox_", "lxc_")
+UNSUPPORTED = {
+    "llama_docker_base": "Remove it. Servers run under systemd.",
+    "llama_model_sources": 'Remove it. To serve a file that you have, give its path as "model".',
+    "llama_model_archive": "Remove it.",
+    "llama_vram_reserve": 'Remove it, and leave VRAM free with a smaller "ctx-size".',
+    "proxmox_guests": "Remove it, and set the guest up by hand.",
+    "lxc_guests": "Remove it, and set the guest up by hand.",
+}
+_SERVER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+
+
+def _without_secret(url: str) -> str:
+    if re.match(r"(?i)https?://[^/]*@|\w+://[^/]*:[^/]*@", url):
+        raise Refused(
+            "holds a login, which would reach the lock and the logs.",
+            "Give a URL that can be read without one.",
+        )
+    return url
+
+
+def _repo(value: object) -> str:
+    url = _without_secret(text(value)).rstrip("/")
+    if not re.fullmatch(r"(https?|git|ssh|file)://\S+|[\w.-]+@[\w.-]+:\S+|/.+", url, re.I):
+        raise Refused("is no git URL.", f'Give one such as "{UPSTREAM}".')
+    return UPSTREAM if url.lower().removesuffix(".git") == UPSTREAM else url
+
+
+def _ref(value: object) -> str:
+    ref = text(value)
+    if not re.fullmatch(r"\w[\w./+@-]{0,199}", ref):
+        raise Refused("is no tag, branch or commit.", 'Give one, or "latest" or "nightly".')
+    lower = ref.lower()
+    return lower if re.fullmatch(r"latest|nightly|[0-9a-f]{40}", lower) else ref
+
+
+def _hub(value: object) -> str:
+    url = _without_secret(text(value)).rstrip("/")
+    if not re.fullmatch(r"https?://([\w.-]+|\[[\da-f:]+\])(:\d{1,5})?(/[^\s?#]*)?", url, re.I):
+        raise Refused("is no http or https URL.", 'Give one such as "https://huggingface.co".')
+    return url
+
+
+def _backends(value: object) -> tuple[str, ...] | None:
+    listed = items(value)
+    names = sorted(set(map(word, listed))) if isinstance(listed, list | tuple | set) else []
+    if names == ["auto"]:
+        return None
+    if "vulkan" in names:
+        raise Refused('asks for "vulkan", which this version cannot build.', 'Use "auto".')
+    if not names or not {"cuda", "cpu"}.issuperset(names):
+        raise Refused("is not understood.", 'Use "auto", ["cuda"] or ["cpu"].')
+    return tuple(names)
+
+
+def _runtime(value: object) -> str:
+    if word(value) == "docker":
+        raise Refused('is "docker", which this version cannot run.', 'Use "systemd" or "none".')
+    return word(value)
+
+
+def _cmake_args(value: object) -> object:
+    try:
+        return shlex.split(value) if isinstance(value, str) else value
+    except ValueError:
+        raise Refused("has an open quote.", 'Give a list: ["-DNAME=VALUE"].') from None
+
+
+def _driver(value: object) -> str:
+    if not re.fullmatch(r"auto|keep|\d{3}(\.\d+){0,2}", word(value)):
+        raise Refused("is not understood.", 'Use "auto", "keep", a branch or a version.')
+    return word(value)
+
+
+def _cuda(value: object) -> str:
+    if isinstance(value, str) and text(value).startswith("/"):
+        return host_path(text(value)).removesuffix("/bin/nvcc")
+    if found := re.fullmatch(r"auto|(\d+\.\d+)(\.\d+)?", word(value)):
+        return found[1] or "auto"
+    raise Refused("is not understood.", 'Use "auto", a version such as "12.4", or a folder.')
+
+
+def _capability(value: object) -> str:
+    found = re.fullmatch(r"(?:sm_)?([1-9]\d?)\.?(\d)", word(value))
+    if not found:
+        raise Refused("is not understood.", 'Give it as NVIDIA does, such as "8.6".')
+    return f"{found[1]}.{found[2]}"
+
+
+def _servers(value: object) -> dict[str, Any]:
+    if not isinstance(value, Mapping) or len(value) > MAX_SERVERS:
+        raise Refused(
+            f"is no dict of up to {MAX_SERVERS} servers.",
+            'Write {"chat": {"model": "owner/repo:QUANT"}}.',
+        )
+    return {}  # read_settings reads the entries, to name the server in each problem
+
+
+class Settings(Strict):
+    llama_repo: Annotated[str, read_with(_repo)] = UPSTREAM
+    llama_ref: Annotated[str, read_with(_ref)] = "latest"
+    llama_backends: Annotated[tuple[str, ...] | None, read_with(_backends)] = None
+    llama_cmake_args: Annotated[tuple[Text, ...], read_with(_cmake_args)] = ()
+    llama_runtime: Annotated[Literal["systemd", "none"], read_with(_runtime)] = "systemd"
+    llama_hub: Annotated[str, read_with(_hub)] = Field(
+        default_factory=lambda: os.environ.get("HF_ENDPOINT") or "https://huggingface.co",
+        validate_default=True,
+    )
+    llama_models_dir: Annotated[str, read_with(lambda v: host_path(text(v)))] = layout.MODELS
+    llama_locked: bool = False
+    llama_servers: Annotated[dict[str, Server], read_with(_servers)] = {}
+    nvidia_driver: Annotated[str, read_with(_driver)] = "auto"
+    nvidia_cuda: Annotated[str, read_with(_cuda)] = "auto"
+    nvidia_compute_capability: Annotated[str | None, read_with(_capability)] = None
+    allow_reboot: bool = False
+
+
+def read_settings(data: Mapping[str, object]) -> Settings:
+    ours = {key: value for key, value in data.items() if _is_ours(str(key).lower())}
+    problems: list[Problem] = []
+    try:
+        settings = validate(Settings, ours, UNSUPPORTED)
+    except Refused as refused:
+        problems += refused.problems
+
+    entries = next((v for k, v in ours.items() if k.lower() == "llama_servers"), None)
+    servers = {}
+    if isinstance(entries, Mapping) and len(entries) <= MAX_SERVERS:
+        for name, entry in entries.items():
+            try:
+                servers[_server_name(name)] = read_server(name, entry)
+            except Refused as refused:
+                problems += refused.about(f'server "{str(name)[:80]}"').problems
+    problems += _shared_ports(servers)
+    if not problems:
+        problems += _foreign_urls(servers, settings.llama_hub)
+    if problems:
+        raise Refused.over(problems)
+    return settings.model_copy(update={"llama_servers": dict(sorted(servers.items()))})
+
+
+def _is_ours(key: str) -> bool:
+    # A slip in the prefix counts too: "lama_servers" would otherwise remove every server.
+    return key.startswith(PREFIXES) or bool(nearest(key, Settings.model_fields, cutoff=0.87))
+
+
+def _server_name(name: object) -> str:
+    if not isinstance(name, str) or not _SERVER_NAME.fullmatch(name):
+        raise Refused(
+            "its name cannot be part of a systemd unit's name.",
+            'Use up to 64 letters, digits, ".", "_" and "-", starting with a letter or digit.',
+        )
+    return name
+
+
+def _shared_ports(servers: Mapping[str, Server]) -> list[Problem]:
+    first: dict[int, str] = {}
+    return [
+        Problem(
+            f'servers "{first[server.port]}" and "{name}" both use port {server.port}.',
+            'Give each its own "port".',
+        )
+        for name, server in servers.items()
+        if server.enabled and first.setdefault(server.port, name) != name
+    ]
+
+
+def _foreign_urls(servers: Mapping[str, Server], hub: str) -> list[Problem]:
+    hubs = (*HUB_HOSTS, urlsplit(hub).netloc.lower())
+    return [
+        Problem(
+            f'server "{name}": "model" is a URL on {server.model.origin}, which is not the Hub.',
+            'If that is a mirror, set "llama_hub" to it.',
+        )
+        for name, server in servers.items()
+        if isinstance(server.model, HubModel)
+        and (server.model.origin or "hf.co").lower() not in hubs
+    ]

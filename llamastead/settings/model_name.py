@@ -1,0 +1,66 @@
+"""What a server's `model` names: a file on the Hub, or one on the host."""
+
+import posixpath
+import re
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+from llamastead.problems import Refused
+
+HUB_HOSTS = ("huggingface.co", "www.huggingface.co", "hf.co")
+
+_REPO = r"(?P<repo>\w[\w.-]{0,95}/\w[\w.-]{0,95})"
+_ORIGIN = r"(?:https?://(?P<origin>[^/@]+)/|(?:www\.)?(?:huggingface|hf)\.co/)"
+_URL = re.compile(
+    rf"{_ORIGIN}{_REPO}/(?:blob|resolve)/(?P<revision>[^/]+)/(?P<path>[^?#]+)(?:[?#].*)?",
+    re.ASCII | re.IGNORECASE,
+)
+_NAME = re.compile(rf"{_ORIGIN}?{_REPO}/?(?::\s*(?P<choice>.*))?", re.ASCII | re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class HubModel:
+    repo: str
+    choice: str  # a quant, a path in the repository, or nothing
+    revision: str | None = None
+    origin: str | None = None  # the host of a pasted URL
+
+    @property
+    def key(self) -> str:
+        """Its name in the lock: the same for every spelling."""
+        revision = "" if self.revision in (None, "main") else f"@{self.revision}"
+        choice = self.choice if is_path(self.choice) else self.choice.upper()
+        return f"{self.repo.lower()}{revision}:{choice}"
+
+    def __str__(self) -> str:
+        return f"{self.repo}:{self.choice}".rstrip(":")
+
+
+def is_path(choice: str) -> bool:
+    return "/" in choice or choice.lower().endswith(".gguf")
+
+
+def host_path(text: str) -> str:
+    if not text.startswith("/") or len(text) > 1024 or not text.isprintable():
+        raise Refused(
+            f"is {text[:80]!r}, which is no absolute path.",
+            "Give a path on the host that starts with /, in at most 1024 printable characters.",
+        )
+    return "/" + posixpath.normpath(text).lstrip("/")
+
+
+def parse_model(text: str) -> HubModel | str:
+    """A model on the Hub, or a path on the host."""
+    if text.startswith("/"):
+        return host_path(text)
+    if len(text) <= 1024 and text.isprintable():
+        if url := _URL.fullmatch(text):
+            path, revision = unquote(url["path"]), unquote(url["revision"])
+            return HubModel(url["repo"], path, revision, url["origin"])
+        if (name := _NAME.fullmatch(text)) and not name["repo"].lower().endswith(".gguf"):
+            return HubModel(name["repo"], name["choice"] or "", origin=name["origin"])
+    raise Refused(
+        "names no model.",
+        'Use "owner/repo:QUANT", "owner/repo:path/file.gguf", the URL of a file on the Hub, '
+        "or an absolute path on the host.",
+    )

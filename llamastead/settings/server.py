@@ -1,0 +1,197 @@
+"""One entry of `llama_servers`."""
+
+import ipaddress
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, InstanceOf
+
+from llamastead.problems import Refused
+from llamastead.settings.api_key import VARIABLE, KeySource, parse_key_source
+from llamastead.settings.args import MAX_TEXT, Options, parse_args, value_of
+from llamastead.settings.model_name import HubModel, host_path, parse_model
+from llamastead.settings.validation import (
+    Strict,
+    Text,
+    Whole,
+    fold_keys,
+    items,
+    read_with,
+    text,
+    validate,
+)
+from llamastead.tables import table
+
+UNSUPPORTED = {
+    "draft": 'Remove it. A draft model that is on the host can go in "args", as "model-draft".',
+    "profile": 'Give "model" and "args" instead.',
+    "swap_group": 'Give each server its own port, or set "enabled": False on all but one.',
+}
+PROOF_VERBOSITY = 4  # the first level that logs which device holds the weights
+
+
+@dataclass(frozen=True)
+class Question:
+    prompt: str = "What is the capital of France?"
+    expect: str = "Paris"
+
+
+def _boolean(value: object) -> object:
+    words = {"true": True, "false": False}
+    return words.get(value.strip().lower(), value) if isinstance(value, str) else value
+
+
+def _question(value: object) -> Question | None:
+    value = _boolean(value)
+    if isinstance(value, bool):
+        return Question() if value else None
+    if isinstance(value, Mapping) and (given := fold_keys(value)).keys() == {"prompt", "expect"}:
+        return Question(text(given["prompt"]), text(given["expect"]))
+    raise Refused("is not understood.", 'Use True, False or {"prompt": TEXT, "expect": TEXT}.')
+
+
+def _listen(value: object) -> str:
+    address = text(value).lower().strip("[]")
+    try:
+        return str(ipaddress.ip_address("127.0.0.1" if address == "localhost" else address))
+    except ValueError:
+        raise Refused(
+            f"is {address[:60]!r}, which is no IP address.",
+            'Use "127.0.0.1", "0.0.0.0" or an address of the host. The port goes in "port".',
+        ) from None
+
+
+def _projector(value: object) -> str | None:
+    value = _boolean(value)
+    if isinstance(value, bool):
+        return "auto" if value else None
+    choice = text(value)
+    return host_path(choice) if choice.startswith("/") else choice
+
+
+def _sha256(value: object) -> str:
+    digest = text(value).lower().removeprefix("sha256:")
+    if not re.fullmatch(r"[0-9a-f]{64}", digest):
+        raise Refused("is no SHA-256.", "Give its 64 hexadecimal digits.")
+    return digest
+
+
+def _environment(value: object) -> dict[str, str]:
+    if not isinstance(value, Mapping):
+        raise Refused(f"is of type {type(value).__name__}.", 'Give a dict: {"NAME": "value"}.')
+    variables = {}
+    for name, content in value.items():
+        if fix := table("options")["refused_variables"].get(name):
+            raise Refused(f"may not set {name}.", fix)
+        if not isinstance(name, str) or not VARIABLE.fullmatch(name):
+            raise Refused("has a name that is no variable.", "Use letters, digits and _.")
+        if not isinstance(content, str | int | float) or len(str(content)) > MAX_TEXT:
+            raise Refused(f"has a wrong value for {name}.", "Give a number or a short text.")
+        variables[name] = str(int(content) if isinstance(content, bool) else content)
+        if re.search("[\0\ud800-\udfff]", variables[name]):
+            raise Refused(f"has a NUL or an invalid character in {name}.", "Remove it.")
+    return variables
+
+
+class Server(Strict):
+    model: Annotated[InstanceOf[HubModel] | str, read_with(lambda v: parse_model(text(v)))]
+    revision: Text | None = None
+    sha256: Annotated[str | None, read_with(_sha256)] = None
+    mmproj: Annotated[str | None, read_with(_projector)] = None
+    port: Annotated[Whole, Field(ge=1, le=65535)] = 8080
+    listen: Annotated[str, read_with(_listen)] = "127.0.0.1"
+    mlock: bool = False
+    gpus: Annotated[tuple[Whole, ...] | None, read_with(items)] = None
+    env: Annotated[dict[str, str], read_with(_environment)] = {}
+    api_key: Annotated[
+        InstanceOf[KeySource] | Literal[False] | None, read_with(parse_key_source)
+    ] = None
+    enabled: bool = True
+    known_answer: Annotated[InstanceOf[Question] | None, read_with(_question)] = Question()
+    args: Annotated[Options, read_with(parse_args)] = ()
+
+    @property
+    def on_loopback(self) -> bool:
+        return ipaddress.ip_address(self.listen).is_loopback
+
+    @property
+    def hub_projector(self) -> str | None:
+        return None if self.mmproj is None or self.mmproj.startswith("/") else self.mmproj
+
+
+def read_server(name: str, entry: object) -> Server:
+    if not isinstance(entry, Mapping):
+        raise Refused(
+            f"is of type {type(entry).__name__}.", 'Give a dict: {"model": "owner/repo:QUANT"}.'
+        )
+    server = _with_keys_from_args(fold_keys(entry))
+    _check_args(name, server.args)
+    if not server.on_loopback and server.api_key is None:
+        raise Refused(
+            f"it listens on {server.listen}, where others can reach it, and has no API key.",
+            'Add "api_key": {"env": NAME} or {"file": PATH}; or False, to leave it open.',
+        )
+    if isinstance(server.model, str):
+        if server.revision or server.hub_projector:
+            raise Refused(
+                'a model on the host has no repository to take "revision" or "mmproj" from.',
+                'Remove "revision", and give "mmproj" as an absolute path.',
+            )
+    elif server.revision:
+        if server.model.revision not in (None, "main", server.revision):
+            raise Refused('"revision" differs from the one in the URL.', "Keep one of them.")
+        return server.model_copy(update={"model": replace(server.model, revision=server.revision)})
+    return server
+
+
+def _with_keys_from_args(entry: dict[str, Any]) -> Server:
+    """Reads an option that a key covers, such as --port, as that key."""
+    try:
+        options = parse_args(entry.get("args", {}))
+    except Refused:
+        options = ()  # validation reports it, with whatever else is wrong
+    covered = {**table("options")["server_keys"], "--mlock": "mlock"}
+    stated: list[tuple[str, str, object]] = [
+        (o.flag, covered[o.flag], " ".join(o.values) if o.values else not o.off)
+        for o in options
+        if o.flag in covered
+    ]
+    if (mode := value_of(options, "--load-mode")) is not None:
+        stated.append(("--load-mode", "mlock", "mlock" in mode.lower()))
+
+    merged = {key: value for _, key, value in stated} | entry
+    server = validate(Server, merged, UNSUPPORTED)
+    for flag, key, value in stated:
+        ours = getattr(server, key)
+        theirs = getattr(validate(Server, merged | {key: value}, UNSUPPORTED), key)
+        if getattr(ours, "key", ours) != getattr(theirs, "key", theirs):
+            raise Refused(f'{flag} in "args" disagrees with "{key}".', "Keep one of them.")
+    kept = tuple(option for option in server.args if option.flag not in {*covered})
+    return server.model_copy(update={"args": kept})
+
+
+def _check_args(name: str, options: Options) -> None:
+    for option in options:
+        if not option.off and (fix := table("options")["refused"].get(option.flag)):
+            raise Refused(f'"args" may not hold {option.flag}.', fix)
+    if value_of(options, "--alias") not in (None, name):
+        raise Refused(
+            '--alias in "args" disagrees with the name of the server, which is its model name.',
+            "Remove the option, or rename the server.",
+        )
+    # llama-server reads "64k" as 64, and the proof holds it to these numbers.
+    for flag, pattern, wanted in (
+        ("--ctx-size", r"\d{1,9}", "a whole number of tokens, such as 65536"),
+        ("--n-gpu-layers", r"-?\d{1,9}|all|auto", 'a whole number, "all" or "auto"'),
+        ("--verbosity", r"\d{1,9}", "a whole number"),
+    ):
+        value = value_of(options, flag)
+        if value is not None and not re.fullmatch(pattern, value, re.ASCII):
+            raise Refused(f'{flag} in "args" is {value[:40]!r}.', f"Give {wanted}.")
+    if int(value_of(options, "--verbosity") or PROOF_VERBOSITY) < PROOF_VERBOSITY:
+        raise Refused(
+            f"below --verbosity {PROOF_VERBOSITY}, the log does not say where the model is.",
+            "Remove the option: the proof reads that log.",
+        )

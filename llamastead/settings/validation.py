@@ -1,0 +1,113 @@
+"""Field types shared by the settings, and pydantic's errors in our own words."""
+
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from llamastead.problems import Problem, Refused, did_you_mean
+
+_Model = TypeVar("_Model", bound="Strict")
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+class _Invalid(ValueError):
+    """Carries a refusal through pydantic, which collects only ValueErrors."""
+
+    def __init__(self, refused: Refused) -> None:
+        self.problems = refused.problems
+
+
+def read_with(function: Callable[[Any], Any]) -> BeforeValidator:
+    def validate(value: object) -> object:
+        try:
+            return function(value)
+        except Refused as refused:
+            raise _Invalid(refused) from None
+
+    return BeforeValidator(validate)
+
+
+def text(value: object) -> str:
+    """Text, without what copying and pasting leaves around it."""
+    if not isinstance(value, str):
+        raise Refused(
+            f"must be text, and is of type {type(value).__name__}.",
+            """Put it in quotes. With --data, write key='"value"'.""",
+        )
+    value = value.removeprefix("\ufeff").strip()
+    if not 0 < len(value) <= 4096 or not value.isprintable():
+        raise Refused("is empty, too long or not printable.", "Give 1 to 4096 plain characters.")
+    return value
+
+
+def word(value: object) -> str:
+    """A keyword in any letter case, or a version that was written as a number."""
+    return str(value) if type(value) in (int, float) else text(value).lower()
+
+
+def items(value: object) -> object:
+    """A list, which may be written as one value or with commas."""
+    if isinstance(value, str):
+        return value.split(",")
+    return [value] if type(value) in (int, float) else value
+
+
+def _number(value: object) -> object:
+    if isinstance(value, bool):
+        raise Refused(f"is {value}.", "Give a whole number.")
+    return value
+
+
+Text = Annotated[str, read_with(text)]
+Whole = Annotated[int, read_with(_number), Field(ge=0)]
+
+
+def validate(
+    model: type[_Model], data: Mapping[Any, object], unsupported: Mapping[str, str]
+) -> _Model:
+    """Values are never quoted from pydantic's errors: one may be a misplaced secret."""
+    given = fold_keys(data)
+    problems = [
+        Problem(f'"{key}" is not supported by this version.', fix)
+        for key, fix in unsupported.items()
+        if given.pop(key, None)
+    ]
+    try:
+        result = model.model_validate(given)
+    except ValidationError as error:
+        known = [*model.model_fields, *unsupported]
+        problems += [p for detail in error.errors() for p in _explain(detail, known)]
+    if problems:
+        raise Refused.over(dict.fromkeys(problems))
+    return result
+
+
+def fold_keys(data: Mapping[Any, object]) -> dict[str, object]:
+    """Keys in one spelling, less those set to None, which take their default."""
+    folded: dict[str, object] = {}
+    for key, value in data.items():
+        name = str(key).strip().lower().replace("-", "_")
+        if name in folded and folded[name] != value:
+            raise Refused(f'"{name}" is given twice, in two spellings.', "Keep one of them.")
+        if value is not None:
+            folded[name] = value
+    return folded
+
+
+def _explain(detail: Mapping[str, Any], known: list[str]) -> list[Problem]:
+    key = str(detail["loc"][0])[:80]
+    error = detail.get("ctx", {}).get("error")
+    if isinstance(error, _Invalid):
+        return [Problem(f'"{key}" {problem.cause}', problem.fix) for problem in error.problems]
+    if detail["type"] == "extra_forbidden":
+        fix = did_you_mean(key, known) or f"The keys are: {', '.join(sorted(known))}."
+        return [Problem(f'"{key}" is not a setting.', fix.strip())]
+    if detail["type"] == "missing":
+        return [Problem(f'"{key}" is missing.', "Add it.")]
+    wanted = detail["msg"].replace("Input should", "It should").replace("tuple", "list")
+    wanted = wanted.partition(", unable")[0].replace("a valid boolean", "True or False")
+    return [Problem(f'"{key}" has a wrong {type(detail["input"]).__name__} value.', f"{wanted}.")]
