@@ -1,0 +1,76 @@
+"""One host's settings, pins and survey, and the plan that follows from them."""
+
+from functools import cache
+from pathlib import Path
+
+from pyinfra.api.host import Host
+
+from llamastead import project
+from llamastead.facts.survey import Survey, parse_survey
+from llamastead.lock import read_lock
+from llamastead.pins import Resolver
+from llamastead.planning.models import own_files
+from llamastead.planning.plan import Plan, make_plan
+from llamastead.problems import Problem, Refused
+from llamastead.settings.host import Settings, read_settings
+from llamastead.shell import Shell, script
+
+
+@cache
+def _resolver(folder: Path) -> Resolver:
+    project.check_version(folder)
+    return Resolver(read_lock(folder / project.LOCK_NAME))
+
+
+def _read_keys(settings: Settings, folder: Path) -> dict[str, str]:
+    keys = {}
+    problems: list[Problem] = []
+    for name, server in settings.llama_servers.items():
+        try:
+            if server.api_key:
+                keys[name] = server.api_key.read(folder)
+        except Refused as refused:
+            problems += refused.about(f'server "{name}"').problems
+    if problems:
+        raise Refused.over(problems)
+    return keys
+
+
+class Deployment:
+    def __init__(self, host: Host, folder: Path) -> None:
+        self.host = host
+        self.folder = folder
+        self.settings = read_settings(host.data.dict())
+        self._keys = _read_keys(self.settings, folder)
+        self.pins = _resolver(folder).pins_for(self.settings)
+        self.shell = Shell(host)
+        self.started_jobs: set[str] = set()
+        self._current: tuple[Survey, Plan] | None = self._look(check_room=True)
+
+    @property
+    def survey(self) -> Survey:
+        return self._fresh()[0]
+
+    @property
+    def plan(self) -> Plan:
+        return self._fresh()[1]
+
+    def changed(self) -> None:
+        """The next step surveys and plans again, so that it acts on what is really there."""
+        self._current = None
+
+    def _fresh(self) -> tuple[Survey, Plan]:
+        # Room is judged once, before any change: later, part of what it counts is already used.
+        self._current = self._current or self._look(check_room=False)
+        return self._current
+
+    def _look(self, check_room: bool) -> tuple[Survey, Plan]:
+        settings = self.settings
+        text = script(
+            "survey",
+            own_files(settings),
+            models_dir=settings.llama_models_dir,
+            toolkit=settings.nvidia_cuda if settings.nvidia_cuda.startswith("/") else "",
+        )
+        survey = parse_survey(self.shell.must("survey the host", text).sections)
+        return survey, make_plan(settings, survey, self.pins, self._keys, check_room)

@@ -1,0 +1,1 @@
+"""What hosts say, parsed. Nothing here changes a host."""

@@ -1,0 +1,88 @@
+"""What an earlier deploy left on a host: model files, servers, and the records of both."""
+
+import json
+import posixpath
+import re
+from dataclasses import asdict, dataclass
+
+from llamastead.facts.procfs import kilobytes
+from llamastead.layout import HOST_FORMAT
+
+
+@dataclass(frozen=True)
+class HostFile:
+    size: int
+    modified: str
+    sha256: str | None  # known only while the file is as it was when we hashed it
+
+
+@dataclass(frozen=True)
+class Proof:
+    """What one start of one generation was shown to do."""
+
+    generation: str
+    invocation: str
+    question: str
+    answer: str | None
+    devices: list[str]
+    layers: str | None
+    context: int
+    host_weights: int
+    locked: int
+    notes: list[str]
+
+    def to_json(self) -> str:
+        return json.dumps({"format": HOST_FORMAT, **asdict(self)}, indent=2)
+
+
+@dataclass(frozen=True)
+class InstalledServer:
+    generation: str | None
+    launcher: str
+    unit: str
+    key: str | None  # its digest, mode and owners
+    active: bool
+    at_boot: bool
+    needs_restart: bool
+    invocation: str
+    healthy: bool
+    locked: int
+    sockets: frozenset[str]
+    proof: Proof | None
+
+
+def parse_file(text: str) -> HostFile:
+    stamp, _, record = text.strip().partition("\n")
+    recorded_stamp, _, sha256 = record.rpartition(" ")
+    size, modified, *_ = *stamp.split(), "0", "0"
+    return HostFile(int(size), modified, sha256 if recorded_stamp == stamp and sha256 else None)
+
+
+def parse_server(properties: str, launcher: str, unit: str, proof: str) -> InstalledServer:
+    values = dict(line.partition("=")[::2] for line in properties.splitlines())
+    return InstalledServer(
+        generation=posixpath.basename(posixpath.dirname(values.get("Launcher", ""))) or None,
+        launcher=launcher,
+        unit=unit,
+        key=values.get("Key"),
+        active=values.get("ActiveState") == "active",
+        at_boot=values.get("UnitFileState") == "enabled",
+        needs_restart="Restart" in values,
+        invocation=values.get("InvocationID", ""),
+        healthy=values.get("Health") == "200",
+        locked=kilobytes(properties, "VmLck"),
+        sockets=frozenset(re.findall(r"\d+", values.get("Sockets", ""))),
+        proof=_parse_proof(proof),
+    )
+
+
+def _parse_proof(text: str) -> Proof | None:
+    """A damaged record counts as none, and the server is proven anew."""
+    try:
+        fields = json.loads(text)
+        del fields["format"]  # the host's own version covers it
+        proof = Proof(**fields)
+    except (ValueError, TypeError, KeyError):
+        return None
+    sound = all(isinstance(n, int) for n in (proof.context, proof.host_weights, proof.locked))
+    return proof if sound and re.fullmatch(r"[0-9a-f]+", str(proof.generation)) else None

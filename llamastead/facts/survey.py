@@ -1,0 +1,128 @@
+"""What a host is, from one run of scripts/survey.sh."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from llamastead.facts import nvidia, procfs
+from llamastead.facts.installed import HostFile, InstalledServer, parse_file, parse_server
+from llamastead.versions import numbers
+
+
+@dataclass(frozen=True)
+class Disk:
+    device: str
+    free: int
+    writable: bool
+
+
+@dataclass(frozen=True)
+class Survey:
+    system: str  # "debian 13"
+    system_name: str
+    codename: str
+    machine: str
+    kernel: str
+    installed_kernels: tuple[str, ...]  # oldest first
+    container: str | None
+    traits: frozenset[str]
+    cpu_flags: frozenset[str]
+    cores: int
+    ram: int
+    ram_available: int
+    lockable: int | None  # what a service may lock, if anything limits it
+    pci: tuple[nvidia.PciDevice, ...]
+    module: nvidia.LoadedModule | None
+    smi: nvidia.Smi | None
+    kernels_with_module: frozenset[str]
+    toolkits: Mapping[str, str]  # nvcc's path to its version
+    packages: Mapping[str, str]  # fully installed, with versions
+    unfinished_packages: Mapping[str, str]
+    accounts: frozenset[str]
+    format: str
+    disks: Mapping[str, Disk]  # none for a path that is no folder
+    builds: Mapping[str, frozenset[str]]  # each whole build's folder to its options
+    files: Mapping[str, HostFile]
+    listeners: tuple[procfs.Listener, ...]
+    unit_files: frozenset[str]
+    servers: Mapping[str, InstalledServer]
+
+
+def parse_survey(sections: Mapping[str, str]) -> Survey:
+    def part(name: str) -> str:
+        return sections.get(name, "").strip()
+
+    def each(kind: str) -> dict[str, str]:
+        named = (name.partition(" ") for name in sections)
+        return {rest: sections[f"{kind} {rest}"] for first, _, rest in named if first == kind}
+
+    release = {
+        key: value.strip("\"'\r")
+        for key, value in re.findall(r"(?m)^(\w+)=(.*)$", part("os-release"))
+    }
+    kernels = [name.removeprefix("vmlinuz-") for name in part("installed-kernels").split()]
+    ram_limit = int(part("memory-max")) if part("memory-max").isdecimal() else 2**63
+    packages = [line.split() for line in part("packages").splitlines()]
+    packages = [row for row in packages if len(row) == 3 and len(row[0]) > 1]
+    return Survey(
+        system=f"{release.get('ID', '')} {release.get('VERSION_ID', '')}",
+        system_name=release.get("PRETTY_NAME", "an unknown system"),
+        codename=release.get("VERSION_CODENAME", ""),
+        machine=part("machine"),
+        kernel=part("kernel"),
+        installed_kernels=tuple(sorted(kernels, key=numbers)),
+        container=None if part("container") in ("", "none") else part("container"),
+        traits=frozenset(part("traits").split()),
+        cpu_flags=frozenset(part("cpu-flags").split()),
+        cores=_cores(part("cores"), part("cpu-max")),
+        ram=min(procfs.kilobytes(part("meminfo"), "MemTotal"), ram_limit),
+        ram_available=min(procfs.kilobytes(part("meminfo"), "MemAvailable"), ram_limit),
+        lockable=_lockable(part("init-limits"), part("init-status"), part("uid-map")),
+        pci=nvidia.parse_pci(part("pci")),
+        module=nvidia.parse_module(part("nvidia-module")),
+        smi=nvidia.parse_smi(part("nvidia-smi")) if "nvidia-smi" in sections else None,
+        kernels_with_module=frozenset(re.findall(r"/lib/modules/([^/]+)/", part("dkms-modules"))),
+        toolkits={
+            path: version
+            for path, text in each("nvcc").items()
+            if (version := nvidia.parse_nvcc(text))
+        },
+        # dpkg's second letter: i is installed, W and t await triggers, n and c are gone.
+        packages={name: version for state, name, version in packages if state[1] in "iWt"},
+        unfinished_packages={name: v for state, name, v in packages if state[1] in "HUF"},
+        accounts=frozenset(part("accounts").split()),
+        format=part("format"),
+        disks={path: disk for path, text in each("disk").items() if (disk := _disk(text))},
+        builds={path: frozenset(text.split()) for path, text in each("build").items()},
+        files={path: parse_file(text) for path, text in each("file").items()},
+        listeners=procfs.parse_listeners(part("listeners")),
+        unit_files=frozenset(part("unit-files").split()),
+        servers={
+            name: parse_server(
+                text,
+                *(sections.get(f"{kind} {name}", "") for kind in ("launcher", "unit", "proof")),
+            )
+            for name, text in each("server").items()
+        },
+    )
+
+
+def _cores(count: str, cpu_max: str) -> int:
+    cores = int(count) if count.isdecimal() else 1
+    quota = re.fullmatch(r"(\d+) ([1-9]\d*)", cpu_max)
+    return max(1, min(cores, math.ceil(int(quota[1]) / int(quota[2]))) if quota else cores)
+
+
+def _lockable(limits: str, status: str, uid_map: str) -> int | None:
+    # Capabilities lift the limit only in the first user namespace, which maps every id.
+    real_root = uid_map.split() in ([], ["0", "0", "4294967295"])
+    lifting = procfs.CAP_IPC_LOCK | procfs.CAP_SYS_RESOURCE
+    if real_root and procfs.capabilities(status, "CapBnd") & lifting:
+        return None
+    return procfs.memlock_limit(limits)
+
+
+def _disk(text: str) -> Disk | None:
+    found = re.match(r"(\d+) (\d+) (\d+)", text.strip())
+    return Disk(found[1], int(found[2]) * int(found[3]), "writable" in text) if found else None

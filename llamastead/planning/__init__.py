@@ -1,0 +1,1 @@
+"""Every decision and every refusal, as pure functions."""

@@ -1,0 +1,107 @@
+"""llama-server's arguments for one server, in the words that one build understands."""
+
+from dataclasses import dataclass
+
+from llamastead import layout
+from llamastead.planning.cards import Card
+from llamastead.planning.models import ServerFiles
+from llamastead.problems import Refused
+from llamastead.settings.args import Option, value_of
+from llamastead.settings.server import PROOF_VERBOSITY, Server
+
+ALL_LAYERS = 999  # older builds do not know "all"
+
+
+@dataclass(frozen=True)
+class Placement:
+    devices: tuple[str, ...]  # none: the CPU
+    layers: int | None  # None: the user left it to llama.cpp
+
+    def __str__(self) -> str:
+        if not self.devices:
+            return "on the CPU"
+        count = {ALL_LAYERS: "all layers", None: "the layers that fit"}.get(self.layers)
+        return f"{count or f'{self.layers} layers'} on {', '.join(self.devices)}"
+
+
+def place(server: Server, cards: tuple[Card, ...]) -> Placement:
+    given = value_of(server.args, "--n-gpu-layers") or "all"
+    layers = {"all": ALL_LAYERS, "auto": None, "-1": None}.get(given, ALL_LAYERS)
+    if given.isdecimal():
+        layers = min(int(given), ALL_LAYERS)
+
+    count = len(cards)
+    if (visible := server.env.get("CUDA_VISIBLE_DEVICES")) is not None:
+        count = min(count, len([name for name in visible.split(",") if name not in ("", "-1")]))
+    available = [f"CUDA{index}" for index in range(count)]
+    named = value_of(server.args, "--device")
+    devices = available
+    if named is not None:
+        devices = [] if named == "none" else named.split(",")
+    if server.gpus is not None:
+        if named is not None:
+            raise Refused('it has both "gpus" and --device in "args".', "Keep one of them.")
+        devices = [f"CUDA{index}" for index in server.gpus]
+    if unknown := [device for device in devices if device not in available]:
+        raise Refused(
+            f"it asks for {unknown[0]}, and the cards are: {', '.join(available) or 'none'}.",
+            'In "gpus", count the cards from 0, in the order that "llamastead plan" shows.',
+        )
+    return Placement(tuple(dict.fromkeys(devices)) if layers != 0 else (), layers)
+
+
+def command_line(
+    name: str,
+    server: Server,
+    files: ServerFiles,
+    placement: Placement,
+    has_cards: bool,
+    known: frozenset[str] | None,
+) -> list[str]:
+    """`known` is the build's options. Until it exists, we plan for today's."""
+    options = [turned for option in server.args if (turned := _switch(option, known))]
+    flags = {option.flag for option in options}
+
+    def add(flag: str, *values: object) -> None:
+        if flag not in flags:
+            options.append(Option(flag, tuple(map(str, values))))
+
+    if known is None or "--load-mode" in known:
+        mapped = "--no-mmap" not in flags
+        options = [option for option in options if option.flag not in ("--mmap", "--no-mmap")]
+        if server.mlock or not mapped:
+            add("--load-mode", ("mmap+mlock" if mapped else "mlock") if server.mlock else "none")
+    elif server.mlock:
+        add("--mlock")
+    # Repacking copies weights into memory that llama.cpp does not lock.
+    if server.mlock and "--repack" not in flags and (known is None or "--no-repack" in known):
+        add("--no-repack")
+
+    # A named device makes a start without it fail. Otherwise llama.cpp would take the CPU.
+    if has_cards:
+        add("--device", ",".join(placement.devices) or "none")
+    if placement.devices:
+        add("--n-gpu-layers", ALL_LAYERS)
+    if "--verbose" not in flags:
+        add("--verbosity", PROOF_VERBOSITY)
+    add("--model", files.weights[0].path)
+    if files.projector:
+        add("--mmproj", files.projector.path)
+    add("--alias", name)
+    add("--host", server.listen)
+    add("--port", server.port)
+    if server.api_key:
+        add("--api-key-file", layout.key_file(name))
+    return [word for option in options for word in (option.flag, *option.values)]
+
+
+def _switch(option: Option, known: frozenset[str] | None) -> Option | None:
+    """False gives the opposite flag, or nothing where the option has none."""
+    if not option.off:
+        return option
+    name = option.flag.lstrip("-")
+    opposite = f"--{name[3:]}" if name.startswith("no-") else f"--no-{name}"
+    if known is None or opposite in known or opposite == "--no-mmap":
+        return Option(opposite)
+    # An unknown name is kept, so that the binary rejects it.
+    return None if option.flag in known or opposite == "--mmap" else Option(option.flag)

@@ -1,0 +1,224 @@
+"""Judges what a running server shows against what was planned for it."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from llamastead import layout
+from llamastead.facts import procfs
+from llamastead.facts.installed import Proof
+from llamastead.facts.load_log import LoadLog, parse_load_log
+from llamastead.planning.servers import ServerPlan, question_text
+from llamastead.problems import Refused, did_you_mean, quoted_lines, size
+from llamastead.settings.args import value_of
+from llamastead.settings.server import Question
+from llamastead.tables import table
+
+Evidence = Mapping[str, str]  # the sections of scripts/evidence.sh
+
+# A short try suits most models. One that thinks although asked not to gets a long one.
+ANSWER_TOKENS = (24, 2048)
+_CONTEXT_STEP = 256  # llama.cpp rounds each slot's context up to this
+_LOCK_SLACK = 2**20  # the log rounds its figures
+
+
+def request_body(name: str, question: Question, tokens: int) -> str:
+    return json.dumps(
+        {
+            "model": name,
+            "messages": [{"role": "user", "content": question.prompt}],
+            "temperature": 0,
+            "max_tokens": tokens,
+            "chat_template_kwargs": {"enable_thinking": False},
+        }
+    )
+
+
+def needs_longer(question: Question, evidence: Evidence) -> bool:
+    cut_short = _dig(_json(evidence, "completion"), "choices", 0, "finish_reason") == "length"
+    return cut_short and not _is_right(question, _said(evidence))
+
+
+def judge(server: ServerPlan, evidence: Evidence) -> Proof:
+    props = _json(evidence, "props")
+    _check_identity(server, props, evidence)
+    answer = _check_answer(server, evidence)
+    context = int(_dig(props, "default_generation_settings", "n_ctx") or 0)
+    notes = []
+
+    log = parse_load_log(evidence.get("log", ""))
+    earlier = server.installed.proof if server.installed else None
+    if log.weights:
+        _check_placement(server, log)
+        _check_context(server, log, int(props.get("total_slots") or 1))
+        devices, host_weights = log.devices, log.host_weights
+        layers = f"{log.offloaded}/{log.layers}" if devices else None
+    elif earlier and earlier.generation == server.generation.name and server.action != "start":
+        devices, host_weights, layers = earlier.devices, earlier.host_weights, earlier.layers
+        notes.append(
+            "Its start is no longer in the journal: device and layers are an earlier start's."
+        )
+    else:
+        raise Refused(
+            "its log does not say where the weights are.",
+            'Check that the journal keeps messages of level "info", and that no drop-in or '
+            "/etc/llama.cpp/config.ini redirects or quietens the log.",
+        )
+
+    trained = _dig(_json(evidence, "models"), "data", 0, "meta", "n_ctx_train")
+    if int(value_of(server.settings.args, "--ctx-size") or 0) > context == trained:
+        notes.append(f"One request gets {context} tokens, all that the model was trained for.")
+    locked = procfs.kilobytes(evidence.get("status", ""), "VmLck")
+    if server.settings.mlock and (locked + _LOCK_SLACK < host_weights or not locked):
+        raise _not_locked(server, evidence, log, locked, host_weights)
+    return Proof(
+        generation=server.generation.name,
+        invocation=evidence.get("invocation", "").strip(),
+        question=question_text(server.settings),
+        answer=answer,
+        devices=devices,
+        layers=layers,
+        context=context,
+        host_weights=host_weights,
+        locked=locked,
+        notes=notes,
+    )
+
+
+def start_failure(name: str, what: str, log: str) -> Refused:
+    lines = [line for line in log.splitlines() if line.strip()]
+    errors = [line for line in lines if re.search(r"(?i)^[\d.]+ E |error|failed|killed", line)]
+    fix = _known_fix(log) or f'"journalctl -u {layout.unit_name(name)}" shows its whole log.'
+    return Refused(f"{what}:{quoted_lines(errors[:4] or lines[-4:])}", fix)
+
+
+def rejection(said: str, known: frozenset[str]) -> Refused:
+    """The binary's verdict on a command line."""
+    lines = [line for line in said.splitlines() if line.strip() and "complete usage" not in line]
+    unknown = re.search(r"invalid argument: (--\S+)", said)
+    fix = _known_fix(said) or f'{did_you_mean(unknown[1], known) if unknown else ""}Correct "args".'
+    return Refused(f"llama-server rejects its options:{quoted_lines(lines[-8:])}", fix)
+
+
+def _known_fix(log: str) -> str | None:
+    rows = table("start_failures")
+    return next((row["fix"] for row in rows if re.search(row["pattern"], log, re.I)), None)
+
+
+def _json(evidence: Evidence, name: str) -> dict[str, Any]:
+    try:
+        reply = json.loads(evidence.get(name, ""))
+    except (ValueError, RecursionError):
+        return {}
+    return reply if isinstance(reply, dict) else {}
+
+
+def _dig(value: Any, *path: str | int) -> Any:
+    try:
+        for step in path:
+            value = value[step]
+    except (LookupError, TypeError):
+        return None
+    return value
+
+
+def _check_identity(server: ServerPlan, props: Mapping[str, Any], evidence: Evidence) -> None:
+    restart = f'Check its drop-ins, and run "systemctl restart {layout.unit_name(server.name)}".'
+    # A request that names the wrong model is still answered, so only /props can tell.
+    name = props.get("model_alias") or _dig(_json(evidence, "models"), "data", 0, "id")
+    found = (name, props.get("model_path"))
+    if not props.get("model_path"):
+        raise Refused(
+            f"it does not describe itself:{quoted_lines([evidence.get('props', '')])}", restart
+        )
+    if found != (server.name, server.files.weights[0].path):
+        raise Refused(f'its port answers as "{found[0]}", with the model {found[1]}.', restart)
+    if server.files.projector and not any((props.get("modalities") or {}).values()):
+        raise Refused('it has not loaded its "mmproj".', 'Remove "no-mmproj" from "args".')
+    if server.key and evidence.get("without-key", "").strip() != "401":
+        raise Refused("it answers requests that carry no API key.", restart)
+
+
+def _said(evidence: Evidence) -> str:
+    message = _dig(_json(evidence, "completion"), "choices", 0, "message")
+    parts = (_dig(message, "content"), _dig(message, "reasoning_content"))
+    return " ".join(" ".join(part for part in parts if isinstance(part, str)).split())
+
+
+def _is_right(question: Question, said: str) -> bool:
+    # Whole words: "comparison" is not Paris.
+    expected = re.escape(question.expect.casefold())
+    return re.search(rf"(?<![a-z0-9]){expected}(?![a-z0-9])", said.casefold()) is not None
+
+
+def _check_answer(server: ServerPlan, evidence: Evidence) -> str | None:
+    question = server.settings.known_answer
+    if question is None:
+        return None
+    said = _said(evidence)
+    if not _is_right(question, said):
+        reply = said or evidence.get("completion", "").strip() or "(nothing)"
+        raise Refused(
+            f'asked "{question.prompt}", it did not say "{question.expect}":'
+            + quoted_lines([reply]),
+            'A miscompiled build or a broken quant does this: try another "llama_ref" or quant. '
+            'If this model is not meant to answer that, set "known_answer" to False, or to '
+            '{"prompt": TEXT, "expect": TEXT}.',
+        )
+    sentences = re.split(r"(?<=[.!?]) ", said)
+    return next((s for s in sentences if _is_right(question, s)), said)[:200]
+
+
+def _check_placement(server: ServerPlan, log: LoadLog) -> None:
+    planned = server.placement
+    if not planned.devices:
+        return
+    if not log.devices or not set(log.devices) <= set(planned.devices):
+        raise Refused(
+            f"its weights are on {', '.join(log.devices) or 'the CPU'}, "
+            f"not on {', '.join(planned.devices)}.",
+            "Check that nvidia-smi works, that the card has memory free, "
+            'and that no drop-in or "env" hides it.',
+        )
+    wanted = None if planned.layers is None else min(planned.layers, log.layers or planned.layers)
+    if wanted is not None and log.offloaded != wanted:
+        raise Refused(
+            f"it has {log.offloaded or 0} layers on the GPU, not the planned {wanted}.",
+            'Set "n-gpu-layers" in "args" to what fits, and check its drop-ins.',
+        )
+
+
+def _check_context(server: ServerPlan, log: LoadLog, slots: int) -> None:
+    wanted = int(value_of(server.settings.args, "--ctx-size") or 0)
+    if wanted and not wanted - slots <= (log.context or 0) <= wanted + _CONTEXT_STEP * slots:
+        raise Refused(
+            f"it has a context of {log.context} tokens, not the planned {wanted}.",
+            'Set "ctx-size" in "args" to what the memory allows, and check its drop-ins.',
+        )
+
+
+def _not_locked(
+    server: ServerPlan, evidence: Evidence, log: LoadLog, locked: int, need: int
+) -> Refused:
+    limit = procfs.memlock_limit(evidence.get("limits", ""))
+    capable = procfs.capabilities(evidence.get("status", ""), "CapEff") & procfs.CAP_IPC_LOCK
+    drop_ins = evidence.get("drop-ins", "").strip()
+    cause = f"it has locked {size(locked)} of the {size(need)} of weights that it keeps in RAM"
+    if any(name in log.weights for name in ("CPU_REPACK", "AMX")):
+        return Refused(
+            f"{cause}: repacked weights cannot be locked.", 'Remove "repack" from "args".'
+        )
+    if limit is None or "failed to mlock" not in evidence.get("log", ""):
+        return Refused(
+            f"{cause}.",
+            'Check that the host has that much RAM free. Set "lazy-mode" to "off" in "args" if '
+            "the model reads some tensors from disk.",
+        )
+    fix = 'On the container\'s host, add "lxc.prlimit.memlock: unlimited" to it and restart it.'
+    if drop_ins:
+        fix = f"Remove PrivateUsers, LimitMEMLOCK and capability settings from {drop_ins}."
+    capability = (
+        "CAP_IPC_LOCK has no effect in a user namespace" if capable else "it lacks CAP_IPC_LOCK"
+    )
+    return Refused(f"{cause}: its limit is {size(limit)}, and {capability}.", fix)

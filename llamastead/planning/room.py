@@ -1,0 +1,104 @@
+"""Whether the disks and the RAM can take what is planned."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from llamastead import layout
+from llamastead.facts.survey import Survey
+from llamastead.planning.build import Build
+from llamastead.planning.decision import Decision
+from llamastead.planning.models import ModelFile
+from llamastead.planning.packages import Packages
+from llamastead.planning.servers import ServerPlan
+from llamastead.problems import Problem, size
+
+MIB = 2**20
+SPARE_DISK = 256 * MIB
+SPARE_RAM = 512 * MIB
+# Installed size with dependencies and their downloads, rounded up.
+_PACKAGE_SIZES = {
+    "build-essential": 700 * MIB,
+    "nvidia-cuda-toolkit": 7500 * MIB,
+    "nvidia-driver": 900 * MIB,
+    "nvidia-kernel-dkms": 1100 * MIB,
+    "nvidia-open-kernel-dkms": 1300 * MIB,
+}
+# Source, objects and ccache; then the finished folder.
+_BUILD_SIZES = {"cpu": (600 * MIB, 50 * MIB), "cuda": (2000 * MIB, 500 * MIB)}
+# Even with all layers on a card, the token embeddings stay in RAM.
+_LEAST_HOST_WEIGHTS = 64 * MIB
+
+
+def check_disks(
+    survey: Survey,
+    models_dir: str,
+    packages: Packages,
+    build: Build | None,
+    files: Sequence[ModelFile],
+) -> Iterator[Problem | Decision]:
+    needs = [
+        ("/usr", "packages", sum(_PACKAGE_SIZES.get(name, 0) for name in packages.missing)),
+        (models_dir, "models", sum(file.to_come for file in files)),
+    ]
+    if build and not build.present:
+        work, result = _BUILD_SIZES[build.backends[0]]
+        needs += [(layout.CACHE, "compiling", work), (layout.BUILDS, "the build", result)]
+
+    by_disk = defaultdict(list)
+    for folder, purpose, count in needs:
+        disk = survey.disks.get(folder)
+        fix = 'or set "llama_models_dir"' if purpose == "models" else "then deploy again"
+        if count and (disk is None or not disk.writable):
+            cause = f"{folder} is needed for {purpose}, and is not a writable folder."
+            yield Problem(cause, f"Make it one, {fix}.")
+        elif count and disk:
+            by_disk[disk.device].append((folder, purpose, count))
+
+    for shares in by_disk.values():
+        folder = max(shares, key=lambda share: share[2])[0]
+        free, total = survey.disks[folder].free, sum(count for _, _, count in shares)
+        parts = ", ".join(f"{size(count)} for {purpose}" for _, purpose, count in shares)
+        if total + SPARE_DISK <= free:
+            yield Decision("disk", f"use {size(total)} of the {size(free)} free at {folder}", parts)
+            continue
+        elsewhere = any(purpose == "models" for _, purpose, _ in shares)
+        yield Problem(
+            f"the disk of {folder} has {size(free)} free, and needs {size(total + SPARE_DISK)}: "
+            f"{parts}, and {size(SPARE_DISK)} to spare.",
+            f"Free {size(total + SPARE_DISK - free)} there"
+            + (', or set "llama_models_dir" to a folder on a larger disk.' if elsewhere else "."),
+        )
+
+
+def check_memory(survey: Survey, servers: Sequence[ServerPlan]) -> Iterator[Problem | Decision]:
+    """Counts only what is certain: the weights of servers on the CPU."""
+    running = [server for server in servers if server.runs]
+    for server in running:
+        need = _LEAST_HOST_WEIGHTS if server.placement.devices else _weights([server])
+        if server.settings.mlock and survey.lockable is not None and survey.lockable < need:
+            yield Problem(
+                f'server "{server.name}" wants mlock, but this container may lock only '
+                f"{size(survey.lockable)}, and it needs at least {size(need)}.",
+                'On the container\'s host, add "lxc.prlimit.memlock: unlimited" to its config '
+                '(for Docker, --cap-add IPC_LOCK) and restart it. Or set "mlock" to False.',
+            )
+
+    on_cpu = [server for server in running if not server.placement.devices]
+    locking = [server for server in on_cpu if server.settings.mlock]
+    ram = f"this host has {size(survey.ram)} of RAM"
+    if locking and _weights(locking) + SPARE_RAM > survey.ram:
+        names = ", ".join(f'"{server.name}"' for server in locking)
+        yield Problem(
+            f"{names} would lock {size(_weights(locking))} of weights, and {ram}, "
+            f"of which the system needs {size(SPARE_RAM)}.",
+            'Take a smaller quant, add memory, or set "mlock" to False.',
+        )
+    elif on_cpu:
+        fits = _weights(on_cpu) + SPARE_RAM <= survey.ram
+        reason = ram if fits else f"{ram}, so they will be read from disk for each token, slowly"
+        yield Decision("RAM", f"hold {size(_weights(on_cpu))} of weights", reason, warning=not fits)
+
+
+def _weights(servers: Sequence[ServerPlan]) -> int:
+    """A file that two servers map is in memory once."""
+    return sum({f.path: f.size for server in servers for f in server.files.weights}.values())

@@ -1,0 +1,199 @@
+"""Each server's generation, and what it takes to get from the installed one to it."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from llamastead import layout
+from llamastead.facts.installed import InstalledServer
+from llamastead.facts.survey import Survey
+from llamastead.planning.build import Build
+from llamastead.planning.cards import Card
+from llamastead.planning.command_line import Placement, command_line, place
+from llamastead.planning.decision import Decision
+from llamastead.planning.models import ServerFiles
+from llamastead.planning.unit import render_launcher, render_unit
+from llamastead.problems import Refused
+from llamastead.settings.args import value_of
+from llamastead.settings.server import Server
+
+Action = Literal["keep", "enable", "prove", "start", "install"]
+_ANY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+@dataclass(frozen=True)
+class Generation:
+    """All that one start of a server depends on, named by its content."""
+
+    server: str
+    launcher: str
+    unit: str  # empty without systemd
+
+    @property
+    def name(self) -> str:
+        return hashlib.sha256(f"{self.launcher}\0{self.unit}".encode()).hexdigest()[:12]
+
+    @property
+    def folder(self) -> str:
+        return generation_folder(self.server, self.name)
+
+
+def generation_folder(server: str, generation: str) -> str:
+    return f"{layout.GENERATIONS}/{server}/{generation}"
+
+
+@dataclass(frozen=True)
+class ServerPlan:
+    name: str
+    settings: Server
+    files: ServerFiles
+    placement: Placement
+    args: tuple[str, ...]
+    generation: Generation
+    runs: bool
+    installed: InstalledServer | None
+    action: Action
+    reason: str
+    key: str = field(repr=False, default="")
+
+    @property
+    def decision(self) -> Decision:
+        traits = [str(self.placement), *(["locked in memory"] * self.settings.mlock)]
+        where = url(self.settings, self.settings.listen)
+        return Decision(
+            f'server "{self.name}"', f"{self.action}: {where}, {', '.join(traits)}", self.reason
+        )
+
+
+def url(server: Server, address: str | None = None) -> str:
+    """By default, as seen from the host itself."""
+    address = address or _ANY_ADDRESS.get(server.listen, server.listen)
+    scheme = "https" if value_of(server.args, "--ssl-key-file") else "http"
+    host = f"[{address}]" if ":" in address else address
+    return f"{scheme}://{host}:{server.port}{value_of(server.args, '--api-prefix') or ''}"
+
+
+def key_file_content(key: str) -> str:
+    # Twice: given a single key, llama-server logs its last four characters.
+    return f"{key}\n{key}\n" if key else ""
+
+
+def plan_server(
+    name: str,
+    server: Server,
+    files: ServerFiles,
+    key: str,
+    *,
+    survey: Survey,
+    build: Build,
+    cards: tuple[Card, ...],
+    systemd: bool,
+) -> ServerPlan:
+    installed = survey.servers.get(name)
+    if installed is None and layout.unit_name(name) in survey.unit_files:
+        raise Refused(
+            f"the host has a {layout.unit_name(name)} that we did not make.",
+            "Give the server another name, or remove that unit yourself.",
+        )
+    runs = systemd and server.enabled
+    if runs:
+        _check_port(server, survey)
+    placement = place(server, cards)
+    on_gpu = bool(placement.devices)
+    args = command_line(name, server, files, placement, bool(cards), build.options)
+    generation = Generation(
+        name,
+        render_launcher(name, server, f"{build.folder}/llama-server", args, files, on_gpu),
+        render_unit(name, server, files, on_gpu) if systemd else "",
+    )
+    action, reason = _next_step(server, generation, key, runs, installed)
+    return ServerPlan(
+        name,
+        server,
+        files,
+        placement,
+        tuple(args),
+        generation,
+        runs,
+        installed,
+        action,
+        reason,
+        key,
+    )
+
+
+def _check_port(server: Server, survey: Survey) -> None:
+    ours = {inode for installed in survey.servers.values() for inode in installed.sockets}
+    for listener in survey.listeners:
+        addresses = {listener.address, server.listen}
+        overlap = len(addresses) == 1 or addresses & _ANY_ADDRESS.keys()
+        if listener.port == server.port and overlap and listener.inode not in ours:
+            raise Refused(
+                f"another program listens on port {server.port}.",
+                'Give the server another "port", or stop that program: "ss -ltnp" names it.',
+            )
+
+
+def _next_step(
+    server: Server, generation: Generation, key: str, runs: bool, installed: InstalledServer | None
+) -> tuple[Action, str]:
+    change: Action = "start" if runs else "install"
+    if installed is None or installed.generation is None:
+        return change, "it is new"
+    if installed.generation != generation.name:
+        return change, "its settings, build or model changed"
+    if (installed.launcher, installed.unit) != (generation.launcher, generation.unit):
+        return change, "its unit or launcher was edited on the host"
+    digest = hashlib.sha256(key_file_content(key).encode()).hexdigest()
+    if key and installed.key != f"{digest} 640 root {layout.SERVICE_USER}":
+        return change, "its API key changed"
+    if installed.needs_restart:
+        return change, "an earlier change to it is not finished"
+    if not runs:
+        return ("install", "it is disabled") if installed.at_boot else ("keep", "it is installed")
+    if not installed.active:
+        return "start", "it is not running"
+    if not installed.at_boot:
+        return "enable", "it would not start at boot"
+
+    proof = installed.proof
+    if proof is None or (proof.generation, proof.invocation) != (
+        generation.name,
+        installed.invocation,
+    ):
+        return "prove", "it has started since its last proof"
+    if proof.question != question_text(server):
+        return "prove", '"known_answer" changed'
+    if not installed.healthy or installed.locked < proof.locked:
+        return "prove", "it is unhealthy, or has less memory locked than before"
+    return "keep", "the process that was proven is still running, and healthy"
+
+
+def question_text(server: Server) -> str:
+    question = server.known_answer
+    return f"{question.prompt} => {question.expect}" if question else ""
+
+
+def ports_held(survey: Survey) -> dict[str, int]:
+    """The port that each of our running servers has now."""
+    return {
+        name: listener.port
+        for name, installed in survey.servers.items()
+        for listener in survey.listeners
+        if listener.inode in installed.sockets
+    }
+
+
+def to_undo(
+    failed: Iterable[str], old_ports: Mapping[str, int], new_ports: Mapping[str, int]
+) -> set[str]:
+    """The failed servers, and any that took a port which one of those needs back."""
+    undo = set(failed)
+    while more := {
+        name
+        for name, port in new_ports.items()
+        if name not in undo and port in {old_ports.get(other) for other in undo}
+    }:
+        undo |= more
+    return undo

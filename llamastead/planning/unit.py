@@ -1,0 +1,77 @@
+"""A server's launcher and systemd unit, as text."""
+
+import posixpath
+import shlex
+from collections.abc import Sequence
+from functools import cache
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from llamastead import layout
+from llamastead.planning.models import ServerFiles
+from llamastead.project import KIT
+from llamastead.settings.server import Server
+
+# The unit's ProtectHome and PrivateTmp hide these.
+_HIDDEN = ("/home/", "/root/", "/run/user/", "/tmp/", "/var/tmp/")
+
+
+def unit_word(text: str) -> str:
+    escaped = text.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%")
+    return f'"{escaped}"'
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=FileSystemLoader(KIT / "templates"),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    templates.filters |= {"shell_word": shlex.quote, "unit_word": unit_word}
+    return templates
+
+
+def render_launcher(
+    name: str, server: Server, program: str, args: Sequence[str], files: ServerFiles, on_gpu: bool
+) -> str:
+    lines: list[list[str]] = []
+    for word in args:
+        if word.startswith("--") or not lines:
+            lines.append([])
+        lines[-1].append(word)
+    return (
+        _templates()
+        .get_template("launch.sh.j2")
+        .render(
+            name=name,
+            env=({"CUDA_DEVICE_ORDER": "PCI_BUS_ID"} if on_gpu else {})
+            | dict(sorted(server.env.items())),
+            program=program,
+            lines=lines,
+            own_files=[file for file in files.all if not file.urls],
+        )
+    )
+
+
+def render_unit(name: str, server: Server, files: ServerFiles, on_gpu: bool) -> str:
+    # Our own files are bound by folder, so that one which was fetched again is seen.
+    paths = [posixpath.dirname(file.path) if file.urls else file.path for file in files.all]
+    paths = list(dict.fromkeys(paths))
+    return (
+        _templates()
+        .get_template("llama.service.j2")
+        .render(
+            name=name,
+            launcher=layout.launcher(name),
+            user=layout.SERVICE_USER,
+            mlock=server.mlock,
+            on_gpu=on_gpu,
+            needs_network=not server.on_loopback,
+            capabilities=["CAP_IPC_LOCK"] * server.mlock
+            + ["CAP_NET_BIND_SERVICE"] * (server.port < 1024),
+            paths=paths,
+            hidden_paths=[path for path in paths if path.startswith(_HIDDEN)],
+        )
+    )

@@ -1,0 +1,25 @@
+# What a healthy server says of itself, and what the kernel and its log say of it.
+unit=llama-$name.service
+# The key goes by standard input, never on curl's command line.
+ask_with_key() { printf '%s\n' "${key:+Authorization: Bearer $key}" | ask -H @- "$@"; }
+
+section props; ask_with_key -m 60 "$url/props"
+section models; ask_with_key -m 60 "$url/v1/models"
+section without-key; ask -m 60 -o /dev/null -w '%{http_code}' -d '{}' "$url/v1/chat/completions"
+if [ -n "$request" ]; then
+    section completion
+    ask_with_key -m 900 -H 'Content-Type: application/json' --data-raw "$request" \
+        "$url/v1/chat/completions"
+fi
+
+invocation=$(systemctl show "$unit" --value -p InvocationID)
+pid=$(systemctl show "$unit" --value -p MainPID)
+section invocation; echo "$invocation"
+section drop-ins; systemctl show "$unit" --value -p DropInPaths
+section status; cat "/proc/$pid/status"
+section limits; cat "/proc/$pid/limits"
+section log
+journalctl --sync
+journalctl -q -o cat "_SYSTEMD_INVOCATION_ID=$invocation" | sed '/listening on http/q' |
+    grep -aE 'buffer size|layers to GPU|n_ctx +=|using device|mlock' | head -n 2000
+exit 0

@@ -1,0 +1,12 @@
+# Starts $text in a session of its own, unless the job already runs. Its lock says whether it does.
+set -e
+mkdir -p "$LOGS" "$RUN/jobs/$job"
+chmod 700 "$RUN/jobs"
+cd "$RUN/jobs/$job"
+exec 9>lock
+flock --wait 1 9 || exit 0
+rm -f status
+printf '%s\n' "$text" >script
+: >"$LOGS/$job.log"
+# The job's own children do not get the lock: a daemon among them would hold it for ever.
+setsid --fork sh -c 'sh script 9>&-; echo $? >status' >>"$LOGS/$job.log" 2>&1

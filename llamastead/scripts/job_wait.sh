@@ -1,0 +1,13 @@
+# Waits up to $seconds for the job to end, and shows how far it is.
+if [ -e "$RUN/jobs/$job/lock" ] && ! flock --shared --wait "$seconds" "$RUN/jobs/$job/lock" true; then
+    section running
+    tail -c 2000 "$LOGS/$job.log"
+    section size
+    stat -c %s -- "$growing" 2>/dev/null
+    exit 0
+fi
+section status
+cat "$RUN/jobs/$job/status" 2>/dev/null
+section log
+tail -c 200000 "$LOGS/$job.log" 2>/dev/null
+exit 0

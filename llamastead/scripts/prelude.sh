@@ -1,0 +1,42 @@
+# Comes before every script, after the variables from layout.py and the script's own.
+set -u
+umask 022
+cd /
+export LC_ALL=C
+export PATH="/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:$PATH"
+
+section() { printf '\n%s %s\n' "$boundary" "$*"; }
+
+digest() { sha256sum | cut -c1-64; }
+
+# Changes whenever the file's content may have: ctime cannot be set back.
+stamp() { stat -L -c '%s %.9Y %.9Z %i' -- "$1"; }
+
+verified_record() { printf '%s/verified/%s' "$STATE" "$(printf %s "$1" | digest)"; }
+
+manifest() { find "$1" -mindepth 1 ! -name manifest -printf '%P %y %m %T@ %l\n' | sort; }
+
+build_is_whole() { [ -f "$1/manifest" ] && manifest "$1" | cmp -s - "$1/manifest"; }
+
+# put PATH MODE [GROUP]: standard input becomes the file, whole or not at all.
+put() {
+    (umask 077 && rm -f -- "$1.new" && cat >"$1.new") &&
+        chgrp "${3:-root}" "$1.new" && chmod "$2" "$1.new" && sync "$1.new" &&
+        mv -fT -- "$1.new" "$1"
+}
+
+run_as() {
+    account=$1
+    shift
+    setpriv --reuid "$account" --regid "$account" --init-groups --no-new-privs "$@"
+}
+
+# The server is on this host, so a proxy must not be asked, nor a certificate's name be checked.
+ask() { curl -q --silent --globoff --insecure --noproxy '*' "$@"; }
+
+# Asking for a device node makes it. An unprivileged, hardened server cannot do that itself.
+wake_cards() {
+    nvidia-smi -L >/dev/null 2>&1
+    nvidia-modprobe -c0 -u >/dev/null 2>&1
+    return 0
+}

@@ -1,0 +1,5 @@
+# Ends a switch. $proof is the record to keep, if there is a new one.
+set -e
+[ -z "$proof" ] || echo "$proof" | put "$STATE/servers/$name/proof.json" 644
+rm -f "$STATE/servers/$name/restart" "$KEYS/$name.key.previous"
+[ -z "$drop_key" ] || rm -f "$KEYS/$name.key"

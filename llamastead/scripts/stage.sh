@@ -1,0 +1,21 @@
+# Writes a generation beside the one in use, and has the binary judge its command line.
+set -e
+mkdir -p "$generation" "$STATE/servers/$name"
+printf %s "$launcher" | put "$generation/launch" 755
+printf %s "$unit" | put "$generation/unit" 644
+printf %s "$url" | put "$generation/url" 644
+[ -z "$key" ] || [ -e "$KEYS/$name.key" ] ||
+    printf %s "$key" | put "$KEYS/$name.key" 640 "$SERVICE_USER"
+if [ -n "$key" ]; then
+    chown "root:$SERVICE_USER" "$KEYS/$name.key"
+    chmod 640 "$KEYS/$name.key"
+fi
+[ -z "$on_gpu" ] || wake_cards
+
+# With --version last, it checks every option and loads nothing.
+section check
+run_as "$SERVICE_USER" env -i PATH=/usr/bin:/bin HOME=/nonexistent \
+    ${LD_LIBRARY_PATH:+"LD_LIBRARY_PATH=$LD_LIBRARY_PATH"} \
+    timeout 120 "$generation/launch" --version && status=0 || status=$?
+section status
+echo "$status"

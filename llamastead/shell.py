@@ -1,0 +1,122 @@
+"""Runs the scripts in scripts/ on a host, as root.
+
+A script and its values travel on standard input, so no value is ever on a command line.
+Output comes back in base64, since pyinfra drops the rest of a stream that is not UTF-8.
+"""
+
+import base64
+import secrets
+import shlex
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from paramiko import SSHException
+from pyinfra.api.host import Host
+
+from llamastead import layout
+from llamastead.problems import Refused, quoted_lines
+from llamastead.pyinfra_internals import connector_arguments
+
+
+class ConnectionLost(Refused):
+    def __init__(self, detail: str) -> None:
+        super().__init__(
+            f"the host stopped answering ({detail}).",
+            "Run the same command again. Builds and downloads go on, and it attaches to them.",
+        )
+
+
+@dataclass(frozen=True)
+class Output:
+    text: str  # what came before the first `section`
+    sections: dict[str, str]
+
+    @property
+    def ok(self) -> bool:
+        return self.sections["exit"].strip() == "0"
+
+    def __getitem__(self, name: str) -> str:
+        return self.sections.get(name, "").strip()
+
+    @classmethod
+    def parse(cls, raw: str, boundary: str) -> "Output":
+        text, *parts = raw.split(f"\n{boundary} ")
+        return cls(text, dict(part.partition("\n")[::2] for part in parts))
+
+
+@cache
+def _source(name: str) -> str:
+    return (Path(__file__).parent / "scripts" / f"{name}.sh").read_text(encoding="utf-8")
+
+
+def script(name: str, arguments: Iterable[str] = (), /, **values: object) -> str:
+    """A script, with `values` as its variables and `arguments` as "$@"."""
+    variables = layout.VARIABLES | values
+    lines = [f"{key}={shlex.quote(str(value))}" for key, value in variables.items()]
+    return "\n".join([*lines, f"set -- {shlex.join(arguments)}", _source("prelude"), _source(name)])
+
+
+class Shell:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._arguments = connector_arguments(host)
+        self.sudo = bool(self._arguments.get("_sudo"))
+        if self._command("id -u")[-1:] != ["0"]:
+            self.sudo = self._arguments["_sudo"] = True
+            self._check_sudo()
+
+    def run(self, text: str, timeout: int = 300) -> Output:
+        boundary = secrets.token_hex(8)
+        wrapped = (
+            f"boundary={boundary}\n"
+            "{ (\n" + text + "\n) </dev/null 2>&1; "
+            'printf "\\n%s exit\\n%s" "$boundary" "$?"; } | { echo "$boundary"; base64; }\n'
+        )
+        lines = self._command("sh -s", _stdin=wrapped, _timeout=timeout, stdout_only=True)
+        try:
+            raw = base64.b64decode("".join(lines[lines.index(boundary) + 1 :]))
+        except ValueError:
+            raw = b""
+        output = Output.parse(raw.decode(errors="replace"), boundary)
+        if "exit" not in output.sections:
+            raise ConnectionLost("its reply was cut short")
+        return output
+
+    def must(self, doing: str, text: str, timeout: int = 300) -> Output:
+        output = self.run(text, timeout)
+        if not output.ok:
+            said = [
+                line
+                for name, part in output.sections.items()
+                if name != "exit"
+                for line in part.splitlines()
+            ]
+            raise Refused(
+                f"could not {doing}:{quoted_lines([*output.text.splitlines(), *said][-6:])}",
+                "Put that right on the host, then run the same command again.",
+            )
+        return output
+
+    def _check_sudo(self) -> None:
+        try:
+            said = self._command("id -u")
+        except ConnectionLost as lost:
+            # With no terminal, pyinfra's password prompt ends in EOFError.
+            if not isinstance(lost.__cause__, EOFError):
+                raise
+            said = ["sudo wants a password, and there is no terminal to ask on"]
+        if "0" not in said:
+            raise Refused(
+                f"this user cannot become root:{quoted_lines(said[-3:])}",
+                "Connect as root, or as a user who may use sudo.",
+            )
+
+    def _command(self, command: str, stdout_only: bool = False, **extra: Any) -> list[str]:
+        try:
+            _, output = self._host.run_shell_command(command, **(self._arguments | extra))
+        except (OSError, EOFError, SSHException) as error:
+            raise ConnectionLost(str(error) or type(error).__name__) from error
+        return output.stdout_lines if stdout_only else output.stderr_lines + output.stdout_lines
