@@ -1,0 +1,12 @@
+"""The whole run: pyinfra inventory/home.py deploy.py"""
+
+from llamastead.run import task
+
+task("lock")
+task("packages")
+task("accounts")
+task("downloads")
+task("build")
+task("models")
+task("driver")
+task("servers")

@@ -1,0 +1,95 @@
+"""`llamastead plan`."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+import gevent
+from pyinfra.api.exceptions import PyinfraError
+from pyinfra.api.host import Host
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from llamastead.deployment import Deployment
+from llamastead.planning.plan import Plan
+from llamastead.problems import Problem, Refused, printable
+
+
+def plan_hosts(hosts: list[Host], folder: Path) -> dict[str, Plan]:
+    running = {host.name: gevent.spawn(_plan_host, host, folder) for host in hosts}
+    return {name: greenlet.get() for name, greenlet in running.items()}
+
+
+def _plan_host(host: Host, folder: Path) -> Plan:
+    try:
+        host.connect(show_errors=False, raise_exceptions=True)
+        return Deployment(host, folder).plan
+    except Refused as refused:
+        return Plan(problems=list(refused.problems))
+    except PyinfraError as error:
+        fix = 'Check that "ssh" reaches it with the user, port and key in the inventory.'
+        return Plan(problems=[Problem(f"cannot connect: {error}", fix)])
+    finally:
+        if host.connected:
+            host.disconnect()
+
+
+def print_tables(plans: dict[str, Plan]) -> None:
+    console = Console(highlight=False)
+    if not console.is_terminal:
+        console.width = 1000  # one decision a line, for grep
+    for name, plan in plans.items():
+        if plan.decisions:
+            table = Table(box=None, pad_edge=False)
+            for heading in (name, "Decision", "Why"):
+                table.add_column(Text(heading), overflow="fold")
+            for decision in plan.decisions:
+                cells = (decision.subject, decision.choice, decision.reason)
+                style = "yellow" if decision.warning else None
+                table.add_row(*(Text(printable(cell)) for cell in cells), style=style)
+            console.print(table)
+        for problem in plan.problems:
+            click.secho(f"{name}: {problem}", fg="red")
+        click.echo()
+
+
+def print_json(plans: dict[str, Plan]) -> None:
+    click.echo(json.dumps({name: _as_data(plan) for name, plan in plans.items()}, indent=2))
+
+
+def _as_data(plan: Plan) -> dict[str, Any]:
+    driver, cuda, build = plan.driver, plan.cuda, plan.build
+    return {
+        "gpus": [
+            {"pci_id": c.pci_id, "compute_capability": c.capability, "address": c.address}
+            for c in plan.cards
+        ],
+        "driver": {
+            "action": driver.action,
+            "branch": driver.branch,
+            "module": driver.module,
+            "source": driver.source,
+        },
+        "cuda": {"version": cuda and cuda.version, "source": cuda and cuda.source},
+        "build": {
+            "commit": build and build.source.commit,
+            "backends": build.backends if build else [],
+            "cuda_architectures": build.architectures if build else [],
+        },
+        "packages": plan.packages.missing,
+        "servers": {
+            server.name: {
+                "action": server.action,
+                "files": [
+                    {"path": f.name, "sha256": f.sha256, "size": f.size} for f in server.files.all
+                ],
+                "args": server.args,
+            }
+            for server in plan.servers
+        },
+        "decisions": [asdict(decision) for decision in plan.decisions],
+        "problems": [str(problem) for problem in plan.problems],
+    }

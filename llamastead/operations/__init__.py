@@ -1,0 +1,1 @@
+"""pyinfra operations that make a host match its plan."""

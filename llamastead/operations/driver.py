@@ -1,0 +1,58 @@
+"""Gets an installed driver running, with a reboot if we may, or says why it is not."""
+
+import time
+
+from llamastead import report
+from llamastead.deployment import Deployment
+from llamastead.operations.step import Changes, step
+from llamastead.planning.driver import find_obstacle
+from llamastead.problems import Refused
+from llamastead.pyinfra_internals import reconnect
+from llamastead.shell import ConnectionLost, script
+
+REBOOT_SECONDS = 900
+
+
+@step
+def activate(deployment: Deployment) -> Changes:
+    if find_obstacle(deployment.plan.driver, deployment.survey):
+        yield lambda: _activate(deployment)
+
+
+def _activate(deployment: Deployment) -> None:
+    obstacle = find_obstacle(deployment.plan.driver, deployment.survey)
+    # Rebooting this machine would end the run that is to carry on afterwards.
+    local = deployment.host.name == "@local"
+    hint = ""
+    if obstacle and obstacle.reboot_cures and not local:
+        if deployment.settings.allow_reboot:
+            _reboot(deployment)
+            obstacle = find_obstacle(deployment.plan.driver, deployment.survey)
+        else:
+            hint = ' Or set "allow_reboot" to True, and a deploy does both.'
+    if obstacle:
+        raise Refused(
+            f"{obstacle.problem.cause} No server was started, so that none runs on the CPU.",
+            obstacle.problem.fix + hint,
+        )
+
+
+def _reboot(deployment: Deployment) -> None:
+    """pyinfra's server.reboot goes by uptime and ends in a traceback; a boot's id is exact."""
+    report.progress(deployment.host, "rebooting, to load the driver")
+    old_boot = deployment.shell.must("reboot", script("reboot", reboot="yes")).text
+    deployment.changed()
+    deadline = time.monotonic() + REBOOT_SECONDS
+    while time.monotonic() < deadline:
+        time.sleep(5)
+        try:
+            if reconnect(deployment.host):
+                boot = deployment.shell.run(script("reboot", reboot=""), timeout=150)
+                if boot.ok and boot.text != old_boot:
+                    return
+        except ConnectionLost:
+            continue
+    raise Refused(
+        f"the host did not come back within {REBOOT_SECONDS // 60} minutes of its reboot.",
+        "Look at its console. When it is up, deploy again.",
+    )

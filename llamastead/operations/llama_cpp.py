@@ -1,0 +1,41 @@
+"""Builds llama.cpp on the host."""
+
+from llamastead.deployment import Deployment
+from llamastead.operations import jobs
+from llamastead.operations.step import Changes, step
+from llamastead.planning.build import TOOLS, Build
+from llamastead.shell import script
+
+_FIXES = {
+    "No space left": "Free some disk space, then deploy again.",
+    "Killed signal": "The compiler ran out of memory. Free some, then deploy again.",
+    "== Compiling": 'Try another "llama_ref", or check "llama_cmake_args".',
+    "== Configuring": 'Check "llama_cmake_args" and "nvidia_cuda", or try another "llama_ref".',
+    "": 'Check that the host itself can read "llama_repo", and that the pinned commit is there.',
+}
+
+
+@step
+def build(deployment: Deployment) -> Changes:
+    planned = deployment.plan.build
+    if planned and not planned.present:
+        yield lambda: _build(deployment, planned)
+
+
+def _build(deployment: Deployment, planned: Build) -> None:
+    job = f"build-{planned.folder.rpartition('/')[2]}"
+    text = script(
+        "build",
+        planned.cmake,
+        repo=planned.repo,
+        commit=planned.source.commit,
+        folder=planned.folder,
+        jobs=planned.jobs,
+        tools=" ".join(TOOLS),
+        record=planned.record,
+    )
+    jobs.start(deployment, job, text)
+    result = jobs.wait(deployment, job, "build")
+    if result.status != 0:
+        fix = next(fix for sign, fix in _FIXES.items() if sign in result.log)
+        raise result.failure(f"llama.cpp {planned.source} did not build", fix)

@@ -1,0 +1,14 @@
+"""The lock is written by an operation, so that --dry leaves it alone."""
+
+from llamastead.deployment import Deployment
+from llamastead.lock import add_to_lock, read_lock
+from llamastead.operations.step import Changes, controller_step
+from llamastead.project import LOCK_NAME
+
+
+@controller_step
+def add_missing_pins(deployment: Deployment) -> Changes:
+    path = deployment.folder / LOCK_NAME
+    current = read_lock(path)
+    if current.overlaid(deployment.pins) != current:
+        yield lambda: add_to_lock(path, deployment.pins)

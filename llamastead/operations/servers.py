@@ -1,0 +1,187 @@
+"""Switches each changed server to its new generation, proves it, and goes back if that fails."""
+
+import difflib
+
+from llamastead import layout, report
+from llamastead.deployment import Deployment
+from llamastead.facts.installed import Proof
+from llamastead.operations.proof import prove, wait_until_healthy
+from llamastead.operations.step import Changes, controller_step, step
+from llamastead.planning.driver import find_obstacle
+from llamastead.planning.proof import rejection
+from llamastead.planning.servers import (
+    ServerPlan,
+    generation_folder,
+    key_file_content,
+    ports_held,
+    to_undo,
+    url,
+)
+from llamastead.problems import Problem, Refused
+from llamastead.shell import ConnectionLost, script
+
+
+@step
+def serve(deployment: Deployment) -> Changes:
+    plan = deployment.plan
+    if plan.retired or any(server.action != "keep" for server in plan.servers):
+        if deployment.host.state.config.DIFF:
+            _show_diffs(deployment)
+        yield lambda: _serve(deployment)
+
+
+@controller_step
+def summarise(deployment: Deployment) -> Changes:
+    if deployment.host.state.is_executing:
+        for server in deployment.plan.servers:
+            if server.action != "keep":
+                raise Refused(
+                    f'server "{server.name}" was proven just now, but {server.reason}.',
+                    f'"journalctl -u {layout.unit_name(server.name)}" shows what happened to it.',
+                )
+            report.at_the_end(report.server_summary(deployment.host, server, deployment.folder))
+    yield from ()
+
+
+def _serve(deployment: Deployment) -> None:
+    plan = deployment.plan
+    _check_ready(deployment)
+    switching = [server for server in plan.servers if server.action in ("start", "install")]
+    for server in switching:
+        _stage(deployment, server)
+
+    # Whatever is leaving goes first: the others may need its port or its VRAM.
+    old_ports = ports_held(deployment.survey)
+    new_ports = {server.name: server.settings.port for server in switching if server.runs}
+    displaced = [
+        name
+        for name, port in old_ports.items()
+        if name in plan.retired or (port in new_ports.values() and new_ports.get(name) != port)
+    ]
+    for name in displaced:
+        _systemctl(deployment, "stop", name)
+
+    proofs: dict[str, Proof] = {}
+    failures: dict[str, Refused] = {}
+    for server in sorted(plan.servers, key=lambda server: server.runs):
+        try:
+            if proof := _converge(deployment, server):
+                proofs[server.name] = proof
+        except ConnectionLost:
+            raise
+        except Refused as refused:
+            failures[server.name] = refused.about(f'server "{server.name}"')
+
+    # Retired servers are kept for as long as any successor fails.
+    waiting = [name for name in displaced if name in plan.retired] if failures else []
+    undone = to_undo([*failures, *waiting], old_ports, new_ports) if failures else set()
+    for server in plan.servers:
+        if server.action != "keep" and server.name not in undone:
+            _settle(deployment, server.name, proofs.get(server.name), drop_key=not server.key)
+    if failures:
+        outcomes = _go_back(deployment, [s for s in switching if s.name in undone], waiting)
+        problems = [problem for refused in failures.values() for problem in refused.problems]
+        last = problems.pop()
+        raise Refused.over([*problems, Problem(last.cause, "\n".join([last.fix, *outcomes]))])
+    for name in plan.retired:
+        deployment.shell.must(f'remove the server "{name}"', script("retire", name=name))
+
+
+def _check_ready(deployment: Deployment) -> None:
+    """tasks/servers.py can be run alone, before the rest."""
+    plan = deployment.plan
+    if not plan.servers:
+        return
+    if not (plan.build and plan.build.present) or any(f.action != "keep" for f in plan.files):
+        raise Refused("the build or a model is not on the host yet.", "Run deploy.py.")
+    if obstacle := find_obstacle(plan.driver, deployment.survey):
+        raise Refused.over([obstacle.problem])
+
+
+def _stage(deployment: Deployment, server: ServerPlan) -> None:
+    text = script(
+        "stage",
+        name=server.name,
+        generation=server.generation.folder,
+        launcher=server.generation.launcher,
+        unit=server.generation.unit,
+        url=url(server.settings),
+        key=key_file_content(server.key),
+        on_gpu="yes" if server.placement.devices else "",
+    )
+    output = deployment.shell.must(f'write the files of "{server.name}"', text)
+    if output["status"] != "0":
+        known = deployment.plan.build.options if deployment.plan.build else None
+        raise rejection(output["check"], known or frozenset()).about(f'server "{server.name}"')
+
+
+def _converge(deployment: Deployment, server: ServerPlan) -> Proof | None:
+    if server.action in ("start", "install"):
+        then = "start" if server.runs else "stop" if server.generation.unit else "leave"
+        _switch(
+            deployment, server.name, server.generation.folder, key_file_content(server.key), then
+        )
+    elif server.action == "enable":
+        _systemctl(deployment, "enable", server.name)
+    return prove(deployment, server) if server.runs and server.action != "keep" else None
+
+
+def _go_back(deployment: Deployment, servers: list[ServerPlan], retired: list[str]) -> list[str]:
+    """Returns what became of each, for the user."""
+    for server in servers:
+        if server.generation.unit:
+            _systemctl(deployment, "stop", server.name)
+    outcomes = []
+    restored = list(retired)
+    for server in servers:
+        old = server.installed
+        # One that an interrupted run left stopped was serving too, and is still set to start.
+        if old and old.proof and (old.active or old.at_boot):
+            folder = generation_folder(server.name, old.proof.generation)
+            _switch(deployment, server.name, folder, "previous", "start")
+            _settle(deployment, server.name)
+            restored.append(server.name)
+        elif server.generation.unit:
+            _systemctl(deployment, "disable", server.name)
+            outcomes.append(f'"{server.name}" is stopped, since it was not proven.')
+    for name in retired:
+        _systemctl(deployment, "start", name)
+    for name in restored:
+        try:
+            wait_until_healthy(deployment, name)
+            outcomes.append(f'"{name}" is serving again with its previous settings.')
+        except Refused as refused:
+            outcomes.append(f'"{name}" does not start with its previous settings either: {refused}')
+    return outcomes
+
+
+def _switch(deployment: Deployment, name: str, folder: str, key: str, then: str) -> None:
+    text = script("switch", name=name, generation=folder, key=key, then=then)
+    deployment.shell.must(f'switch the server "{name}"', text)
+
+
+def _settle(
+    deployment: Deployment, name: str, proof: Proof | None = None, drop_key: bool = False
+) -> None:
+    record = proof.to_json() if proof else ""
+    text = script("settle", name=name, proof=record, drop_key="yes" if drop_key else "")
+    deployment.shell.must(f'record the state of "{name}"', text)
+
+
+def _systemctl(deployment: Deployment, verb: str, name: str) -> None:
+    unit = layout.unit_name(name)
+    deployment.shell.must(f"{verb} {unit}", script("systemctl", [verb, "--quiet", unit]))
+
+
+def _show_diffs(deployment: Deployment) -> None:
+    for server in deployment.plan.servers:
+        old, new = server.installed, server.generation
+        for path, before, after in (
+            (f"{layout.UNITS}/{layout.unit_name(server.name)}", old.unit if old else "", new.unit),
+            (layout.launcher(server.name), old.launcher if old else "", new.launcher),
+        ):
+            lines = difflib.unified_diff(
+                before.splitlines(), after.splitlines(), path, path, lineterm=""
+            )
+            for line in lines:
+                report.progress(deployment.host, line)

@@ -1,0 +1,66 @@
+"""Turns a generator over the plan into a pyinfra operation that fails one host, in our words."""
+
+from collections.abc import Callable, Generator, Iterator
+from functools import wraps
+from typing import Protocol
+
+from pyinfra.api.command import FunctionCommand, PyinfraCommand
+from pyinfra.api.host import Host
+from pyinfra.api.operation import operation
+from pyinfra.api.state import State
+
+from llamastead import report
+from llamastead.deployment import Deployment
+from llamastead.problems import Refused
+from llamastead.run import current_deployment
+
+# A command from one of pyinfra's own operations, or a function to call at execution.
+Change = PyinfraCommand | str | Callable[[], object]
+Changes = Iterator[Change]
+
+
+class Step(Protocol):
+    def __call__(self, *, name: str) -> None: ...
+
+
+def step(changes: Callable[[Deployment], Changes], *, touches_host: bool = True) -> Step:
+    """pyinfra runs `changes` to list what would change, and again to do it. It must only read."""
+
+    @operation()
+    @wraps(changes)
+    def commands(deployment: Deployment) -> Generator[PyinfraCommand | str, None, None]:
+        changed = False
+        try:
+            if deployment.plan.problems:
+                raise Refused.over(deployment.plan.problems)
+            for change in changes(deployment):
+                changed = True
+                yield FunctionCommand(_attempt, (change,), {}) if callable(change) else change
+        except Refused as refused:
+            yield FunctionCommand(_fail, (refused,), {})
+        if changed and touches_host and deployment.host.state.is_executing:
+            deployment.changed()
+
+    def add(*, name: str) -> None:
+        deployment = current_deployment()
+        commands(deployment=deployment, name=name, _sudo=deployment.shell.sudo)
+
+    return add
+
+
+def controller_step(changes: Callable[[Deployment], Changes]) -> Step:
+    return step(changes, touches_host=False)
+
+
+# pyinfra heeds a function's False only if its parameters have these two names.
+def _attempt(state: State, host: Host, change: Callable[[], object]) -> bool:
+    try:
+        change()
+    except Refused as refused:
+        return _fail(state, host, refused)
+    return True
+
+
+def _fail(state: State, host: Host, refused: Refused) -> bool:
+    report.problems(host, refused.problems)
+    return False

@@ -1,0 +1,96 @@
+"""What a deploy says: its decisions, its progress, its problems and its last words."""
+
+import atexit
+import json
+import shlex
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from pyinfra import logger
+from pyinfra.api.host import Host
+
+from llamastead import layout
+from llamastead.planning.decision import Decision
+from llamastead.planning.servers import ServerPlan, url
+from llamastead.problems import Problem, printable, size
+
+
+def decisions(host: Host, decided: Iterable[Decision]) -> None:
+    for decision in decided:
+        line = printable(f"{decision.subject}: {decision.choice} ({decision.reason})")
+        host.log(line, logger.warning if decision.warning else logger.info)
+
+
+def progress(host: Host, line: str) -> None:
+    host.log(printable(line))
+
+
+def problems(host: Host, found: Iterable[Problem]) -> None:
+    for problem in found:
+        logger.error(f"{host.name}: {problem}".replace("\n", "\n    "))
+
+
+def at_the_end(text: str) -> None:
+    """After pyinfra's own table of results."""
+    if not _last_words:
+        atexit.register(lambda: print("", *_last_words, sep="\n", file=sys.stderr))
+    _last_words.append(printable(text))
+
+
+_last_words: list[str] = []
+
+
+def server_summary(host: Host, server: ServerPlan, folder: Path) -> str:
+    head = f'{host.name}: "{server.name}"'
+    proof = server.installed.proof if server.installed else None
+    if not server.runs or proof is None:
+        unit = f"systemctl start {layout.unit_name(server.name)}"
+        start = unit if server.generation.unit else layout.launcher(server.name)
+        return f"{head} is installed, and neither started nor proven. To start it:\n  {start}"
+
+    settings = server.settings
+    local = host.name == "@local"
+    remote = str(host.data.get("ssh_hostname") or host.name)
+    everywhere = settings.listen in ("0.0.0.0", "::")
+    address = url(settings, remote if everywhere and not local else None)
+    where = f"{', '.join(proof.devices)} ({proof.layers} layers)" if proof.devices else "the CPU"
+    lines = [
+        f"{head} serves at {address}/v1",
+        f'It said: "{proof.answer}"' if proof.answer else "Its answers were not checked.",
+        f"On {where}, {proof.context} tokens a request, "
+        + (
+            f"{size(proof.locked)} locked in memory." if settings.mlock else "not locked in memory."
+        ),
+        *proof.notes,
+    ]
+    if settings.on_loopback and not local:
+        lines.append(f"Try it on that host, or here through: {_tunnel(host, remote, server)}")
+    return "\n  ".join([*lines, _curl(server, address, folder)])
+
+
+def _tunnel(host: Host, remote: str, server: ServerPlan) -> str:
+    listen, port = server.settings.listen, server.settings.port
+    user, ssh_port = host.data.get("ssh_user"), host.data.get("ssh_port")
+    end = f"[{listen}]:{port}" if ":" in listen else f"{listen}:{port}"
+    words = ["ssh", "-N", "-L", f"{end}:{end}", *(["-p", str(ssh_port)] if ssh_port else [])]
+    return shlex.join([*words, f"{user}@{remote}" if user else remote])
+
+
+def _curl(server: ServerPlan, address: str, folder: Path) -> str:
+    question = server.settings.known_answer
+    words = ["curl", f"{address}/v1/models"]
+    if question:
+        body = {"model": server.name, "messages": [{"role": "user", "content": question.prompt}]}
+        words = ["curl", f"{address}/v1/chat/completions", "-H", "Content-Type: application/json"]
+        words += ["-d", json.dumps(body | {"temperature": 0})]
+    source = server.settings.api_key
+    if not source:
+        return shlex.join(words)
+    # Through a pipe, the key is on no command line.
+    key = (
+        f"${source.place}"
+        if source.kind == "env"
+        else f"$(cat {shlex.quote(str(source.path(folder)))})"
+    )
+    return f"""printf 'Authorization: Bearer %s' "{key}" | {shlex.join(words)} -H @-"""

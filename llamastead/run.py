@@ -1,0 +1,91 @@
+"""What deploy files call: `deploy()`, `task(NAME)`, and in a task, `planned()`."""
+
+import ast
+from pathlib import Path
+
+from pyinfra.api.host import Host
+from pyinfra.context import ctx_host, ctx_state
+
+from llamastead import project, pyinfra_internals, report
+from llamastead.deployment import Deployment
+from llamastead.planning.plan import Plan
+from llamastead.problems import Refused
+
+_deployments: dict[Host, Deployment | None] = {}
+_tasks_done: set[tuple[Host, str]] = set()
+
+
+def configure() -> None:
+    """For config.py, which pyinfra reads before it connects, and even if no host matches."""
+    pyinfra_internals.mend_exits(ctx_state.get())
+
+
+def deploy() -> None:
+    pyinfra_internals.include(project.KIT / "deploy.py")
+
+
+def task(name: str) -> None:
+    """Adds tasks/NAME.py for the current host, once."""
+    key = (_host(), name)
+    if key not in _tasks_done:
+        _tasks_done.add(key)
+        pyinfra_internals.include(project.KIT / "tasks" / f"{name}.py")
+
+
+def planned(*after: str) -> Plan | None:
+    """The current host's plan, with the tasks `after` added first. None if it is refused."""
+    host = _host()
+    if host not in _deployments:
+        _deployments[host] = None
+        _deployments[host] = _prepare(host)
+    deployment = _deployments[host]
+    if deployment is None:
+        return None
+    for name in after:
+        task(name)
+    return deployment.plan
+
+
+def current_deployment() -> Deployment:
+    deployment = _deployments[_host()]
+    assert deployment, "a task must stop when planned() gives None"
+    return deployment
+
+
+def _host() -> Host:
+    host: Host = ctx_host.get()
+    return host
+
+
+def _prepare(host: Host) -> Deployment | None:
+    configure()
+    pyinfra_internals.count_every_failure(host.state)
+    try:
+        folder = project.folder_of_deploy(Path(host.state.current_deploy_filename or "deploy.py"))
+        _check_group_data(folder)
+        deployment = Deployment(host, folder)
+        report.decisions(host, deployment.plan.decisions)
+        if deployment.plan.problems:
+            raise Refused.over(deployment.plan.problems)
+    except Refused as refused:
+        report.problems(host, refused.problems)
+        pyinfra_internals.drop_host(host)
+        return None
+    return deployment
+
+
+def _check_group_data(folder: Path) -> None:
+    """From another folder, pyinfra misses group_data/, and servers named there would be removed."""
+    for path in sorted((folder / "group_data").glob("*.py")):
+        if not pyinfra_internals.was_loaded(path) and _has_code(path):
+            raise Refused(
+                f"{path} was not read, since pyinfra runs in another folder.",
+                f"Run it in {folder}, or add --chdir.",
+            )
+
+
+def _has_code(path: Path) -> bool:
+    try:
+        return bool(ast.parse(path.read_bytes()).body)
+    except (OSError, SyntaxError, ValueError):
+        return True

@@ -1,0 +1,7 @@
+"""Make the users that build and serve, and our folders."""
+
+from llamastead.operations import accounts
+from llamastead.run import planned
+
+if planned():
+    accounts.create(name="Make users and folders")

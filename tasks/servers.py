@@ -1,0 +1,8 @@
+"""Start the servers that changed, prove them, and remove those that left the inventory."""
+
+from llamastead.operations import servers
+from llamastead.run import planned
+
+if planned("lock", "accounts"):
+    servers.serve(name="Start and prove the servers")
+    servers.summarise(name="Report")
