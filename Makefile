@@ -1,0 +1,46 @@
+VENV := .venv
+BIN := $(VENV)/bin
+INVENTORY ?= inventory/home.py
+# The lab boots containers, which takes root.
+AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env)
+
+.PHONY: deploy demo test test-unit test-slow benchmark lint lab
+
+deploy: $(VENV)/.ready
+	$(BIN)/pyinfra $(INVENTORY) deploy.py $(ARGS)
+
+demo: lab
+	$(AS_ROOT) $(BIN)/python -B -m tests.lab.demo
+
+test: lab
+	$(AS_ROOT) $(BIN)/pytest $(ARGS)
+
+test-unit: $(VENV)/.dev
+	$(BIN)/pytest tests/unit $(ARGS)
+
+test-slow: lab
+	$(AS_ROOT) $(BIN)/pytest tests/slow $(ARGS)
+
+benchmark: lab
+	$(AS_ROOT) $(BIN)/python -B -m benchmarks.no_change
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	@# SC2154: a script's variables are set by llamastead/shell.py.
+	$(BIN)/shellcheck --shell=sh --severity=warning --exclude=SC2154 llamastead/scripts/*.sh
+	$(BIN)/shellcheck setup/*.sh .ci/run
+
+lab: $(VENV)/.dev
+	@sh setup/packages.sh systemd-container mmdebstrap debian-archive-keyring openssh-client curl
+
+$(VENV)/.ready: pyproject.toml
+	@sh setup/venv.sh $(VENV)
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+$(VENV)/.dev: pyproject.toml
+	@sh setup/venv.sh $(VENV)
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@ $(VENV)/.ready

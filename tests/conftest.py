@@ -1,0 +1,23 @@
+import pytest
+from hypothesis import settings
+
+from tests.lab import cache
+from tests.lab.hub import Hub
+from tests.lab.site import FILE, REPO
+from tests.lab.upstream import Upstream
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def lab_hub():
+    with Hub() as hub:
+        hub.publish(REPO, {FILE: cache.model()})
+        yield hub
+
+
+@pytest.fixture(scope="session")
+def lab_upstream():
+    with Upstream(cache.source()) as upstream:
+        yield upstream

@@ -1,0 +1,53 @@
+import copy
+
+import pytest
+
+from tests.lab.folder import Folder
+from tests.lab.machine import Machine
+from tests.lab.site import Site, server
+
+
+@pytest.fixture(scope="session")
+def first_deploy(tmp_path_factory, lab_hub, lab_upstream):
+    """A bare host after its first deploy, over SSH as a sudo user; and what that run said."""
+    with Machine() as machine:
+        folder = Folder(tmp_path_factory.mktemp("first"))
+        site = Site(machine, folder, lab_hub, lab_upstream, {"chat": server()})
+        yield site, site.converge()
+
+
+@pytest.fixture
+def site(first_deploy, tmp_path):
+    """That host, serving "chat", with a folder of the test's own."""
+    first, _ = first_deploy
+    folder = Folder(tmp_path / "folder")
+    folder.lock.write_bytes(first.folder.lock.read_bytes())
+    site = Site(first.machine, folder, first.hub, first.upstream, copy.deepcopy(first.servers))
+    site.deploy().succeeds()
+    yield site
+    first.hub.cut_after, first.hub.ignore_range, first.hub.bytes_per_second = [], False, None
+    first.machine.sh("rm -rf /etc/systemd/system/llama-*.service.d && systemctl daemon-reload")
+
+
+@pytest.fixture(scope="session")
+def bare_machine():
+    with Machine("bare") as machine:
+        yield machine
+
+
+@pytest.fixture
+def bare(bare_machine, tmp_path, lab_hub, lab_upstream):
+    """A host that the test must leave untouched, with no lock written either."""
+    site = Site(
+        bare_machine, Folder(tmp_path / "folder"), lab_hub, lab_upstream, {"chat": server()}
+    )
+    before = bare_machine.snapshot()
+    yield site
+    assert bare_machine.snapshot() == before
+
+
+@pytest.fixture
+def fresh(tmp_path, lab_hub, lab_upstream):
+    """A bare host of the test's own."""
+    with Machine("fresh") as machine:
+        yield Site(machine, Folder(tmp_path / "folder"), lab_hub, lab_upstream, {"chat": server()})

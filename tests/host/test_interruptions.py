@@ -1,0 +1,59 @@
+import os
+import signal
+import subprocess
+
+from tests.lab import cache
+from tests.lab.waiting import wait_for
+
+
+def interrupt(site, when, how=signal.SIGINT):
+    """Signals a deploy's process group, as a terminal does, once `when()` holds."""
+    command = ("pyinfra", "inventory/home.py", "deploy.py", "-y")
+    process = site.save().start(*command, stderr=subprocess.STDOUT)
+    wait_for(lambda: process.poll() is not None or when(), "the moment to interrupt", 600)
+    assert process.poll() is None, process.stdout.read()
+    os.killpg(process.pid, how)
+    said = process.communicate(timeout=10)[0]
+    assert process.returncode != 0, said
+    assert "Traceback" not in said
+    return said
+
+
+def running(site, pattern):
+    return lambda: site.machine.host.run("pgrep -f %s", f"[{pattern[0]}]{pattern[1:]}").succeeded
+
+
+def test_a_first_deploy_is_finished_by_the_next_run_wherever_it_is_interrupted(fresh):
+    fresh.hub.bytes_sent, fresh.hub.bytes_per_second = 0, 4_000_000
+    try:
+        assert "Interrupted" in interrupt(fresh, running(fresh, "dpkg --status-fd"))
+        interrupt(fresh, running(fresh, "cmake -S"), signal.SIGKILL)
+        assert 0 < fresh.hub.bytes_sent < cache.model().stat().st_size
+    finally:
+        fresh.hub.bytes_per_second = None
+    unit = fresh.machine.host.file("/etc/systemd/system/llama-chat.service")
+    interrupt(fresh, lambda: unit.exists, signal.SIGTERM)
+
+    assert "The capital of France is Paris." in fresh.converge().text
+    assert fresh.hub.bytes_sent == cache.model().stat().st_size
+    assert fresh.machine.sh("dpkg --audit") == ""
+
+
+def test_a_dropped_connection_is_an_error_and_leaves_the_server_serving(site):
+    before = site.invocations()
+    site.machine.sh(f"rm {site.model_path('chat')}")
+    site.hub.bytes_sent, site.hub.bytes_per_second = 0, 5_000_000
+    process = site.save().start("pyinfra", "inventory/home.py", "deploy.py", "-y")
+    for line in process.stderr:
+        if " of 138 MiB" in line:  # its progress
+            break
+    site.machine.sh("pkill -KILL -u ada")
+    said = process.communicate(timeout=60)[1]
+    assert process.returncode == 1
+    assert "box: the host stopped answering" in said
+    assert "Traceback" not in said
+
+    site.hub.bytes_per_second = None
+    site.converge()
+    assert site.hub.bytes_sent == cache.model().stat().st_size
+    assert site.invocations() == before

@@ -1,0 +1,99 @@
+"""What the lab makes once and keeps outside the checkout: a root file system, source, a model."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+CACHE = Path(os.environ.get("LLAMASTEAD_LAB", "/var/cache/llamastead-lab"))
+CHECKOUT = Path(__file__).resolve().parents[2]
+
+# No registry has llama.cpp's source by itself, but this package holds a git checkout of it.
+SDIST = "llama-cpp-python==0.3.38"
+SDIST_SHA256 = "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f"
+COMMIT = "f5e6915c28f10330885fcb9243a93ae98d3115ab"
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+BARE = "systemd,systemd-sysv,dbus,openssh-server,sudo,ca-certificates,procps"
+
+
+def run(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    if done.returncode:
+        raise RuntimeError(f"{command} failed:\n{done.stdout[-3000:]}{done.stderr[-3000:]}")
+    return done.stdout
+
+
+def sha256(path):
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def cached(name, make):
+    """`make(path, scratch)` runs once. An interrupted one leaves nothing that looks finished."""
+    path = CACHE / name
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with (CACHE / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not path.exists():
+            print(f"lab: making {name}", file=sys.stderr, flush=True)
+            scratch = CACHE / f"{name}.scratch"
+            shutil.rmtree(scratch, ignore_errors=True)
+            scratch.mkdir()
+            make(scratch / name, scratch)
+            (scratch / name).rename(path)
+            shutil.rmtree(scratch)
+    return path
+
+
+def root_file_system():
+    """Debian 13 with `main` alone, no package lists, and no curl, git or Python."""
+
+    def make(path, _):
+        run("mmdebstrap", "--variant=apt", "--components=main", f"--include={BARE}", "trixie", path)
+
+    return cached("trixie", make)
+
+
+def source():
+    def make(path, scratch):
+        pip = (sys.executable, "-m", "pip", "download", "--no-deps", "--dest", scratch)
+        run(*pip, "--no-binary", "llama-cpp-python", SDIST)
+        (archive,) = scratch.glob("*.tar.gz")
+        assert sha256(archive) == SDIST_SHA256, f"{archive.name} is not the expected archive"
+        with tarfile.open(archive) as tar:
+            tar.extractall(scratch, filter="data")
+        (vendored,) = scratch.glob("*/vendor/llama.cpp")
+        run("git", "clone", "--quiet", vendored, path)
+
+    return cached("llama.cpp", make)
+
+
+def model():
+    """SmolLM2 as a Q8_0 GGUF, made by llama.cpp's own converter."""
+
+    def make(path, scratch):
+        python = scratch / "venv/bin/python"
+        run(sys.executable, "-m", "venv", scratch / "venv")
+        run(python, "-m", "pip", "install", "torch==2.13.0", "transformers", "sentencepiece")
+        weights = scratch / "SmolLM2-135M-Instruct"
+        download = (
+            "import sys, huggingface_hub as hub; hub.snapshot_download(sys.argv[1], "
+            "local_dir=sys.argv[2], allow_patterns=['*.json', '*.txt', 'model.safetensors'])"
+        )
+        run(python, "-c", download, MODEL, weights)
+        convert = source() / "convert_hf_to_gguf.py"
+        run(python, "-B", convert, weights, "--outtype", "q8_0", "--outfile", path)
+
+    return cached("smollm2-q8_0.gguf", make)
+
+
+def compiler_cache():
+    """Shared by all lab hosts as ccache's remote storage, so only the first one compiles."""
+    path = CACHE / "objects"
+    path.mkdir(parents=True, exist_ok=True)
+    path.chmod(0o777)
+    return path

@@ -1,0 +1,62 @@
+"""A git server on loopback, standing in for llama.cpp's."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from tests.lab import cache
+from tests.lab.ports import free_port
+from tests.lab.waiting import wait_for
+
+_AUTHOR = ("-c", "user.name=lab", "-c", "user.email=lab@localhost")
+
+
+class Upstream:
+    """With `source`, a clone of it tagged v1.0.0. Without, an empty repository."""
+
+    def __init__(self, source=None):
+        self._base = Path(tempfile.mkdtemp(prefix="upstream-"))
+        self.folder = self._base / "llama.cpp"
+        self._port = free_port()
+        self.url = f"git://127.0.0.1:{self._port}/llama.cpp"
+        if source:
+            cache.run("git", "clone", "--quiet", source, self.folder)
+            self.git("checkout", "--quiet", "-B", "master")
+            self.git("tag", "--annotate", "--message=release", "v1.0.0")
+        else:
+            cache.run("git", "init", "--quiet", "--initial-branch=master", self.folder)
+
+    def __enter__(self):
+        daemon = Path(cache.run("git", "--exec-path").strip()) / "git-daemon"
+        options = ["--export-all", "--reuseaddr", "--listen=127.0.0.1", f"--port={self._port}"]
+        self._daemon = subprocess.Popen(
+            [daemon, *options, f"--base-path={self._base}"], stderr=subprocess.DEVNULL
+        )
+        ask = ["git", "ls-remote", self.url]
+        wait_for(lambda: subprocess.run(ask, capture_output=True).returncode == 0, "git daemon")
+        return self
+
+    def __exit__(self, *_):
+        self._daemon.terminate()
+        self._daemon.wait()
+        shutil.rmtree(self._base)
+
+    def git(self, *arguments):
+        # One date, so that a commit made again has the same id, and ccache knows it.
+        dates = dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), "2026-12-01T00:00:00Z")
+        return cache.run(
+            "git", "-C", self.folder, *_AUTHOR, *arguments, env=os.environ | dates
+        ).strip()
+
+    def commit(self, tag=None, append=None):
+        """A new commit on master. `append` maps a file to text for its end."""
+        for path, text in (append or {}).items():
+            with (self.folder / path).open("a") as file:
+                file.write(text)
+        self.git("add", "--all")
+        self.git("commit", "--quiet", "--allow-empty", f"--message={tag or 'change'}")
+        if tag:
+            self.git("tag", tag)
+        return self.git("rev-parse", "HEAD")

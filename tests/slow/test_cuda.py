@@ -1,0 +1,89 @@
+"""Debian's real driver and CUDA, for a GTX 1060 that is only a few files in sysfs."""
+
+import re
+
+import pytest
+
+from tests.lab.cards import load_driver_at_boot, load_driver_now, show_card
+from tests.lab.folder import Folder
+from tests.lab.machine import Machine
+from tests.lab.site import Site, server
+
+
+@pytest.fixture
+def site(tmp_path, lab_hub, lab_upstream):
+    with Machine("gtx1060") as machine:
+        show_card(machine, "1c03")
+        yield Site(machine, Folder(tmp_path), lab_hub, lab_upstream, {"chat": server()})
+
+
+def assert_nothing_is_served(machine):
+    assert machine.host.process.filter(comm="llama-server") == []
+    assert machine.sh("find /etc/systemd/system -name 'llama-*'") == ""
+
+
+def assert_built_for_the_card_alone(machine):
+    library = "/opt/llamastead/builds/*/libggml-cuda.so"
+    assert set(re.findall(r"sm_\d+", machine.sh(f"cuobjdump --list-elf {library}"))) == {"sm_61"}
+    assert ".ptx" not in machine.sh(f"cuobjdump --list-ptx {library} 2>&1; true")
+
+
+def test_a_bare_host_gets_driver_cuda_and_build_and_then_waits_for_its_reboot(site):
+    machine, host = site.machine, site.machine.host
+    machine.sh("apt-get update && apt-get install -y --no-install-recommends linux-image-amd64")
+    kernel = machine.sh("ls /lib/modules")
+    sources = machine.sh("cat /etc/apt/sources.list")
+    boot = machine.boot_id()
+
+    site.deploy().fails("it is not loaded", "a reboot is needed", '"allow_reboot"')
+    assert machine.sh("cat /etc/apt/sources.list") == sources
+    assert host.package("nvidia-kernel-dkms").version.startswith("550.")
+    assert not host.package("xserver-xorg-video-nvidia").is_installed
+    assert f"{kernel}, x86_64: installed" in machine.sh("dkms status")
+    assert_built_for_the_card_alone(machine)
+    assert machine.sh("ls /var/lib/llamastead/models/*").endswith(".gguf")
+    assert_nothing_is_served(machine)
+
+    before = machine.snapshot()
+    assert site.deploy().fails("it is not loaded").changed == []
+    assert (machine.snapshot(), machine.boot_id()) == (before, boot)
+
+    # With consent it reboots and carries on. The driver then seems loaded, but CUDA finds no card.
+    load_driver_at_boot(machine)
+    site.settings["allow_reboot"] = True
+    site.deploy().fails("rebooting", "invalid device: CUDA0", "cannot see the card")
+    assert machine.boot_id() != boot
+    assert_nothing_is_served(machine)
+
+    # A driver that a reboot did not load gets no second reboot.
+    machine.sh("rm /lab/driver-version")
+    machine.reboot()
+    boot = machine.boot_id()
+    site.deploy().fails("it is not loaded", "dmesg")
+    assert machine.boot_id() == boot
+
+
+def test_a_working_driver_from_elsewhere_is_left_wholly_alone(site):
+    machine = site.machine
+    load_driver_now(machine, "580.173.02")
+    # Its library, where NVIDIA's own installer puts it: Debian's, unpacked without dpkg knowing.
+    machine.sh(
+        "cd /tmp && sed 's/ main$/ non-free/' /etc/apt/sources.list >other.list && mkdir lists && "
+        "apt='apt-get -o Dir::Etc::sourcelist=/tmp/other.list -o Dir::State::lists=/tmp/lists' && "
+        "$apt update && $apt download libcuda1 && dpkg -x libcuda1*.deb x && "
+        "cp -L $(find x -name libcuda.so.1 | head -n 1) /usr/lib/x86_64-linux-gnu/ && ldconfig"
+    )
+    library = "stat -c '%i %Z' /usr/lib/x86_64-linux-gnu/libcuda.so.1"
+    before = machine.sh(library)
+
+    site.deploy().fails("keep 580.173.02", "invalid device: CUDA0")
+    assert_built_for_the_card_alone(machine)
+    installed = machine.sh("dpkg-query -W -f '${Package}\\n'").split()
+    assert not {"libcuda1", "libnvidia-ml1", "nvidia-installer-cleanup", "dkms"} & set(installed)
+    assert machine.sh(library) == before
+    assert site.deploy().fails("invalid device: CUDA0").changed == []
+    assert_nothing_is_served(machine)
+
+    # Only the user's word puts a host with a card on the CPU.
+    site.servers["chat"]["gpus"] = []
+    assert "On the CPU" in site.converge().text
