@@ -12,8 +12,9 @@ from llamastead.pins import Resolver
 from llamastead.planning.models import own_files
 from llamastead.planning.plan import Plan, make_plan
 from llamastead.problems import Problem, Refused
+from llamastead.scripts import script
 from llamastead.settings.host import Settings, read_settings
-from llamastead.shell import Shell, script
+from llamastead.shell import Shell
 
 
 @cache

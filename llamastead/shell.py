@@ -6,17 +6,12 @@ Output comes back in base64, since pyinfra drops the rest of a stream that is no
 
 import base64
 import secrets
-import shlex
-from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 from paramiko import SSHException
 from pyinfra.api.host import Host
 
-from llamastead import layout
 from llamastead.problems import Refused, quoted_lines
 from llamastead.pyinfra_internals import connector_arguments
 
@@ -45,18 +40,6 @@ class Output:
     def parse(cls, raw: str, boundary: str) -> "Output":
         text, *parts = raw.split(f"\n{boundary} ")
         return cls(text, dict(part.partition("\n")[::2] for part in parts))
-
-
-@cache
-def _source(name: str) -> str:
-    return (Path(__file__).parent / "scripts" / f"{name}.sh").read_text(encoding="utf-8")
-
-
-def script(name: str, arguments: Iterable[str] = (), /, **values: object) -> str:
-    """A script, with `values` as its variables and `arguments` as "$@"."""
-    variables = layout.VARIABLES | values
-    lines = [f"{key}={shlex.quote(str(value))}" for key, value in variables.items()]
-    return "\n".join([*lines, f"set -- {shlex.join(arguments)}", _source("prelude"), _source(name)])
 
 
 class Shell:

@@ -5,7 +5,7 @@ from pyinfra.operations import server
 from llamastead import layout
 from llamastead.deployment import Deployment
 from llamastead.operations.step import Changes, step
-from llamastead.shell import script
+from llamastead.scripts import script
 
 
 @step

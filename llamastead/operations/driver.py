@@ -8,7 +8,8 @@ from llamastead.operations.step import Changes, step
 from llamastead.planning.driver import find_obstacle
 from llamastead.problems import Refused
 from llamastead.pyinfra_internals import reconnect
-from llamastead.shell import ConnectionLost, script
+from llamastead.scripts import script
+from llamastead.shell import ConnectionLost
 
 REBOOT_SECONDS = 900
 

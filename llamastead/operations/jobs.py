@@ -8,7 +8,8 @@ from llamastead import layout, report
 from llamastead.deployment import Deployment
 from llamastead.facts import job_log
 from llamastead.problems import Refused, quoted_lines
-from llamastead.shell import Output, script
+from llamastead.scripts import script
+from llamastead.shell import Output
 
 POLL_SECONDS = 10
 

@@ -4,7 +4,7 @@ from llamastead.deployment import Deployment
 from llamastead.operations import jobs
 from llamastead.operations.step import Changes, step
 from llamastead.planning.build import TOOLS, Build
-from llamastead.shell import script
+from llamastead.scripts import script
 
 _FIXES = {
     "No space left": "Free some disk space, then deploy again.",

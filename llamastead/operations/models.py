@@ -7,7 +7,8 @@ from llamastead.operations import jobs
 from llamastead.operations.step import Changes, step
 from llamastead.planning.models import ModelFile
 from llamastead.problems import Problem, Refused, quoted_lines, size
-from llamastead.shell import Output, script
+from llamastead.scripts import script
+from llamastead.shell import Output
 
 _UPDATE = '"llamastead update INVENTORY --models" moves the pin to what the Hub has now.'
 

@@ -12,7 +12,8 @@ from llamastead.operations.step import Changes, step
 from llamastead.planning.apt_sources import our_sources
 from llamastead.planning.packages import check_simulation
 from llamastead.problems import Refused, quoted_lines
-from llamastead.shell import ConnectionLost, Output, script
+from llamastead.scripts import script
+from llamastead.shell import ConnectionLost, Output
 
 _JOB = "packages"
 _APT_SECONDS = 1200

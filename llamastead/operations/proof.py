@@ -7,7 +7,7 @@ from llamastead.deployment import Deployment
 from llamastead.facts.installed import Proof
 from llamastead.planning import proof as judging
 from llamastead.planning.servers import ServerPlan, url
-from llamastead.shell import script
+from llamastead.scripts import script
 
 LOAD_SECONDS = 1800  # 100 GB from a hard disk
 HUNG_SECONDS = 30  # for a process that was healthy before, and so is not loading

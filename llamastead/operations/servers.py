@@ -18,7 +18,8 @@ from llamastead.planning.servers import (
     url,
 )
 from llamastead.problems import Problem, Refused
-from llamastead.shell import ConnectionLost, script
+from llamastead.scripts import script
+from llamastead.shell import ConnectionLost
 
 
 @step
@@ -53,6 +54,7 @@ def _serve(deployment: Deployment) -> None:
     # Whatever is leaving goes first: the others may need its port or its VRAM.
     old_ports = ports_held(deployment.survey)
     new_ports = {server.name: server.settings.port for server in switching if server.runs}
+    stopping = {server.name for server in switching if not server.runs}
     displaced = [
         name
         for name, port in old_ports.items()
@@ -72,14 +74,15 @@ def _serve(deployment: Deployment) -> None:
         except Refused as refused:
             failures[server.name] = refused.about(f'server "{server.name}"')
 
-    # Retired servers are kept for as long as any successor fails.
-    waiting = [name for name in displaced if name in plan.retired] if failures else []
-    undone = to_undo([*failures, *waiting], old_ports, new_ports) if failures else set()
+    # A server that was to stop for good goes on for as long as its successor may be failing.
+    leaving = [name for name in old_ports if name in plan.retired or name in stopping]
+    undone = to_undo([*failures, *leaving], old_ports, new_ports) if failures else set()
     for server in plan.servers:
         if server.action != "keep" and server.name not in undone:
             _settle(deployment, server.name, proofs.get(server.name), drop_key=not server.key)
     if failures:
-        outcomes = _go_back(deployment, [s for s in switching if s.name in undone], waiting)
+        retired = [name for name in leaving if name in plan.retired]
+        outcomes = _go_back(deployment, [s for s in switching if s.name in undone], retired)
         problems = [problem for refused in failures.values() for problem in refused.problems]
         last = problems.pop()
         raise Refused.over([*problems, Problem(last.cause, "\n".join([last.fix, *outcomes]))])

@@ -11,10 +11,8 @@ chown -hR "$BUILD_USER:" "$home" "$CACHE/ccache"
 # -march=native reads the same on every CPU, and must not find another CPU's objects.
 cpu=$(gcc -march=native -Q --help=target | digest | cut -c1-16)
 builder() {
-    run_as "$BUILD_USER" env -i -C "$home" PATH=/usr/bin:/bin HOME="$home" LANG=C.UTF-8 LC_ALL=C \
-        CCACHE_DIR="$CACHE/ccache" CCACHE_NAMESPACE="$cpu" GIT_TERMINAL_PROMPT=0 \
-        ${http_proxy:+"http_proxy=$http_proxy"} ${https_proxy:+"https_proxy=$https_proxy"} \
-        ${no_proxy:+"no_proxy=$no_proxy"} nice -n 10 "$@"
+    run_as "$BUILD_USER" env -C "$home" PATH=/usr/bin:/bin HOME="$home" LANG=C.UTF-8 \
+        CCACHE_DIR="$CACHE/ccache" CCACHE_NAMESPACE="$cpu" GIT_TERMINAL_PROMPT=0 nice -n 10 "$@"
 }
 
 echo "== Fetching the source"

@@ -25,11 +25,20 @@ put() {
         mv -fT -- "$1.new" "$1"
 }
 
-run_as() {
+# run_as ACCOUNT COMMAND...: with none of root's environment but what finds networks and libraries.
+# It is pruned here, since a proxy's password must not be on env's command line.
+run_as() (
     account=$1
     shift
-    setpriv --reuid "$account" --regid "$account" --init-groups --no-new-privs "$@"
-}
+    for variable in $(env | sed -n 's/^\([A-Za-z_][A-Za-z0-9_]*\)=.*/\1/p'); do
+        case $variable in
+            *_proxy | *_PROXY | *_CA_BUNDLE | SSL_CERT_* | GIT_SSL_CAINFO) ;;
+            PATH | LC_ALL | LD_LIBRARY_PATH | account) ;;
+            *) unset "$variable" ;;
+        esac
+    done
+    exec setpriv --reuid "$account" --regid "$account" --init-groups --no-new-privs "$@"
+)
 
 # The server is on this host, so a proxy must not be asked, nor a certificate's name be checked.
 ask() { curl -q --silent --globoff --insecure --noproxy '*' "$@"; }

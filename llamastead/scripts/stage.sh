@@ -4,9 +4,9 @@ mkdir -p "$generation" "$STATE/servers/$name"
 printf %s "$launcher" | put "$generation/launch" 755
 printf %s "$unit" | put "$generation/unit" 644
 printf %s "$url" | put "$generation/url" 644
-[ -z "$key" ] || [ -e "$KEYS/$name.key" ] ||
-    printf %s "$key" | put "$KEYS/$name.key" 640 "$SERVICE_USER"
+# The check needs a key file that it can read. A changed key waits for the switch.
 if [ -n "$key" ]; then
+    [ -e "$KEYS/$name.key" ] || printf %s "$key" | put "$KEYS/$name.key" 640 "$SERVICE_USER"
     chown "root:$SERVICE_USER" "$KEYS/$name.key"
     chmod 640 "$KEYS/$name.key"
 fi
@@ -14,8 +14,7 @@ fi
 
 # With --version last, it checks every option and loads nothing.
 section check
-run_as "$SERVICE_USER" env -i PATH=/usr/bin:/bin HOME=/nonexistent \
-    ${LD_LIBRARY_PATH:+"LD_LIBRARY_PATH=$LD_LIBRARY_PATH"} \
-    timeout 120 "$generation/launch" --version && status=0 || status=$?
+run_as "$SERVICE_USER" env HOME=/nonexistent timeout 120 "$generation/launch" --version &&
+    status=0 || status=$?
 section status
 echo "$status"

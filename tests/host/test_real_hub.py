@@ -1,6 +1,6 @@
 from llamastead.hub import list_repository
+from llamastead.scripts import script
 from llamastead.settings.host import Settings
-from llamastead.shell import script
 from tests.lab import cache
 
 

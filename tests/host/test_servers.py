@@ -136,6 +136,10 @@ def test_a_renamed_server_takes_over_its_port_only_if_it_works(site):
     site.deploy().fails('"talk" is stopped', '"chat" is serving again')
     assert json.loads(site.ask("talk"))["model"] == "chat"
 
+    site.servers["chat"] = chat | {"enabled": False}
+    site.deploy().fails('"chat" is serving again')
+    assert json.loads(site.ask("talk"))["model"] == "chat"
+
     site.servers = {"talk": chat}
     site.converge()
     assert json.loads(site.ask("talk"))["model"] == "talk"

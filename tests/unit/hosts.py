@@ -41,7 +41,8 @@ def cards(*devices, driver=""):
 
 def working(version, device="2204", capability="8.6"):
     return cards(device, driver="nvidia") | {
-        "nvidia-module": f"NVRM version: NVIDIA UNIX Open Kernel Module for x86_64  {version}  Release Build",
+        "nvidia-module": f"NVRM version: NVIDIA UNIX Open Kernel Module for x86_64  {version}  "
+        "Release Build",
         "nvidia-smi": f"00000000:01:00.0, 0x{device.upper()}10DE, {capability}, {version}, A card",
     }
 

@@ -54,7 +54,8 @@ def test_deb822_entries_keep_their_options_and_their_format():
     assert ours(files, "list") == ""
     assert ours(files, "sources") == "".join(
         f"Types: deb\nURIs: http://mirror.example/debian\nSuites: {suite}\n"
-        "Components: contrib non-free\nsigned-by: /usr/share/keyrings/debian-archive-keyring.gpg\n\n"
+        "Components: contrib non-free\n"
+        "signed-by: /usr/share/keyrings/debian-archive-keyring.gpg\n\n"
         for suite in ("trixie", "trixie-updates")
     )
 

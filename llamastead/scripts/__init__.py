@@ -1,0 +1,20 @@
+"""The shell scripts that run on hosts, and how values reach them."""
+
+import shlex
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+from llamastead import layout
+
+
+@cache
+def _source(name: str) -> str:
+    return (Path(__file__).parent / f"{name}.sh").read_text(encoding="utf-8")
+
+
+def script(name: str, arguments: Iterable[str] = (), /, **values: object) -> str:
+    """A script, with `values` as its variables and `arguments` as "$@"."""
+    variables = layout.VARIABLES | values
+    lines = [f"{key}={shlex.quote(str(value))}" for key, value in variables.items()]
+    return "\n".join([*lines, f"set -- {shlex.join(arguments)}", _source("prelude"), _source(name)])
