@@ -3,6 +3,6 @@
 from llamastead.operations import servers
 from llamastead.run import planned
 
-if planned("lock", "accounts"):
+if planned("build", "models", "driver"):
     servers.serve(name="Start and prove the servers")
     servers.summarise(name="Report")

@@ -8,6 +8,7 @@ spellings:
   --cache-type-v: [-ctv]
   --ctx-size: [-c]
   --device: [-dev]
+  --docker-repo: [-dr]
   --flash-attn: [-fa]
   --hf-file: [-hff]
   --hf-repo: [-hf, -hfr]
@@ -21,6 +22,7 @@ spellings:
   --n-gpu-layers: [-ngl, --gpu-layers]
   --no-repack: [-nr]
   --parallel: [-np]
+  --spec-draft-hf: [-hfd, -hfrd, --hf-repo-draft]
   --threads: [-t]
   --ubatch-size: [-ub]
   --verbose: [-v, --log-verbose]
@@ -45,9 +47,14 @@ refused:
   --hf-file: 'Use "model": "owner/repo:path/file.gguf".'
   --model-url: 'Use "model", so that the file is pinned and verified.'
   --mmproj-url: 'Use "mmproj", so that the file is pinned and verified.'
+  --docker-repo: 'Use "model", so that the file is pinned and verified.'
+  --spec-draft-hf: 'It would not be pinned. Put the file on the host, and use "model-draft".'
   --log-disable: Remove it. The proof reads the device and the layers from the log.
 
 refused_variables:
   LLAMA_API_KEY: 'Use "api_key": {"env": NAME} or {"file": PATH}, which stays out of git.'
   HF_TOKEN: Remove it. The server downloads nothing, so it needs no token.
+  LLAMA_ARG_DOCKER_REPO: 'Use "model", so that the file is pinned and verified.'
+  LLAMA_ARG_HF_REPO: 'Use "model", so that the file is pinned and verified.'
+  LLAMA_ARG_MODEL_URL: 'Use "model", so that the file is pinned and verified.'
   LLAMA_ARG_MLOCK: 'llama.cpp ignores it. Use "mlock": True.'

@@ -41,6 +41,7 @@ class InstalledServer:
     launcher: str
     unit: str
     key: str | None  # its digest, mode and owners
+    port: int | None
     active: bool
     at_boot: bool
     needs_restart: bool
@@ -49,6 +50,11 @@ class InstalledServer:
     locked: int
     sockets: frozenset[str]
     proof: Proof | None
+
+    @property
+    def serving(self) -> bool:
+        """Or would be, had an interrupted run not stopped it."""
+        return self.active or self.at_boot
 
 
 def parse_file(text: str) -> HostFile:
@@ -60,11 +66,13 @@ def parse_file(text: str) -> HostFile:
 
 def parse_server(properties: str, launcher: str, unit: str, proof: str) -> InstalledServer:
     values = dict(line.partition("=")[::2] for line in properties.splitlines())
+    port = re.match(r"\w+://[^/]*:(\d+)", values.get("Url", ""))
     return InstalledServer(
         generation=posixpath.basename(posixpath.dirname(values.get("Launcher", ""))) or None,
         launcher=launcher,
         unit=unit,
         key=values.get("Key"),
+        port=int(port[1]) if port else None,
         active=values.get("ActiveState") == "active",
         at_boot=values.get("UnitFileState") == "enabled",
         needs_restart="Restart" in values,

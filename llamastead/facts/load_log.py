@@ -3,9 +3,11 @@
 import re
 from dataclasses import dataclass
 
+UNNAMED_CARDS = "Meta()"  # 1.0.0 leaves the cards out of a buffer that is split by tensor
+
 _LINE = re.compile(
     r"offloaded (?P<offloaded>\d+)/(?P<layers>\d+) layers to GPU"
-    r"|(?<!\w)(?P<buffer>\w+) model buffer size = +(?P<mib>\d+(?:\.\d+)?) MiB"
+    r"|(?<!\w)(?P<buffer>\w+(?:\([\w,]*\))?) model buffer size = +(?P<mib>\d+(?:\.\d+)?) MiB"
     r"|\bn_ctx += (?P<context>\d+)"
 )
 
@@ -19,15 +21,23 @@ class LoadLog:
 
     @property
     def devices(self) -> list[str]:
-        return sorted({name.removesuffix("_Split") for name in self.weights if _is_card(name)})
+        return sorted({card for name in self.weights for card in _cards(name)})
+
+    @property
+    def repacked(self) -> int:
+        """Copies that llama.cpp made for this CPU. It locks the unused originals instead."""
+        return sum(count for name, count in self.weights.items() if name in ("CPU_REPACK", "AMX"))
 
     @property
     def host_weights(self) -> int:
-        return sum(count for name, count in self.weights.items() if not _is_card(name))
+        return sum(count for name, count in self.weights.items() if not _cards(name))
 
 
-def _is_card(buffer: str) -> bool:
-    return re.fullmatch(r"[A-Za-z]+\d+(_Split)?", buffer) is not None
+def _cards(buffer: str) -> list[str]:
+    """CUDA0; CUDA0_Split when split by row; Meta(CUDA0,CUDA1) when split by tensor."""
+    if buffer == UNNAMED_CARDS:
+        return [buffer]
+    return re.findall(r"\b([A-Za-z]+\d+)(?:_Split)?\b", buffer)
 
 
 def parse_load_log(text: str) -> LoadLog:

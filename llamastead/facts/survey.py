@@ -82,7 +82,9 @@ def parse_survey(sections: Mapping[str, str]) -> Survey:
         pci=nvidia.parse_pci(part("pci")),
         module=nvidia.parse_module(part("nvidia-module")),
         smi=nvidia.parse_smi(part("nvidia-smi")) if "nvidia-smi" in sections else None,
-        kernels_with_module=frozenset(re.findall(r"/lib/modules/([^/]+)/", part("dkms-modules"))),
+        kernels_with_module=frozenset(
+            re.findall(r"/lib/modules/([^/]+)/", part("kernels-with-module"))
+        ),
         toolkits={
             path: version
             for path, text in each("nvcc").items()

@@ -36,6 +36,13 @@ def start(deployment: Deployment, job: str, text: str) -> None:
         deployment.started_jobs.add(job)
 
 
+def cancel_others(deployment: Deployment, kind: str, wanted: list[str]) -> None:
+    """An interrupted run may have left a job for settings that have since changed."""
+    deployment.shell.must(
+        f"end the {kind} jobs of earlier runs", script("job_cancel", wanted, kind=kind)
+    )
+
+
 def wait(
     deployment: Deployment,
     job: str,

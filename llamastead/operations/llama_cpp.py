@@ -34,6 +34,7 @@ def _build(deployment: Deployment, planned: Build) -> None:
         tools=" ".join(TOOLS),
         record=planned.record,
     )
+    jobs.cancel_others(deployment, "build", [job])
     jobs.start(deployment, job, text)
     result = jobs.wait(deployment, job, "build")
     if result.status != 0:

@@ -34,6 +34,7 @@ def _job(file: ModelFile) -> str:
 
 
 def _start(deployment: Deployment, files: list[ModelFile]) -> None:
+    jobs.cancel_others(deployment, "model", [_job(file) for file in files])
     for file in files:
         users = [server.name for server in deployment.plan.servers if file in server.files.all]
         text = script(

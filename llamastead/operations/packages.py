@@ -36,8 +36,7 @@ def _install(deployment: Deployment) -> None:
     except Refused:
         _write_sources(deployment, undo)
         raise
-    with_driver = "yes" if deployment.plan.driver.packages else ""
-    jobs.start(deployment, _JOB, script("apt_install", packages, with_driver=with_driver))
+    jobs.start(deployment, _JOB, script("apt_install", packages))
     result = jobs.wait(deployment, _JOB, "packages")
     if result.status != 0:
         raise result.failure(

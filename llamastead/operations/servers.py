@@ -1,13 +1,14 @@
 """Switches each changed server to its new generation, proves it, and goes back if that fails."""
 
 import difflib
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from llamastead import layout, report
 from llamastead.deployment import Deployment
 from llamastead.facts.installed import Proof
 from llamastead.operations.proof import prove, wait_until_healthy
 from llamastead.operations.step import Changes, controller_step, step
-from llamastead.planning.driver import find_obstacle
 from llamastead.planning.proof import rejection
 from llamastead.planning.servers import (
     ServerPlan,
@@ -46,7 +47,6 @@ def summarise(deployment: Deployment) -> Changes:
 
 def _serve(deployment: Deployment) -> None:
     plan = deployment.plan
-    _check_ready(deployment)
     switching = [server for server in plan.servers if server.action in ("start", "install")]
     for server in switching:
         _stage(deployment, server)
@@ -63,42 +63,26 @@ def _serve(deployment: Deployment) -> None:
     for name in displaced:
         _systemctl(deployment, "stop", name)
 
-    proofs: dict[str, Proof] = {}
+    proofs: dict[str, Proof | None] = {}
     failures: dict[str, Refused] = {}
     for server in sorted(plan.servers, key=lambda server: server.runs):
-        try:
-            if proof := _converge(deployment, server):
-                proofs[server.name] = proof
-        except ConnectionLost:
-            raise
-        except Refused as refused:
-            failures[server.name] = refused.about(f'server "{server.name}"')
+        with _noting(failures, server.name):
+            proofs[server.name] = _converge(deployment, server)
 
     # A server that was to stop for good goes on for as long as its successor may be failing.
     leaving = [name for name in old_ports if name in plan.retired or name in stopping]
     undone = to_undo([*failures, *leaving], old_ports, new_ports) if failures else set()
+    retired = [name for name in leaving if name in plan.retired and name in undone]
+    outcomes = _go_back(deployment, [s for s in switching if s.name in undone], retired)
     for server in plan.servers:
         if server.action != "keep" and server.name not in undone:
-            _settle(deployment, server.name, proofs.get(server.name), drop_key=not server.key)
+            with _noting(failures, server.name):
+                _settle(deployment, server.name, proofs[server.name], drop_key=not server.key)
     if failures:
-        retired = [name for name in leaving if name in plan.retired]
-        outcomes = _go_back(deployment, [s for s in switching if s.name in undone], retired)
-        problems = [problem for refused in failures.values() for problem in refused.problems]
-        last = problems.pop()
+        *problems, last = (problem for refused in failures.values() for problem in refused.problems)
         raise Refused.over([*problems, Problem(last.cause, "\n".join([last.fix, *outcomes]))])
     for name in plan.retired:
         deployment.shell.must(f'remove the server "{name}"', script("retire", name=name))
-
-
-def _check_ready(deployment: Deployment) -> None:
-    """tasks/servers.py can be run alone, before the rest."""
-    plan = deployment.plan
-    if not plan.servers:
-        return
-    if not (plan.build and plan.build.present) or any(f.action != "keep" for f in plan.files):
-        raise Refused("the build or a model is not on the host yet.", "Run deploy.py.")
-    if obstacle := find_obstacle(plan.driver, deployment.survey):
-        raise Refused.over([obstacle.problem])
 
 
 def _stage(deployment: Deployment, server: ServerPlan) -> None:
@@ -132,30 +116,42 @@ def _converge(deployment: Deployment, server: ServerPlan) -> Proof | None:
 def _go_back(deployment: Deployment, servers: list[ServerPlan], retired: list[str]) -> list[str]:
     """Returns what became of each, for the user."""
     for server in servers:
-        if server.generation.unit:
+        # This fails only if there is no unit, and then there is nothing to stop.
+        with _noting({}, server.name):
             _systemctl(deployment, "stop", server.name)
     outcomes = []
+    failures: dict[str, Refused] = {}
     restored = list(retired)
     for server in servers:
         old = server.installed
-        # One that an interrupted run left stopped was serving too, and is still set to start.
-        if old and old.proof and (old.active or old.at_boot):
-            folder = generation_folder(server.name, old.proof.generation)
-            _switch(deployment, server.name, folder, "previous", "start")
-            _settle(deployment, server.name)
+        if old and old.proof and old.serving:
             restored.append(server.name)
-        elif server.generation.unit:
-            _systemctl(deployment, "disable", server.name)
+            with _noting(failures, server.name):
+                folder = generation_folder(server.name, old.proof.generation)
+                _switch(deployment, server.name, folder, "previous", "start")
+                _settle(deployment, server.name)
+        else:
+            with _noting({}, server.name):
+                _systemctl(deployment, "disable", server.name)
             outcomes.append(f'"{server.name}" is stopped, since it was not proven.')
-    for name in retired:
-        _systemctl(deployment, "start", name)
     for name in restored:
-        try:
+        with _noting(failures, name):
+            _systemctl(deployment, "start", name)  # a retired one, or one whose switch failed
             wait_until_healthy(deployment, name)
-            outcomes.append(f'"{name}" is serving again with its previous settings.')
-        except Refused as refused:
-            outcomes.append(f'"{name}" does not start with its previous settings either: {refused}')
-    return outcomes
+            if name not in failures:
+                outcomes.append(f'"{name}" is serving again with its previous settings.')
+    return [*outcomes, *(f"Going back failed too, for {refused}" for refused in failures.values())]
+
+
+@contextmanager
+def _noting(failures: dict[str, Refused], name: str) -> Iterator[None]:
+    """One server's failure does not hold up the others. A lost connection ends it all."""
+    try:
+        yield
+    except ConnectionLost:
+        raise
+    except Refused as refused:
+        failures.setdefault(name, refused.about(f'server "{name}"'))
 
 
 def _switch(deployment: Deployment, name: str, folder: str, key: str, then: str) -> None:

@@ -58,8 +58,13 @@ def find_cards(settings: Settings, survey: Survey) -> tuple[tuple[Card, ...], li
 
 
 def _without_cards(settings: Settings, survey: Survey) -> Decision:
-    if settings.llama_backends or survey.module:
-        why = "its driver is loaded" if survey.module else '"llama_backends" asks for CUDA'
+    had_card = any("--device CUDA" in server.launcher for server in survey.servers.values())
+    signs = {
+        '"llama_backends" asks for CUDA': settings.llama_backends,
+        "its driver is loaded": survey.module,
+        "a server here was deployed on one": had_card and settings.llama_servers,
+    }
+    if why := next((sign for sign, present in signs.items() if present), None):
         raise Refused(
             f"no NVIDIA card can be seen, though {why}.",
             f"Check that the card is seated, or passed to this guest. {_FOR_THE_CPU}",

@@ -189,12 +189,12 @@ def find_obstacle(driver: Driver, survey: Survey) -> Obstacle | None:
     if mismatch:
         cause = f"the loaded NVIDIA module, {driver.version}, is not the one now installed"
     next_kernel = (survey.installed_kernels or (survey.kernel,))[-1]
-    if driver.source == "debian" and next_kernel not in survey.kernels_with_module:
+    if not survey.container and next_kernel not in survey.kernels_with_module:
         return Obstacle(
             Problem(
-                f"{cause}, and DKMS has no module for the kernel {next_kernel}.",
+                f"{cause}, and there is no module for the kernel {next_kernel}.",
                 f'Run "apt-get install linux-headers-{next_kernel}" and "dkms autoinstall -k '
-                f'{next_kernel}", then reboot and deploy again.',
+                f"{next_kernel}\" (or NVIDIA's installer, if you used it), reboot, deploy again.",
             )
         )
     if "secure-boot" in survey.traits and not mismatch:

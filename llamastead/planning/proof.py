@@ -8,7 +8,7 @@ from typing import Any
 from llamastead import layout
 from llamastead.facts import procfs
 from llamastead.facts.installed import Proof
-from llamastead.facts.load_log import LoadLog, parse_load_log
+from llamastead.facts.load_log import UNNAMED_CARDS, LoadLog, parse_load_log
 from llamastead.planning.servers import ServerPlan, question_text
 from llamastead.problems import Refused, did_you_mean, quoted_lines, size
 from llamastead.settings.args import value_of
@@ -52,7 +52,8 @@ def judge(server: ServerPlan, evidence: Evidence) -> Proof:
     if log.weights:
         _check_placement(server, log)
         _check_context(server, log, int(props.get("total_slots") or 1))
-        devices, host_weights = log.devices, log.host_weights
+        devices = list(server.placement.devices) if UNNAMED_CARDS in log.devices else log.devices
+        host_weights = log.host_weights
         layers = f"{log.offloaded}/{log.layers}" if devices else None
     elif earlier and earlier.generation == server.generation.name and server.action != "start":
         devices, host_weights, layers = earlier.devices, earlier.host_weights, earlier.layers
@@ -70,8 +71,13 @@ def judge(server: ServerPlan, evidence: Evidence) -> Proof:
     if int(value_of(server.settings.args, "--ctx-size") or 0) > context == trained:
         notes.append(f"One request gets {context} tokens, all that the model was trained for.")
     locked = procfs.kilobytes(evidence.get("status", ""), "VmLck")
+    if server.settings.mlock and log.repacked:
+        raise Refused(
+            f"{size(log.repacked)} of its weights are repacked, and llama.cpp does not lock those.",
+            'Remove "repack" from "args", or set "mlock" to False.',
+        )
     if server.settings.mlock and (locked + _LOCK_SLACK < host_weights or not locked):
-        raise _not_locked(server, evidence, log, locked, host_weights)
+        raise _not_locked(evidence, locked, host_weights)
     return Proof(
         generation=server.generation.name,
         invocation=evidence.get("invocation", "").strip(),
@@ -174,7 +180,7 @@ def _check_placement(server: ServerPlan, log: LoadLog) -> None:
     planned = server.placement
     if not planned.devices:
         return
-    if not log.devices or not set(log.devices) <= set(planned.devices):
+    if not log.devices or not set(log.devices) <= {*planned.devices, UNNAMED_CARDS}:
         raise Refused(
             f"its weights are on {', '.join(log.devices) or 'the CPU'}, "
             f"not on {', '.join(planned.devices)}.",
@@ -198,17 +204,11 @@ def _check_context(server: ServerPlan, log: LoadLog, slots: int) -> None:
         )
 
 
-def _not_locked(
-    server: ServerPlan, evidence: Evidence, log: LoadLog, locked: int, need: int
-) -> Refused:
+def _not_locked(evidence: Evidence, locked: int, need: int) -> Refused:
     limit = procfs.memlock_limit(evidence.get("limits", ""))
     capable = procfs.capabilities(evidence.get("status", ""), "CapEff") & procfs.CAP_IPC_LOCK
     drop_ins = evidence.get("drop-ins", "").strip()
     cause = f"it has locked {size(locked)} of the {size(need)} of weights that it keeps in RAM"
-    if any(name in log.weights for name in ("CPU_REPACK", "AMX")):
-        return Refused(
-            f"{cause}: repacked weights cannot be locked.", 'Remove "repack" from "args".'
-        )
     if limit is None or "failed to mlock" not in evidence.get("log", ""):
         return Refused(
             f"{cause}.",

@@ -15,14 +15,15 @@ from llamastead.problems import Problem, size
 MIB = 2**20
 SPARE_DISK = 256 * MIB
 SPARE_RAM = 512 * MIB
-# Installed size with dependencies and their downloads, rounded up.
+# Installed size with dependencies, rounded up. Their downloads take a third as much again.
 _PACKAGE_SIZES = {
-    "build-essential": 700 * MIB,
-    "nvidia-cuda-toolkit": 7500 * MIB,
-    "nvidia-driver": 900 * MIB,
-    "nvidia-kernel-dkms": 1100 * MIB,
-    "nvidia-open-kernel-dkms": 1300 * MIB,
+    "build-essential": 550 * MIB,
+    "nvidia-cuda-toolkit": 5500 * MIB,
+    "nvidia-driver": 700 * MIB,
+    "nvidia-kernel-dkms": 800 * MIB,
+    "nvidia-open-kernel-dkms": 1000 * MIB,
 }
+_KERNEL_SIZE = 120 * MIB  # the headers bring the newest kernel, with its initramfs
 # Source, objects and ccache; then the finished folder.
 _BUILD_SIZES = {"cpu": (600 * MIB, 50 * MIB), "cuda": (2000 * MIB, 500 * MIB)}
 # Even with all layers on a card, the token embeddings stay in RAM.
@@ -36,8 +37,12 @@ def check_disks(
     build: Build | None,
     files: Sequence[ModelFile],
 ) -> Iterator[Problem | Decision]:
+    installed = sum(_PACKAGE_SIZES.get(name, 0) for name in packages.missing)
+    headers = any(name.startswith("linux-headers") for name in packages.missing)
     needs = [
-        ("/usr", "packages", sum(_PACKAGE_SIZES.get(name, 0) for name in packages.missing)),
+        ("/usr", "packages", installed),
+        ("/var/cache/apt", "their downloads", installed // 3),
+        ("/boot", "a kernel", _KERNEL_SIZE * headers),
         (models_dir, "models", sum(file.to_come for file in files)),
     ]
     if build and not build.present:
@@ -58,14 +63,15 @@ def check_disks(
         folder = max(shares, key=lambda share: share[2])[0]
         free, total = survey.disks[folder].free, sum(count for _, _, count in shares)
         parts = ", ".join(f"{size(count)} for {purpose}" for _, purpose, count in shares)
-        if total + SPARE_DISK <= free:
+        spare = 0 if folder == "/boot" else SPARE_DISK  # often a small partition of its own
+        if total + spare <= free:
             yield Decision("disk", f"use {size(total)} of the {size(free)} free at {folder}", parts)
             continue
         elsewhere = any(purpose == "models" for _, purpose, _ in shares)
         yield Problem(
-            f"the disk of {folder} has {size(free)} free, and needs {size(total + SPARE_DISK)}: "
-            f"{parts}, and {size(SPARE_DISK)} to spare.",
-            f"Free {size(total + SPARE_DISK - free)} there"
+            f"the disk of {folder} has {size(free)} free, and needs {size(total + spare)}: "
+            + (f"{parts}, and {size(spare)} to spare." if spare else f"{parts}."),
+            f"Free {size(total + spare - free)} there"
             + (', or set "llama_models_dir" to a folder on a larger disk.' if elsewhere else "."),
         )
 

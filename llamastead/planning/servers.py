@@ -176,13 +176,7 @@ def question_text(server: Server) -> str:
 
 
 def ports_held(survey: Survey) -> dict[str, int]:
-    """The port that each of our running servers has now."""
-    return {
-        name: listener.port
-        for name, installed in survey.servers.items()
-        for listener in survey.listeners
-        if listener.inode in installed.sockets
-    }
+    return {name: s.port for name, s in survey.servers.items() if s.serving and s.port}
 
 
 def to_undo(

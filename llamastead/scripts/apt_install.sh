@@ -3,7 +3,6 @@ set -e
 export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 APT_LISTCHANGES_FRONTEND=none
 # Where power failed in the middle, apt refuses until this has run. Its own error says more.
 [ -z "$(ls /var/lib/dpkg/updates)" ] || dpkg --configure -a --force-confdef --force-confold || true
-[ -z "$with_driver" ] || touch "$RUN/driver-installed"
 apt-get -q --yes --no-remove --no-install-recommends \
     -o DPkg::Lock::Timeout=900 -o Acquire::Retries=3 \
     -o Dpkg::Options::=--force-confdef -o Dpkg::Options::=--force-confold install "$@"

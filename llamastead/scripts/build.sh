@@ -3,6 +3,8 @@ set -e
 exec 8>"$RUN/build.lock"
 flock --nonblock 8 || { echo "Waiting for another build"; flock 8; }
 build_is_whole "$folder" && exit 0
+# If memory runs out, the kernel would otherwise pick the largest process: a running server.
+echo 1000 >/proc/self/oom_score_adj || true
 
 # The paths are the same for every build, so that ccache recognises what it has compiled.
 home=$CACHE/build

@@ -5,8 +5,8 @@ chmod 700 "$RUN/jobs"
 cd "$RUN/jobs/$job"
 exec 9>lock
 flock --wait 1 9 || exit 0
-rm -f status
+rm -f status pid
 printf '%s\n' "$text" >script
 : >"$LOGS/$job.log"
 # The job's own children do not get the lock: a daemon among them would hold it for ever.
-setsid --fork sh -c 'sh script 9>&-; echo $? >status' >>"$LOGS/$job.log" 2>&1
+setsid --fork sh -c 'echo $$ >pid; sh script 9>&-; echo $? >status' >>"$LOGS/$job.log" 2>&1

@@ -16,7 +16,9 @@ section traits
 [ -d /run/systemd/system ] && echo systemd
 command -v pveversion >/dev/null && echo proxmox
 [ -e /etc/systemd/system/display-manager.service ] && echo display-manager
-[ -e "$RUN/driver-installed" ] && echo driver-installed-this-boot
+# systemd makes that folder as it boots.
+find /lib/modules/*/updates -name 'nvidia*.ko*' -cnewer /run/systemd/system | grep -q . &&
+    echo driver-installed-this-boot
 [ -e /usr/bin/nvidia-uninstall ] && echo run-installer
 ls -d "$BUILDS" "$GENERATIONS" "$LAUNCHERS" "$KEYS" "$STATE/servers" "$STATE/verified" >/dev/null &&
     echo folders
@@ -46,7 +48,7 @@ if command -v nvidia-smi >/dev/null; then
     timeout 30 nvidia-smi --format=csv,noheader \
         --query-gpu=pci.bus_id,pci.device_id,compute_cap,driver_version,name 2>&1
 fi
-section dkms-modules; find /lib/modules/*/updates -name 'nvidia*.ko*'
+section kernels-with-module; grep -lE '/nvidia(-current(-open)?)?\.ko' /lib/modules/*/modules.dep
 for nvcc in /usr/bin/nvcc /usr/local/cuda-*/bin/nvcc /usr/local/cuda/bin/nvcc \
     ${toolkit:+"$toolkit/bin/nvcc"}; do
     [ -x "$nvcc" ] && section "nvcc $nvcc" && "$nvcc" --version
@@ -56,7 +58,7 @@ section packages; dpkg-query -W -f '${db:Status-Abbrev} ${Package} ${Version}\n'
 section accounts; getent passwd "$SERVICE_USER" "$BUILD_USER" | cut -d: -f1
 section format; cat "$STATE/format"
 
-for folder in /usr "$BUILDS" "$CACHE" "$models_dir"; do
+for folder in /usr /boot /var/cache/apt "$BUILDS" "$CACHE" "$models_dir"; do
     section "disk $folder"
     while [ ! -e "$folder" ] && [ ! -L "$folder" ]; do folder=$(dirname "$folder"); done
     [ -d "$folder" ] &&
@@ -86,7 +88,9 @@ for folder in "$GENERATIONS"/*; do
     unit=llama-$name.service
     launcher=$(readlink "$LAUNCHERS/llama-$name")
     section "server $name"
+    url=$(cat "${launcher%/*}/url")
     echo "Launcher=$launcher"
+    echo "Url=$url"
     [ -e "$STATE/servers/$name/restart" ] && echo Restart=yes
     [ -f "$KEYS/$name.key" ] &&
         echo "Key=$(digest <"$KEYS/$name.key") $(stat -c '%a %U %G' "$KEYS/$name.key")"
@@ -96,7 +100,7 @@ for folder in "$GENERATIONS"/*; do
     if [ "${pid:-0}" != 0 ]; then
         sed -n 's/^VmLck:/VmLck=/p' "/proc/$pid/status"
         echo "Sockets=$(find "/proc/$pid/fd" -lname 'socket:*' -printf '%l ')"
-        echo "Health=$(ask -m 5 -o /dev/null -w '%{http_code}' "$(cat "${launcher%/*}/url")/health")"
+        echo "Health=$(ask -m 5 -o /dev/null -w '%{http_code}' "$url/health")"
     fi
     section "launcher $name"; [ -x "$launcher" ] && cat "$launcher"
     section "unit $name"; cat "$UNITS/$unit"

@@ -123,12 +123,19 @@ def _check_nesting(value: object) -> None:
     raise _too_big()
 
 
+def _as_a_shell_reads(found: re.Match[str]) -> str:
+    """The escapes that shlex does not know: of a line break, and in double quotes of $ and `."""
+    if found[0].startswith('"'):
+        return re.sub(r"(?s)\\(.)", lambda e: e[1].strip() if e[1] in "$`\n" else e[0], found[0])
+    return " " if found[1] else found[0]
+
+
 def _from_text(text: str) -> Iterator[Option]:
     if len(text) > MAX_TEXT:
         raise _too_big()
     text = _PROGRAM.sub("", text.removeprefix("\ufeff"))
     try:
-        words = shlex.split(_CONTINUATION.sub(lambda found: " " if found[1] else found[0], text))
+        words = shlex.split(_CONTINUATION.sub(_as_a_shell_reads, text))
     except ValueError as error:
         raise Refused(
             f"cannot be split into words: {str(error).lower()}.", "Quote it as for a shell."

@@ -5,7 +5,6 @@ import re
 import shlex
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
-from urllib.parse import urlsplit
 
 from pydantic import Field
 
@@ -185,7 +184,7 @@ def _shared_ports(servers: Mapping[str, Server]) -> list[Problem]:
 
 
 def _foreign_urls(servers: Mapping[str, Server], hub: str) -> list[Problem]:
-    hubs = (*HUB_HOSTS, urlsplit(hub).netloc.lower())
+    hubs = (*HUB_HOSTS, hub.split("/")[2].lower())
     return [
         Problem(
             f'server "{name}": "model" is a URL on {server.model.origin}, which is not the Hub.',

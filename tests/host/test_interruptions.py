@@ -3,6 +3,7 @@ import signal
 import subprocess
 
 from tests.lab import cache
+from tests.lab.site import server
 from tests.lab.waiting import wait_for
 
 
@@ -57,3 +58,14 @@ def test_a_dropped_connection_is_an_error_and_leaves_the_server_serving(site):
     site.converge()
     assert site.hub.bytes_sent == cache.model().stat().st_size
     assert site.invocations() == before
+
+
+def test_a_download_that_is_no_longer_wanted_does_not_hold_up_the_next(site):
+    site.hub.publish("lab/sizes", {"m-F16.gguf": bytes(2**26), "m-Q2_K.gguf": b"small"})
+    site.hub.bytes_sent, site.hub.bytes_per_second = 0, 200_000
+    site.servers["other"] = server(model="lab/sizes:F16", enabled=False)
+    interrupt(site, lambda: site.hub.bytes_sent)
+    site.servers["other"]["model"] = "lab/sizes:Q2_K"
+    site.converge()
+    assert site.hub.bytes_sent < 2**25
+    assert not running(site, "curl")()

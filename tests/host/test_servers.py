@@ -136,6 +136,7 @@ def test_a_renamed_server_takes_over_its_port_only_if_it_works(site):
     site.deploy().fails('"talk" is stopped', '"chat" is serving again')
     assert json.loads(site.ask("talk"))["model"] == "chat"
 
+    site.machine.sh("systemctl stop llama-chat")  # as a run that was interrupted leaves it
     site.servers["chat"] = chat | {"enabled": False}
     site.deploy().fails('"chat" is serving again')
     assert json.loads(site.ask("talk"))["model"] == "chat"

@@ -40,6 +40,9 @@ def test_a_bare_host_gets_driver_cuda_and_build_and_then_waits_for_its_reboot(si
     assert host.package("nvidia-kernel-dkms").version.startswith("550.")
     assert not host.package("xserver-xorg-video-nvidia").is_installed
     assert f"{kernel}, x86_64: installed" in machine.sh("dkms status")
+    assert "blacklist nouveau" in machine.sh("modprobe --showconfig")
+    for module in ("nvidia", "nvidia-uvm"):
+        assert "nvidia-current" in machine.sh(f"modprobe --show-depends -S {kernel} {module}")
     assert_built_for_the_card_alone(machine)
     assert machine.sh("ls /var/lib/llamastead/models/*").endswith(".gguf")
     assert_nothing_is_served(machine)

@@ -16,7 +16,14 @@ PINS = Lock(
         )
     },
 )
-FOLDERS = ("/usr", "/opt/llamastead/builds", "/var/cache/llamastead", "/var/lib/llamastead/models")
+FOLDERS = (
+    "/usr",
+    "/boot",
+    "/var/cache/apt",
+    "/opt/llamastead/builds",
+    "/var/cache/llamastead",
+    "/var/lib/llamastead/models",
+)
 BARE = {
     "os-release": 'PRETTY_NAME="Debian GNU/Linux 13 (trixie)"\nID=debian\nVERSION_ID="13"\n',
     "machine": "x86_64",

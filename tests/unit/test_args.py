@@ -34,6 +34,11 @@ def test_lists_join_with_commas_and_dicts_become_json():
     )
 
 
+def test_double_quotes_escape_as_in_a_shell():
+    (option,) = parse_args('--prompt "\\$5 \\` \\" \\\\$ \\n a\\\nb"')
+    assert option.values == ('$5 ` " \\$ \\n ab',)
+
+
 def test_short_names_keep_their_case():
     assert [option.flag for option in parse_args("-C ff -c 1")] == ["-C", "--ctx-size"]
 

@@ -11,7 +11,7 @@ from llamastead.problems import Refused
 from tests.unit.hosts import cards, packages, plan, refusal, survey, toolkit, working
 
 INSTALLED = packages("linux-headers-amd64", "nvidia-kernel-dkms", "libcuda1", "nvidia-smi")
-MODULE_BUILT = {"dkms-modules": "/lib/modules/6.12.9+deb13-amd64/updates/dkms/nvidia-current.ko.xz"}
+MODULE_BUILT = {"kernels-with-module": "/lib/modules/6.12.9+deb13-amd64/modules.dep"}
 NO_MODULE = "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver."
 MISMATCH = (
     "Failed to initialize NVML: Driver/library version mismatch\nNVML library version: 570.124"
@@ -98,6 +98,8 @@ def test_a_host_with_no_servers_gets_the_driver_alone():
         (working("470.256.02"), {}, "needs driver 525.60.13"),
         (working("595.84", "2b85", "12.0") | toolkit("13.2"), {}, "miscompiles"),
         (working("595.84", "2b85", "12.0") | toolkit("12.9"), {}, "clash with glibc"),
+        ({"server chat": "", "launcher chat": "--device CUDA0"}, {}, "was deployed on one"),
+        (cards("1c03") | {"disk /boot": "7 100 4096 writable"}, {}, "120 MiB for a kernel"),
         ({"machine": "aarch64"}, {}, "not supported"),
         ({"traits": ""}, {}, "systemd is not running"),
     ],
@@ -166,7 +168,7 @@ def test_the_newest_suitable_toolkit_is_reused():
             True,
         ),
         (MODULE_BUILT | working("550.163.01") | {"nvidia-smi": MISMATCH}, "reboot is needed", True),
-        ({"traits": "systemd driver-installed-this-boot"}, "DKMS has no module", False),
+        ({"traits": "systemd driver-installed-this-boot"}, "no module for the kernel", False),
         (
             MODULE_BUILT | {"traits": "systemd driver-installed-this-boot secure-boot"},
             "mokutil",
@@ -186,6 +188,11 @@ def test_a_reboot_is_called_for_only_where_it_cures(sections, phrase, reboot):
     obstacle = find_obstacle(plan(sections).driver, survey(sections))
     assert phrase in str(obstacle.problem)
     assert obstacle.reboot_cures == reboot
+
+
+def test_another_sources_mismatch_is_no_reason_to_reboot_into_a_kernel_without_a_module():
+    sections = working("580.65.06") | {"nvidia-smi": MISMATCH}
+    assert not find_obstacle(plan(sections).driver, survey(sections)).reboot_cures
 
 
 def test_apt_may_add_the_toolkit_but_not_change_a_kept_driver():

@@ -6,17 +6,7 @@ from llamastead.planning.models import safe_name
 from llamastead.problems import Refused
 from llamastead.quants import Listed, choose_model, choose_projector
 
-QUANTS = ["Q4_0", "Q8_0", "UD-IQ3_XXS", "UD-Q4_K_M", "UD-Q6_K", "UD-Q6_K_XL", "IQ4_NL", "MXFP4_MOE"]
-    "Q4_0",
-    "Q8_0",
-    "UD-IQ3_XXS",
-    "UD-Q4_K_M",
-    "UD-Q6_K",
-    "UD-Q6_K_M",
-    "UD-Q6_K_XL",
-    "IQ4_NL",
-    "MXFP4_MOE",
-]
+QUANTS = ["Q4_0", "Q8_0", "UD-IQ3_XXS", "UD-Q4_K_M", "UD-Q6_K", "UD-Q6_K_XL", "MXFP4_MOE"]
 SHARDS = [f"BF16/Qwen3.8-27B-BF16-0000{n}-of-00002.gguf" for n in (1, 2)]
 OTHERS = [
     "MTP/mtp-Qwen3.8-27B-Q4_0.gguf",

@@ -1,0 +1,143 @@
+"""The logs in recorded/ are llama.cpp 1.0.0's own, with Mesa's software device as the GPU."""
+
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from llamastead.facts.load_log import parse_load_log
+from llamastead.planning.proof import judge, needs_longer, start_failure
+from llamastead.problems import Refused
+from llamastead.settings.server import Question
+from tests.unit.hosts import plan, working
+
+MIB = 2**20
+
+
+def recorded(name):
+    # Only the back end's name differs between Vulkan's lines and CUDA's.
+    return (Path(__file__).parent / f"recorded/{name}.log").read_text().replace("Vulkan", "CUDA")
+
+
+def reply(finish="stop", **message):
+    return json.dumps({"choices": [{"finish_reason": finish, "message": message}]})
+
+
+def prove(log="vulkan-all", locked_kib=29380, gpu=True, keys=None, evidence=None, **entry):
+    (server,) = plan(working("580.65.06") if gpu else {}, {"mlock": True} | entry, keys).servers
+    props = {
+        "model_alias": "chat",
+        "model_path": server.files.weights[0].path,
+        "total_slots": 4,
+        "default_generation_settings": {"n_ctx": 512},
+    }
+    gathered = {
+        "props": json.dumps(props),
+        "completion": reply(content="Sure. It is **Paris**! Anything else?"),
+        "status": f"CapEff:\t0000000000004000\nVmLck:\t{locked_kib} kB",
+        "limits": "Max locked memory         8388608              8388608              bytes",
+        "log": recorded(log),
+    }
+    return judge(server, gathered | (evidence or {}))
+
+
+def test_only_the_weights_in_ram_need_be_locked():
+    proof = prove(args={"ctx-size": 500})
+    assert (proof.devices, proof.layers, proof.context) == (["CUDA0"], "31/31", 512)
+    assert (proof.host_weights // MIB, proof.answer) == (28, "It is **Paris**!")
+
+
+def test_weights_that_are_split_by_tensor_are_on_the_cards():
+    log = recorded("vulkan-all").replace("CUDA0 model", "Meta() model")
+    assert prove(evidence={"log": log}).devices == ["CUDA0"]
+
+
+def test_the_trial_load_of_a_verbose_log_is_passed_over():
+    proof = prove("vulkan-partial-verbose", 106584, args="-ngl 10 -v")
+    assert (proof.layers, proof.host_weights // MIB) == ("10/31", 104)
+    assert prove("vulkan-partial-verbose", 106584, args="-ngl auto").layers == "10/31"
+
+
+@pytest.mark.parametrize(
+    ("case", "phrase"),
+    [
+        ({"log": "vulkan-fallen-back", "locked_kib": 139680}, "on the CPU, not on CUDA0"),
+        (
+            {"log": "vulkan-partial-verbose", "locked_kib": 106584},
+            "10 layers on the GPU, not the planned 31",
+        ),
+        ({"args": "-c 4096"}, "not the planned 4096"),
+        ({"locked_kib": 8192}, "locked 8 MiB of the 29 MiB"),
+        # VmLck is as large as the weights here, but what it counts is not what is used.
+        (
+            {"log": "cpu-repacked", "locked_kib": 87352, "gpu": False},
+            "57 MiB of its weights are repacked",
+        ),
+        ({"evidence": {"log": ""}}, "does not say where"),
+        ({"evidence": {"props": "<html>"}}, "does not describe itself"),
+        ({"evidence": {"completion": reply(content="In comparison, ////")}}, 'did not say "Paris"'),
+        ({"evidence": {"completion": '{"error": {"message": "no logits"}}'}}, "no logits"),
+        ({"keys": {"chat": "k"}, "evidence": {"without-key": "400"}}, "carry no API key"),
+    ],
+)
+def test_a_soft_failure_fails_the_proof(case, phrase):
+    with pytest.raises(Refused) as caught:
+        prove(**case)
+    assert phrase in str(caught.value)
+
+
+def test_a_lock_that_fails_in_spite_of_the_capability_names_the_container():
+    log = recorded("vulkan-all") + "warning: failed to mlock 501870592-byte buffer"
+    with pytest.raises(Refused, match=r"user namespace.*\n.*lxc\.prlimit\.memlock"):
+        prove(locked_kib=0, evidence={"log": log})
+
+
+def test_a_thinking_model_gets_more_tokens_and_may_answer_in_its_thoughts():
+    assert needs_longer(
+        Question(), {"completion": reply("length", content=None, reasoning_content="Hm")}
+    )
+    thought = {"completion": reply("length", content="", reasoning_content="That is paris, so")}
+    assert not needs_longer(Question(), thought)
+    assert prove(evidence=thought).answer == "That is paris, so"
+
+
+@pytest.mark.parametrize(
+    ("line", "fix"),
+    [
+        (
+            "0.1 E llama_model_load: error loading model: unknown model architecture: 'x'",
+            "llamastead update",
+        ),
+        (
+            "0.1 E alloc_buffer: allocating 9000 MiB on device 0: cudaMalloc failed: out of memory",
+            '"ctx-size"',
+        ),
+    ],
+)
+def test_a_failed_start_shows_its_error_and_the_fix(line, fix):
+    (problem,) = start_failure(
+        "chat", "it stopped", f"0.0 I fine\n{line}\n0.2 E failed to load model"
+    ).problems
+    assert line in problem.cause
+    assert fix in problem.fix
+
+
+BUFFERS = {
+    "CUDA0": False,
+    "CUDA1_Split": False,
+    "Meta(CUDA0,CUDA1)": False,
+    "CPU": True,
+    "CUDA_Host": True,
+}
+
+
+@given(st.lists(st.tuples(st.sampled_from(sorted(BUFFERS)), st.integers(0, 99_999))))
+def test_buffers_add_up_on_their_own_side(buffers):
+    log = parse_load_log(
+        "\n".join(f"x: {name:>12} model buffer size = {mib:8.2f} MiB" for name, mib in buffers)
+    )
+    assert log.host_weights == sum(mib for name, mib in buffers if BUFFERS[name]) * MIB
+    on_cards = " ".join(name for name, mib in buffers if mib)
+    assert log.devices == [card for card in ("CUDA0", "CUDA1") if card in on_cards]
