@@ -9,6 +9,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from llamastead import layout
 from llamastead.planning.models import ServerFiles
+from llamastead.problems import Refused
 from llamastead.project import KIT
 from llamastead.settings.server import Server
 
@@ -59,6 +60,12 @@ def render_unit(name: str, server: Server, files: ServerFiles, on_gpu: bool) -> 
     # Our own files are bound by folder, so that one which was fetched again is seen.
     paths = [posixpath.dirname(file.path) if file.urls else file.path for file in files.all]
     paths = list(dict.fromkeys(paths))
+    hidden = [path for path in paths if path.startswith(_HIDDEN)]
+    if colons := [path for path in hidden if ":" in path]:
+        raise Refused(
+            f'systemd cannot show {colons[0]} to the server, because of the ":" in it.',
+            "Rename it, or use a place outside /home, /root and /tmp.",
+        )
     return (
         _templates()
         .get_template("llama.service.j2")
@@ -72,6 +79,6 @@ def render_unit(name: str, server: Server, files: ServerFiles, on_gpu: bool) -> 
             capabilities=["CAP_IPC_LOCK"] * server.mlock
             + ["CAP_NET_BIND_SERVICE"] * (server.port < 1024),
             paths=paths,
-            hidden_paths=[path for path in paths if path.startswith(_HIDDEN)],
+            hidden_paths=hidden,
         )
     )

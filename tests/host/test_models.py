@@ -115,7 +115,7 @@ def test_projectors_and_shards_are_fetched_and_passed_on(site):
 def test_odd_names_from_the_hub_and_the_user_stay_text(site):
     name = "sub dir/-$(touch pwned) 'a' #?%20é-Q8_0.gguf"
     site.hub.publish("lab/odd", {name: cache.model()})
-    folder = """/home/ada/my "mod:els" 100% $x \\ é's"""
+    folder = """/home/ada/my "mod;els" 100% $x \\ é's"""
     site.machine.sh("chmod 700 /home/ada")
     site.settings["llama_models_dir"] = folder
     site.servers["chat"]["model"] = "lab/odd:Q8_0"

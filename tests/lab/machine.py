@@ -137,6 +137,7 @@ class Machine:
         # As a local authority too, so that it outlasts an update of the bundle.
         bundle = Path("/etc/ssl/certs/ca-certificates.crt").read_bytes()
         self.write("/usr/local/share/ca-certificates/lab.crt", bundle)
+        self.write("/etc/default/locale", "LANG=C.UTF-8\n")
         self.write("/etc/hostname", "localhost\n")
         self.write("/etc/ssh/lab_keys", self.key.with_suffix(".pub").read_bytes())
         self.write(

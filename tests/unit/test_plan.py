@@ -84,6 +84,12 @@ def test_a_gpu_unit_makes_the_device_nodes_and_hides_none():
     assert "LimitMEMLOCK" not in settings
 
 
+def test_a_path_that_systemd_cannot_bind_is_refused():
+    for folder, refused in (("/home/a:b", True), ("/mnt/a:b", False)):
+        said = refusal({f"disk {folder}": "1 99999999 4096 writable"}, llama_models_dir=folder)
+        assert ('because of the ":"' in said) == refused
+
+
 def test_a_container_that_cannot_lock_is_refused_before_the_download():
     assert "may lock only 8 MiB" in refusal(UNPRIVILEGED, {"mlock": True})
     assert "lxc.prlimit.memlock" in refusal(UNPRIVILEGED | working("580.65.06"), {"mlock": True})
