@@ -45,7 +45,6 @@ ask() { curl -q --silent --globoff --insecure --noproxy '*' "$@"; }
 
 # Asking for a device node makes it. An unprivileged, hardened server cannot do that itself.
 wake_cards() {
-    nvidia-smi -L >/dev/null 2>&1
-    nvidia-modprobe -c0 -u >/dev/null 2>&1
-    return 0
+    nvidia-smi -L >/dev/null 2>&1 || true
+    nvidia-modprobe -c0 -u >/dev/null 2>&1 || true
 }
