@@ -57,7 +57,12 @@ def list_repository(hub: str, repo: str, revision: str) -> Listing:
         ) from None
     except HfHubHTTPError as error:
         status = error.response.status_code
-        if status in (401, 403, 404):
+        if status == 403:
+            raise Refused(
+                f"{hub} denies access to {repo} (HTTP 403).",
+                'Check the spelling of "model", and that no proxy or mirror withholds it.',
+            ) from None
+        if status in (401, 404):
             raise Refused(
                 f"{hub} has no public repository {repo} (HTTP {status}).",
                 'Check the spelling of "model". Private and gated repositories are not supported.',

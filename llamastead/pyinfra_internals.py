@@ -4,6 +4,7 @@ import atexit
 import os
 import signal
 import sys
+import traceback
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -44,7 +45,10 @@ def drop_host(host: Host) -> None:
     """Fails one host before any operation, without asking whether the others may go on."""
     if host.state.should_raise_failed_hosts and host.state.config.FAIL_PERCENT == 0:
         host.state.config.FAIL_PERCENT = None
-    host.state.fail_hosts({host})
+    try:
+        host.state.fail_hosts({host})
+    except PyinfraError as error:
+        raise CliError(str(error)) from None  # shown without a file and line, unlike a crash
 
 
 def reconnect(host: Host) -> bool:
@@ -123,10 +127,13 @@ def load_hosts(
             hosts, config, initial_limit=pyinfra_cli.cli._apply_inventory_limit(hosts, limit)
         )
     except UnexpectedExternalError as error:
-        cause = f"{error.filename} fails: {type(error.exception).__name__}: {error.exception}."
+        frames = traceback.extract_tb(error.exception.__traceback__)
+        line = [frame.lineno for frame in frames if frame.filename == error.filename][-1]
+        what = f"{type(error.exception).__name__}: {error.exception}"
+        cause = f"{error.filename} fails in line {line}: {what}"
         raise Refused(cause, "Correct it.") from None
     except SyntaxError as error:
-        cause = f"{error.filename} has an error in line {error.lineno}: {error.msg}."
+        cause = f"{error.filename} has an error in line {error.lineno}: {error.msg}"
         raise Refused(cause, "Correct it.") from None
     except (PyinfraError, OSError, ValueError, TypeError) as error:
         raise Refused(f"{inventory} cannot be loaded: {error}.", "Correct it.") from None

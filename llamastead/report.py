@@ -45,7 +45,7 @@ def server_summary(host: Host, server: ServerPlan, folder: Path) -> str:
     head = f'{host.name}: "{server.name}"'
     proof = server.installed.proof if server.installed else None
     if not server.runs or proof is None:
-        unit = f"systemctl start {layout.unit_name(server.name)}"
+        unit = f"sudo systemctl start {layout.unit_name(server.name)}"
         start = unit if server.generation.unit else layout.launcher(server.name)
         return f"{head} is installed, and neither started nor proven. To start it:\n  {start}"
 

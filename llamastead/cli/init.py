@@ -32,7 +32,7 @@ def init(folder: Path) -> str:
             f"{error.filename}: {error.strerror}.", "Choose a folder that you may write to."
         ) from None
     if len(missing) < len(files) - 1:
-        return f"{folder} keeps its files. Added: {', '.join(missing) or 'nothing'}."
+        return f"{folder.resolve()} keeps its files. Added: {', '.join(missing) or 'nothing'}."
     return (
         f"Made {folder}. Edit its inventory/home.py, then:\n"
         f"  cd {shlex.quote(str(folder))}\n"

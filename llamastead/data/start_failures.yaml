@@ -10,6 +10,10 @@
   fix: >-
     It does not fit. In "args", lower "ctx-size", or set "n-cpu-moe" or "n-gpu-layers";
     or take a smaller quant.
+- pattern: failed to open .*'/(home|root|tmp|var/tmp)/
+  fix: >-
+    A server cannot see /home, /root or /tmp, except for its "model" and "mmproj". Put the file
+    elsewhere, such as in /srv, and let everyone read it.
 - pattern: permission denied
   fix: Make the file readable by the user llamastead (chmod o+r), or move it.
 - pattern: couldn't bind|cannot assign requested address

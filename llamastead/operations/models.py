@@ -2,6 +2,7 @@
 
 import hashlib
 
+from llamastead import report
 from llamastead.deployment import Deployment
 from llamastead.operations import jobs
 from llamastead.operations.step import Changes, step
@@ -15,18 +16,16 @@ _UPDATE = '"llamastead update INVENTORY --models" moves the pin to what the Hub 
 
 @step
 def start_fetching(deployment: Deployment) -> Changes:
-    if files := _wanted(deployment):
+    if files := [file for file in deployment.plan.files if file.action != "keep"]:
         yield lambda: _start(deployment, files)
 
 
 @step
 def fetch(deployment: Deployment) -> Changes:
-    if files := _wanted(deployment):
+    # A download that ended during the build is reported here too.
+    started = deployment.started_jobs
+    if files := [f for f in deployment.plan.files if f.action != "keep" or _job(f) in started]:
         yield lambda: _finish(deployment, files)
-
-
-def _wanted(deployment: Deployment) -> list[ModelFile]:
-    return [file for file in deployment.plan.files if file.action != "keep"]
 
 
 def _job(file: ModelFile) -> str:
@@ -63,6 +62,7 @@ def _wait(deployment: Deployment, file: ModelFile) -> Problem | None:
 
     result = jobs.wait(deployment, _job(file), file.name, f"{file.path}.part", describe)
     if result.status == 0:
+        report.progress(deployment.host, f"{file.name}: in place, with SHA-256 {file.sha256}")
         return None
     lines = result.log.splitlines() or [""]
     ending, _, found = lines[-1].partition(" ")

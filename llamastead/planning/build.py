@@ -98,7 +98,7 @@ def plan_build(
         decision = Decision(
             "build",
             f"build llama.cpp {source} for {target}, {jobs} at a time",
-            f'"{settings.llama_ref}" is pinned to it; {survey.cores} cores, '
+            f'"{settings.llama_ref}" stands for it; {survey.cores} cores, '
             f"{size(survey.ram_available)} of RAM free",
         )
     record = {"format": layout.HOST_FORMAT, **identity, "tag": source.tag, "cmake": cmake}

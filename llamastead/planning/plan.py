@@ -14,7 +14,7 @@ from llamastead.planning.decision import Decision
 from llamastead.planning.driver import NO_DRIVER, Driver, plan_driver
 from llamastead.planning.models import ModelFile, plan_files
 from llamastead.planning.packages import Packages, plan_packages
-from llamastead.planning.servers import ServerPlan, plan_server
+from llamastead.planning.servers import ServerPlan, plan_server, unlisted_options
 from llamastead.planning.system import check_system
 from llamastead.problems import Problem, Refused
 from llamastead.settings.host import Settings
@@ -107,7 +107,9 @@ def _plan_servers(
     plan.retired = sorted(survey.servers.keys() - settings.llama_servers.keys())
     plan.decisions += [file.decision for file in plan.files]
     plan.decisions += [server.decision for server in plan.servers]
+    if plan.build and plan.build.options:
+        plan.decisions += unlisted_options(plan.servers, plan.build.options)
     plan.decisions += [
-        Decision(f'server "{name}"', f"remove {layout.unit_name(name)}", "the inventory has none")
+        Decision(f'server "{name}"', f"remove {layout.unit_name(name)}", "it left the inventory")
         for name in plan.retired
     ]

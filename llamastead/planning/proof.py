@@ -102,9 +102,12 @@ def start_failure(name: str, what: str, log: str) -> Refused:
 def rejection(said: str, known: frozenset[str]) -> Refused:
     """The binary's verdict on a command line."""
     lines = [line for line in said.splitlines() if line.strip() and "complete usage" not in line]
+    first = next((n for n, line in enumerate(lines) if "error" in line), 0)
     unknown = re.search(r"invalid argument: (--\S+)", said)
     fix = _known_fix(said) or f'{did_you_mean(unknown[1], known) if unknown else ""}Correct "args".'
-    return Refused(f"llama-server rejects its options:{quoted_lines(lines[-8:])}", fix)
+    return Refused(
+        f"llama-server rejects its options:{quoted_lines(lines[first : first + 6])}", fix
+    )
 
 
 def _known_fix(log: str) -> str | None:

@@ -1,7 +1,7 @@
 """Each server's generation, and what it takes to get from the installed one to it."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -14,7 +14,7 @@ from llamastead.planning.command_line import Placement, command_line, place
 from llamastead.planning.decision import Decision
 from llamastead.planning.models import ServerFiles
 from llamastead.planning.unit import render_launcher, render_unit
-from llamastead.problems import Refused
+from llamastead.problems import Refused, did_you_mean
 from llamastead.settings.args import value_of
 from llamastead.settings.server import Server
 
@@ -61,6 +61,8 @@ class ServerPlan:
     def decision(self) -> Decision:
         traits = [str(self.placement), *(["locked in memory"] * self.settings.mlock)]
         where = url(self.settings, self.settings.listen)
+        if not self.runs:
+            traits.append("stopped")
         return Decision(
             f'server "{self.name}"', f"{self.action}: {where}, {', '.join(traits)}", self.reason
         )
@@ -121,6 +123,20 @@ def plan_server(
         reason,
         key,
     )
+
+
+def unlisted_options(servers: Iterable[ServerPlan], known: frozenset[str]) -> Iterator[Decision]:
+    """Only a warning: --help may leave an option out, so the binary has the last word."""
+    for server in servers:
+        for flag in (option.flag for option in server.settings.args):
+            if (
+                server.action != "keep"
+                and flag.startswith("--")
+                and flag in server.args
+                and flag not in known
+            ):
+                reason = f"{did_you_mean(flag, known)}It is not in this build's --help"
+                yield Decision(f'server "{server.name}"', f"try {flag}", reason, warning=True)
 
 
 def _check_port(server: Server, survey: Survey) -> None:

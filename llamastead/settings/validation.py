@@ -1,6 +1,6 @@
 """Field types shared by the settings, and pydantic's errors in our own words."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -79,8 +79,10 @@ def validate(
     try:
         result = model.model_validate(given)
     except ValidationError as error:
-        known = [*model.model_fields, *unsupported]
-        problems += [p for detail in error.errors() for p in _explain(detail, known)]
+        written = {_folded(key): str(key)[:80] for key in data}
+        for detail in error.errors():
+            key = str(detail["loc"][0])
+            problems += _explain(written.get(key, key), detail, model, unsupported)
     if problems:
         raise Refused.over(dict.fromkeys(problems))
     return result
@@ -90,7 +92,7 @@ def fold_keys(data: Mapping[Any, object]) -> dict[str, object]:
     """Keys in one spelling, less those set to None, which take their default."""
     folded: dict[str, object] = {}
     for key, value in data.items():
-        name = str(key).strip().lower().replace("-", "_")
+        name = _folded(key)
         if name in folded and folded[name] != value:
             raise Refused(f'"{name}" is given twice, in two spellings.', "Keep one of them.")
         if value is not None:
@@ -98,13 +100,23 @@ def fold_keys(data: Mapping[Any, object]) -> dict[str, object]:
     return folded
 
 
-def _explain(detail: Mapping[str, Any], known: list[str]) -> list[Problem]:
-    key = str(detail["loc"][0])[:80]
+def _folded(key: object) -> str:
+    return str(key).strip().lower().replace("-", "_")
+
+
+def _explain(
+    key: str, detail: Mapping[str, Any], model: type[Strict], reserved: Iterable[str]
+) -> list[Problem]:
     error = detail.get("ctx", {}).get("error")
     if isinstance(error, _Invalid):
         return [Problem(f'"{key}" {problem.cause}', problem.fix) for problem in error.problems]
     if detail["type"] == "extra_forbidden":
-        fix = did_you_mean(key, known) or f"The keys are: {', '.join(sorted(known))}."
+        known = sorted(model.model_fields)
+        fix = (
+            did_you_mean(_folded(key), [*known, *reserved]) or f"The keys are: {', '.join(known)}. "
+        )
+        if "args" in known:
+            fix += 'An option of llama-server goes in "args".'
         return [Problem(f'"{key}" is not a setting.', fix.strip())]
     if detail["type"] == "missing":
         return [Problem(f'"{key}" is missing.', "Add it.")]

@@ -27,13 +27,13 @@ def running(site, pattern):
 def test_a_first_deploy_is_finished_by_the_next_run_wherever_it_is_interrupted(fresh):
     fresh.hub.bytes_sent, fresh.hub.bytes_per_second = 0, 4_000_000
     try:
-        assert "Interrupted" in interrupt(fresh, running(fresh, "dpkg --status-fd"))
+        assert "Interrupted" in interrupt(fresh, running(fresh, "dpkg .*--unpack"))
         interrupt(fresh, running(fresh, "cmake -S"), signal.SIGKILL)
         assert 0 < fresh.hub.bytes_sent < cache.model().stat().st_size
     finally:
         fresh.hub.bytes_per_second = None
-    unit = fresh.machine.host.file("/etc/systemd/system/llama-chat.service")
-    interrupt(fresh, lambda: unit.exists, signal.SIGTERM)
+    unit = fresh.machine.root / "etc/systemd/system/llama-chat.service"
+    interrupt(fresh, unit.exists, signal.SIGTERM)
 
     assert "The capital of France is Paris." in fresh.converge().text
     assert fresh.hub.bytes_sent == cache.model().stat().st_size

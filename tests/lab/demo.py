@@ -30,7 +30,7 @@ def answers(name, ask):
     try:
         ask()
     except Refused as refused:
-        say(f"{name} does not answer, so the lab's stand-in is used. ({refused.problems[0].cause})")
+        say(f"{name} is out of reach, so the lab's stand-in is used. ({refused.problems[0].cause})")
         return False
     say(f"using {name}")
     return True
@@ -71,7 +71,7 @@ def main():
         url = f"http://127.0.0.1:{port}/v1/chat/completions"
         reply = machine.host.check_output("curl -s %s -d %s", url, json.dumps(body))
         print(f"\n> {QUESTION}\n{json.loads(reply)['choices'][0]['message']['content']}\n")
-        say("removing the host")
+        say("removing the host, and with it the server above")
     say(f"done; {cache.CACHE} keeps what makes the next run quick, and may be deleted")
     return 0
 

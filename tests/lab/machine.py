@@ -3,7 +3,6 @@
 import os
 import shlex
 import shutil
-import signal
 import subprocess
 import tempfile
 import threading
@@ -46,11 +45,8 @@ class Machine:
     def __exit__(self, *_):
         self._stopping = True
         if self._process:
-            self._process.send_signal(signal.SIGTERM)  # an orderly halt
-            self._thread.join(40)
-            if self._thread.is_alive():
-                self._process.send_signal(signal.SIGTERM)  # the second one kills
-                self._thread.join(20)
+            self._process.terminate()
+            self._thread.join(60)
         shutil.rmtree(self.folder)
 
     def ssh_data(self, user=SUDO_USER):
@@ -163,6 +159,7 @@ class Machine:
             "systemd-nspawn",
             f"--directory={self.root}",
             f"--machine=lab-{self.port}",
+            "--kill-signal=SIGKILL",  # nothing in it is kept, so an orderly halt only costs time
             f"--bind={cache.compiler_cache()}:/lab/objects",
             *("--boot", "--register=no", "--keep-unit", "--console=passive", "--timezone=off"),
             *("--resolv-conf=off", "--link-journal=no", "--capability=CAP_IPC_LOCK"),

@@ -34,7 +34,7 @@ def test_init_adds_what_is_missing_and_overwrites_nothing(folder, tmp_path):
 
 @pytest.mark.parametrize(
     ("inventory", "phrase"),
-    [("gpu = [", "error in line 1"), ("gpu = [nothing]", "NameError"), ("", "no host")],
+    [("gpu = [", "error in line 1"), ("gpu = [nothing]", "line 1: NameError"), ("", "no host")],
 )
 def test_a_broken_inventory_gets_no_traceback(folder, inventory, phrase):
     (folder.path / "inventory/home.py").write_text(inventory)

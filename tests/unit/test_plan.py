@@ -61,6 +61,13 @@ def test_options_are_put_in_the_builds_own_words(server, today, older):
     assert line(server, options=f"{shared} --mlock --no-mmap").startswith(f"{older} --verb")
 
 
+def test_an_option_that_the_build_does_not_list_gets_a_warning():
+    planned = plan(
+        {f"build {plan().build.folder}": "--ctx-size --jinja"}, {"args": "--ctx-sise 1 --jinja"}
+    )
+    assert ['"--ctx-size"?' in d.reason for d in planned.decisions if d.warning] == [True]
+
+
 def test_a_gpu_server_names_its_devices_so_that_it_cannot_fall_back():
     assert "--device CUDA0,CUDA1 --n-gpu-layers 999" in line({}, cards("2204", "2204"))
     assert "--n-gpu-layers 20 --device CUDA1 " in line(

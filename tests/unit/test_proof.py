@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from llamastead.facts.load_log import parse_load_log
-from llamastead.planning.proof import judge, needs_longer, start_failure
+from llamastead.planning.proof import judge, needs_longer, rejection, start_failure
 from llamastead.problems import Refused
 from llamastead.settings.server import Question
 from tests.unit.hosts import plan, working
@@ -122,6 +122,13 @@ def test_a_failed_start_shows_its_error_and_the_fix(line, fix):
     ).problems
     assert line in problem.cause
     assert fix in problem.fix
+
+
+def test_a_rejection_keeps_its_error_line_above_a_long_usage_text():
+    error = "error while handling argument: failed to open file '/home/me/t.jinja'"
+    (problem,) = rejection(f"a warning\n{error}\n" + "usage\n" * 20, frozenset()).problems
+    assert error in problem.cause
+    assert "cannot see /home" in problem.fix
 
 
 BUFFERS = {

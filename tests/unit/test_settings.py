@@ -96,6 +96,8 @@ def test_bad_settings_name_their_cause(data, phrase):
     ("keys", "phrase"),
     [
         ({"mlok": True}, 'Did you mean "mlock"?'),
+        ({"ctx-size": 1}, '"ctx-size" is not a setting'),
+        ({"jinja": True}, 'goes in "args"'),
         ({"port": True}, "whole number"),
         ({"port": 99999}, "65535"),
         ({"port": 80.5}, "integer"),
