@@ -41,6 +41,10 @@ def was_loaded(path: Path) -> bool:
     return any(Path(loaded).resolve() == path.resolve() for loaded in PYTHON_CODES)
 
 
+class _NoHostLeft(CliError, PyinfraError):  # type: ignore[misc]
+    """As both, it passes through deploy files, and is shown without a file and line."""
+
+
 def drop_host(host: Host) -> None:
     """Fails one host before any operation, without asking whether the others may go on."""
     if host.state.should_raise_failed_hosts and host.state.config.FAIL_PERCENT == 0:
@@ -48,7 +52,7 @@ def drop_host(host: Host) -> None:
     try:
         host.state.fail_hosts({host})
     except PyinfraError as error:
-        raise CliError(str(error)) from None  # shown without a file and line, unlike a crash
+        raise _NoHostLeft(str(error)) from None
 
 
 def reconnect(host: Host) -> bool:

@@ -61,9 +61,10 @@ def render_unit(name: str, server: Server, files: ServerFiles, on_gpu: bool) -> 
     paths = [posixpath.dirname(file.path) if file.urls else file.path for file in files.all]
     paths = list(dict.fromkeys(paths))
     hidden = [path for path in paths if path.startswith(_HIDDEN)]
-    if colons := [path for path in hidden if ":" in path]:
+    # systemd 257 loses its own quoting of these when it hands a bind mount to its executor.
+    if unusable := [path for path in hidden if set(path) & set(":\"'\\")]:
         raise Refused(
-            f'systemd cannot show {colons[0]} to the server, because of the ":" in it.',
+            f"systemd cannot show {unusable[0]} to the server: it has a quote, colon or backslash.",
             "Rename it, or use a place outside /home, /root and /tmp.",
         )
     return (

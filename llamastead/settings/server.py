@@ -126,7 +126,7 @@ def read_server(name: str, entry: object) -> Server:
         raise Refused(
             f"is of type {type(entry).__name__}.", 'Give a dict: {"model": "owner/repo:QUANT"}.'
         )
-    server = _with_keys_from_args(fold_keys(entry))
+    server = _with_keys_from_args(entry)
     _check_args(name, server.args)
     if not server.on_loopback and server.api_key is None:
         raise Refused(
@@ -146,10 +146,11 @@ def read_server(name: str, entry: object) -> Server:
     return server
 
 
-def _with_keys_from_args(entry: dict[str, Any]) -> Server:
+def _with_keys_from_args(entry: Mapping[Any, object]) -> Server:
     """Reads an option that a key covers, such as --port, as that key."""
+    given = fold_keys(entry)
     try:
-        options = parse_args(entry.get("args", {}))
+        options = parse_args(given.get("args", {}))
     except Refused:
         options = ()  # validation reports it, with whatever else is wrong
     covered = {**table("options")["server_keys"], "--mlock": "mlock"}
@@ -161,8 +162,9 @@ def _with_keys_from_args(entry: dict[str, Any]) -> Server:
     if (mode := value_of(options, "--load-mode")) is not None:
         stated.append(("--load-mode", "mlock", "mlock" in mode.lower()))
 
-    merged = {key: value for _, key, value in stated} | entry
-    server = validate(Server, merged, UNSUPPORTED)
+    from_args = {key: value for _, key, value in stated if key not in given}
+    server = validate(Server, {**entry, **from_args}, UNSUPPORTED)
+    merged = given | from_args
     for flag, key, value in stated:
         ours = getattr(server, key)
         theirs = getattr(validate(Server, merged | {key: value}, UNSUPPORTED), key)

@@ -1,5 +1,4 @@
 import random
-import shlex
 
 import pytest
 
@@ -112,17 +111,18 @@ def test_projectors_and_shards_are_fetched_and_passed_on(site):
     assert site.machine.sh(f"cat {model} {second} {projector}") == "shard 1shard 2eyes"
 
 
-def test_odd_names_from_the_hub_and_the_user_stay_text(site):
+@pytest.mark.parametrize("folder", ["/home/ada/my mod;els 100% $x é", """/srv/"a:b" \\ it's %h"""])
+def test_odd_names_from_the_hub_and_the_user_stay_text(site, folder):
     name = "sub dir/-$(touch pwned) 'a' #?%20é-Q8_0.gguf"
     site.hub.publish("lab/odd", {name: cache.model()})
-    folder = """/home/ada/my "mod;els" 100% $x \\ é's"""
     site.machine.sh("chmod 700 /home/ada")
     site.settings["llama_models_dir"] = folder
     site.servers["chat"]["model"] = "lab/odd:Q8_0"
     assert "Paris" in site.converge().text
     assert site.model_path("chat").startswith(f"{folder}/{cache.sha256(cache.model())}/_")
     assert site.machine.sh("find / -xdev -name pwned") == ""
-    assert folder in " ".join(shlex.split(site.machine.unit("chat", "RequiresMountsFor")))
+    mounts = site.machine.unit("chat", "RequiresMountsFor")  # quoted for a shell
+    assert folder in site.machine.sh(f"printf %s {mounts}")
 
 
 def test_a_file_on_the_host_is_served_where_it_is_and_checked_if_asked(site):

@@ -92,9 +92,9 @@ def test_a_gpu_unit_makes_the_device_nodes_and_hides_none():
 
 
 def test_a_path_that_systemd_cannot_bind_is_refused():
-    for folder, refused in (("/home/a:b", True), ("/mnt/a:b", False)):
+    for folder, refused in (("/home/a's", True), ("/home/a b", False), ("/mnt/a's", False)):
         said = refusal({f"disk {folder}": "1 99999999 4096 writable"}, llama_models_dir=folder)
-        assert ('because of the ":"' in said) == refused
+        assert ("systemd cannot show" in said) == refused
 
 
 def test_a_container_that_cannot_lock_is_refused_before_the_download():
