@@ -19,7 +19,7 @@ test-unit: $(VENV)/.dev
 	$(BIN)/pytest tests/unit $(ARGS)
 
 test-slow: lab
-	$(AS_ROOT) $(BIN)/pytest tests/slow $(ARGS)
+	$(AS_ROOT) $(BIN)/pytest -m slow $(ARGS)
 
 benchmark: lab
 	$(AS_ROOT) $(BIN)/python -B -m benchmarks.no_change

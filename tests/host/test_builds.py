@@ -27,6 +27,7 @@ def test_a_new_release_is_built_only_after_update_and_beside_the_old_one(site, f
     assert cache.COMMIT[:7] in site.machine.sh(f"{old} --version 2>&1")
 
 
+@pytest.mark.slow
 def test_a_compile_error_is_shown_with_its_log_and_the_server_stays_up(site, fork):
     before = site.invocations()
     broken = {"ggml/src/ggml-alloc.c": "int broken(void) { return undeclared_thing; }\n"}
@@ -40,6 +41,7 @@ def test_a_compile_error_is_shown_with_its_log_and_the_server_stays_up(site, for
     )
 
 
+@pytest.mark.slow
 def test_a_damaged_build_is_made_again(site):
     folder = site.machine.arguments("chat")[0].rpartition("/")[0]
     site.machine.sh(f"rm {folder}/libllama.so.1.0.0")

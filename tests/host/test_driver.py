@@ -1,4 +1,4 @@
-"""The driver's route on Debian's real archive, up to where it would install. See tests/slow."""
+"""The driver's route on Debian's real archive, up to where test_cuda.py takes over."""
 
 import pytest
 
@@ -40,7 +40,7 @@ def test_a_card_is_planned_for_before_any_driver_exists(fresh):
     } == set()
 
 
-@pytest.mark.parametrize("modern_sources", [False, True])
+@pytest.mark.parametrize("modern_sources", [pytest.param(False, marks=pytest.mark.slow), True])
 def test_an_install_that_would_remove_a_package_is_refused(fresh, modern_sources):
     machine = fresh.machine
     show_card(machine)

@@ -22,7 +22,7 @@ def git_url(source):
     return f"git+file://{source}"
 
 
-@pytest.mark.parametrize("package", [wheel, git_url])
+@pytest.mark.parametrize("package", [wheel, pytest.param(git_url, marks=pytest.mark.slow)])
 def test_init_and_the_same_command_do_the_same_job(site, tmp_path, package):
     source = copy_checkout(tmp_path / "source")
     cache.run(sys.executable, "-m", "venv", tmp_path / "venv")

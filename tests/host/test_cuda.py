@@ -5,16 +5,14 @@ import re
 import pytest
 
 from tests.lab.cards import load_driver_at_boot, load_driver_now, show_card
-from tests.lab.folder import Folder
-from tests.lab.machine import Machine
-from tests.lab.site import Site, server
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
-def site(tmp_path, lab_hub, lab_upstream):
-    with Machine("gtx1060") as machine:
-        show_card(machine, "1c03")
-        yield Site(machine, Folder(tmp_path), lab_hub, lab_upstream, {"chat": server()})
+def site(fresh):
+    show_card(fresh.machine, "1c03")
+    return fresh
 
 
 def assert_nothing_is_served(machine):
