@@ -12,7 +12,7 @@ from pyinfra.api.host import Host
 
 from llamastead import layout
 from llamastead.planning.decision import Decision
-from llamastead.planning.servers import ServerPlan, url
+from llamastead.planning.servers import ANY_ADDRESS, ServerPlan, url
 from llamastead.problems import Problem, printable, size
 
 
@@ -52,7 +52,7 @@ def server_summary(host: Host, server: ServerPlan, folder: Path) -> str:
     settings = server.settings
     local = host.name == "@local"
     remote = str(host.data.get("ssh_hostname") or host.name)
-    everywhere = settings.listen in ("0.0.0.0", "::")
+    everywhere = settings.listen in ANY_ADDRESS
     address = url(settings, remote if everywhere and not local else None)
     where = f"{', '.join(proof.devices)} ({proof.layers} layers)" if proof.devices else "the CPU"
     lines = [

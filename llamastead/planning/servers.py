@@ -19,7 +19,7 @@ from llamastead.settings.args import value_of
 from llamastead.settings.server import Server
 
 Action = Literal["keep", "enable", "prove", "start", "install"]
-_ANY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+ANY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class ServerPlan:
 
 def url(server: Server, address: str | None = None) -> str:
     """By default, as seen from the host itself."""
-    address = address or _ANY_ADDRESS.get(server.listen, server.listen)
+    address = address or ANY_ADDRESS.get(server.listen, server.listen)
     scheme = "https" if value_of(server.args, "--ssl-key-file") else "http"
     host = f"[{address}]" if ":" in address else address
     return f"{scheme}://{host}:{server.port}{value_of(server.args, '--api-prefix') or ''}"
@@ -143,7 +143,7 @@ def _check_port(server: Server, survey: Survey) -> None:
     ours = {inode for installed in survey.servers.values() for inode in installed.sockets}
     for listener in survey.listeners:
         addresses = {listener.address, server.listen}
-        overlap = len(addresses) == 1 or addresses & _ANY_ADDRESS.keys()
+        overlap = len(addresses) == 1 or addresses & ANY_ADDRESS.keys()
         if listener.port == server.port and overlap and listener.inode not in ours:
             raise Refused(
                 f"another program listens on port {server.port}.",

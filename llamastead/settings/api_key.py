@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from llamastead.problems import Refused
-from llamastead.settings.validation import fold_keys, text
+from llamastead.settings.validation import boolean, fold_keys, text
 
 VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 MAX_KEY = 1024
@@ -51,7 +51,7 @@ class KeySource:
 
 
 def parse_key_source(value: object) -> KeySource | Literal[False]:
-    if value is False or (isinstance(value, str) and value.strip().lower() == "false"):
+    if boolean(value) is False:
         return False
     match list(fold_keys(value).items()) if isinstance(value, Mapping) else None:
         case [("env", str(name))] if VARIABLE.fullmatch(name.strip()):

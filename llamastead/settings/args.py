@@ -13,6 +13,7 @@ from llamastead.tables import table
 MAX_OPTIONS = 500
 MAX_TEXT = 100_000  # Linux passes no argument above 128 KiB
 MAX_NESTING = 32
+UNPASSABLE = re.compile("[\0\ud800-\udfff]")  # what no argument or variable can hold
 
 _FLAG = re.compile(r"--?[A-Za-z][A-Za-z0-9_.-]*")
 _PROGRAM = re.compile(r"\A\s*(\S*/)?llama(-server| serve)(?=\s|\Z)")
@@ -47,7 +48,7 @@ def parse_args(args: object) -> Options:
         or sum(len(v.encode(errors="replace")) for v in values) > MAX_TEXT
     ):
         raise _too_big()
-    if any(re.search("[\0\ud800-\udfff]", value) for value in values):
+    if any(UNPASSABLE.search(value) for value in values):
         raise Refused("holds a NUL or an invalid character.", "Remove it.")
     return options
 

@@ -10,12 +10,13 @@ from pydantic import Field, InstanceOf
 
 from llamastead.problems import Refused
 from llamastead.settings.api_key import VARIABLE, KeySource, parse_key_source
-from llamastead.settings.args import MAX_TEXT, Options, parse_args, value_of
+from llamastead.settings.args import MAX_TEXT, UNPASSABLE, Options, parse_args, value_of
 from llamastead.settings.model_name import HubModel, host_path, parse_model
 from llamastead.settings.validation import (
     Strict,
     Text,
     Whole,
+    boolean,
     fold_keys,
     items,
     read_with,
@@ -38,13 +39,8 @@ class Question:
     expect: str = "Paris"
 
 
-def _boolean(value: object) -> object:
-    words = {"true": True, "false": False}
-    return words.get(value.strip().lower(), value) if isinstance(value, str) else value
-
-
 def _question(value: object) -> Question | None:
-    value = _boolean(value)
+    value = boolean(value)
     if isinstance(value, bool):
         return Question() if value else None
     if isinstance(value, Mapping) and (given := fold_keys(value)).keys() == {"prompt", "expect"}:
@@ -64,7 +60,7 @@ def _listen(value: object) -> str:
 
 
 def _projector(value: object) -> str | None:
-    value = _boolean(value)
+    value = boolean(value)
     if isinstance(value, bool):
         return "auto" if value else None
     choice = text(value)
@@ -90,7 +86,7 @@ def _environment(value: object) -> dict[str, str]:
         if not isinstance(content, str | int | float) or len(str(content)) > MAX_TEXT:
             raise Refused(f"has a wrong value for {name}.", "Give a number or a short text.")
         variables[name] = str(int(content) if isinstance(content, bool) else content)
-        if re.search("[\0\ud800-\udfff]", variables[name]):
+        if UNPASSABLE.search(variables[name]):
             raise Refused(f"has a NUL or an invalid character in {name}.", "Remove it.")
     return variables
 

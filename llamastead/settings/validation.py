@@ -49,6 +49,12 @@ def word(value: object) -> str:
     return str(value) if type(value) in (int, float) else text(value).lower()
 
 
+def boolean(value: object) -> object:
+    """True or False written as text. Any other value is left as it is."""
+    words = {"true": True, "false": False}
+    return words.get(value.strip().lower(), value) if isinstance(value, str) else value
+
+
 def items(value: object) -> object:
     """A list, which may be written as one value or with commas."""
     if isinstance(value, str):
