@@ -16,6 +16,7 @@ from llamastead.problems import Problem, Refused
 from llamastead.scripts import script
 from llamastead.settings.host import Settings, read_settings
 from llamastead.shell import Shell
+from llamastead.supply import Supply
 
 
 @cache
@@ -39,7 +40,7 @@ def _read_keys(settings: Settings, folder: Path) -> dict[str, str]:
 
 
 class Deployment:
-    def __init__(self, host: Host, folder: Path) -> None:
+    def __init__(self, host: Host, folder: Path, adding: bool = True) -> None:
         self.host = host
         self.folder = folder
         self.settings = read_settings(host.data.dict())
@@ -48,8 +49,9 @@ class Deployment:
         self._locked = _resolver(folder).hosts.get(host.name)
         self.offers: Offers = {}
         self.shell = Shell(host)
+        self.supply = Supply(self.settings, self.shell)
         self.started_jobs: set[str] = set()
-        self._current: tuple[Survey, Plan] | None = self._look(check_room=True)
+        self._current: tuple[Survey, Plan] | None = self._look_ahead() if adding else self._look()
 
     @property
     def survey(self) -> Survey:
@@ -69,21 +71,35 @@ class Deployment:
         self._current = self.survey, self._plan(self.survey, check_room=True)
 
     def _fresh(self) -> tuple[Survey, Plan]:
-        # Room is judged once, before any change: later, part of what it counts is already used.
-        self._current = self._current or self._look(check_room=False)
+        self._current = self._current or self._look()
         return self._current
 
-    def _look(self, check_room: bool) -> tuple[Survey, Plan]:
+    def _look(self) -> tuple[Survey, Plan]:
+        survey = parse_survey(self._sections())
+        return survey, self._plan(survey, check_room=False)
+
+    def _look_ahead(self) -> tuple[Survey, Plan]:
+        """Once, before any change: later, part of the room that it counts is already used."""
+        sections = self._sections()
+        plan = self._plan(survey := parse_survey(sections), check_room=True)
+        if missing := [file for file in plan.files if file.action == "fetch"]:
+            survey = parse_survey(sections | self.supply.copies(missing))
+            plan = self._plan(survey, check_room=True)
+        if not plan.problems:
+            plan.note(list(self.supply.look_ahead(plan)))
+        return survey, plan
+
+    def _sections(self) -> dict[str, str]:
         settings = self.settings
         text = script(
             "survey",
             own_files(settings),
             models_dir=settings.llama_models_dir,
+            archive=settings.llama_model_archive or "",
             toolkit=settings.nvidia_cuda if settings.nvidia_cuda.startswith("/") else "",
             power="yes" if settings.nvidia_power_limit else "",
         )
-        survey = parse_survey(self.shell.must("survey the host", text).sections)
-        return survey, self._plan(survey, check_room)
+        return self.shell.must("survey the host", text).sections
 
     def _plan(self, survey: Survey, check_room: bool) -> Plan:
         return make_plan(

@@ -8,9 +8,10 @@ from pydantic import ValidationError
 
 from llamastead.lock import FilePin, Lock, ModelPin, SourcePin
 from llamastead.problems import Problem, Refused
-from llamastead.quants import choose_model, choose_projector
+from llamastead.quants import choose_draft, choose_model, choose_projector
 from llamastead.settings.host import Settings
 from llamastead.settings.model_name import HubModel, is_path
+from llamastead.settings.server import Server
 from llamastead.upstream import resolve_ref
 
 if TYPE_CHECKING:
@@ -33,8 +34,14 @@ class Resolver:
         self._mutex = Mutex()
 
     def pins_for(self, settings: Settings) -> Lock:
+        pins, problems = self.find(settings)
+        if problems:
+            raise Refused.over(problems)
+        return pins
+
+    def find(self, settings: Settings) -> tuple[Lock, list[Problem]]:
         if not settings.llama_servers:
-            return Lock()
+            return Lock(), []
         pins = Lock()
         problems: list[Problem] = []
         try:
@@ -43,16 +50,36 @@ class Resolver:
         except Refused as refused:
             problems += refused.problems
         for name, server in settings.llama_servers.items():
-            if isinstance(server.model, HubModel):
-                try:
-                    pin = self._model(settings, server.model, server.hub_projector)
-                    _check_digest(pin, server.sha256, name)
-                    pins = pins.overlaid(Lock(models={server.model.key: pin}))
-                except Refused as refused:
-                    problems += refused.about(f'server "{name}"').problems
-        if problems:
-            raise Refused.over(problems)
-        return pins
+            try:
+                pins = pins.overlaid(self._models_for(settings, name, server))
+            except Refused as refused:
+                problems += refused.about(f'server "{name}"').problems
+        return pins, problems
+
+    def _models_for(self, settings: Settings, name: str, server: Server) -> Lock:
+        pins, model = {}, None
+        if isinstance(server.model, HubModel):
+            model = self._model(settings, server.model)
+            _check_digest(model, server.sha256, name)
+            choices = [server.hub_projector] if server.hub_projector else []
+            projectors = {
+                projector_key(c): self.projector(settings, server.model, model, c) for c in choices
+            }
+            pins[server.model.key] = model.model_copy(update={"mmproj": projectors})
+        if isinstance(server.draft, HubModel):
+            together = server.draft.role == "companion" and (
+                server.draft.revision == server.hub_models[0].revision
+            )
+            pins[server.draft.key] = self._model(
+                settings, server.draft, model if together else None
+            )
+        return Lock(models=pins)
+
+    def projector(self, settings: Settings, model: HubModel, pin: ModelPin, choice: str) -> FilePin:
+        if file := pin.mmproj.get(projector_key(choice)):
+            return file
+        _check_may_add(settings, f"the projector of {model}")
+        return choose_projector(pin.repo, choice, self._beside(settings, model, pin).files)
 
     def _once(self, key: tuple[str, ...], ask: Callable[[], _T]) -> _T:
         with self._mutex:
@@ -79,40 +106,42 @@ class Resolver:
         key = ("hub", hub, repo.lower(), revision)
         return self._once(key, lambda: list_repository(hub, repo, revision))
 
-    def _model(self, settings: Settings, model: HubModel, projector: str | None) -> ModelPin:
-        pin = self._lock.models.get(model.key)
-        if pin is None:
-            _check_may_add(settings, str(model))
-            listing = self._listing(settings.llama_hub, model.repo, model.revision or "main")
-            # Hosts with different mirrors still share one pin.
-            pin = self._once(("model", model.key), lambda: _pin_model(model, listing))
-        if projector is None:
-            return pin.model_copy(update={"mmproj": {}})
-        key = projector_key(projector)
-        file = pin.mmproj.get(key) or self._projector(settings, model, pin, projector)
-        return pin.model_copy(update={"mmproj": {key: file}})
+    def _model(
+        self, settings: Settings, model: HubModel, beside: ModelPin | None = None
+    ) -> ModelPin:
+        if pin := self._lock.models.get(model.key):
+            return pin
+        _check_may_add(settings, str(model) if model.role == "model" else f"the draft {model}")
+        listing = (
+            self._beside(settings, model, beside)
+            if beside
+            else self._listing(settings.llama_hub, model.repo, model.revision or "main")
+        )
+        # Hosts with different mirrors still share one pin.
+        return self._once(("model", model.key), lambda: _pin_model(model, listing))
 
-    def _projector(
-        self, settings: Settings, model: HubModel, pin: ModelPin, choice: str
-    ) -> FilePin:
-        """From the model's own commit, so that the two belong together."""
+    def _beside(self, settings: Settings, model: HubModel, pin: ModelPin) -> "Listing":
+        """The pinned model's own commit, so that what we take from it belongs with the model."""
         from llamastead.hub import UnknownRevision
 
-        _check_may_add(settings, f"the projector of {model}")
         try:
-            listing = self._listing(settings.llama_hub, pin.repo, pin.commit)
+            return self._listing(settings.llama_hub, pin.repo, pin.commit)
         except UnknownRevision:
             listing = self._listing(settings.llama_hub, pin.repo, model.revision or "main")
-            if not {file.sha256 for file in pin.files} <= {file.sha256 for file in listing.files}:
-                raise Refused(
-                    f"{model} changed upstream, and the pinned version's projector is gone.",
-                    'Move the pin with "llamastead update INVENTORY --models".',
-                ) from None
-        return choose_projector(pin.repo, choice, listing.files)
+        if not {file.sha256 for file in pin.files} <= {file.sha256 for file in listing.files}:
+            raise Refused(
+                f"{pin.repo} changed upstream, and the files beside the pinned model are gone.",
+                'Move the pin with "llamastead update INVENTORY --models".',
+            )
+        return listing
 
 
 def _pin_model(model: HubModel, listing: "Listing") -> ModelPin:
-    files = choose_model(listing.repo, model.choice, listing.files)
+    if model.role == "model":
+        files = choose_model(listing.repo, model.choice, listing.files)
+    else:
+        heads_first = model.role == "companion"
+        files = choose_draft(listing.repo, model.choice, listing.files, heads_first=heads_first)
     try:
         return ModelPin(repo=listing.repo, commit=listing.commit, files=files)
     except ValidationError:

@@ -4,7 +4,6 @@ import difflib
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Self
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -25,18 +24,22 @@ class Refused(Exception):
         super().__init__(cause, fix)
         self.problems: tuple[Problem, ...] = (Problem(cause, fix),)
 
-    @classmethod
-    def over(cls, problems: Iterable[Problem]) -> Self:
+    @staticmethod
+    def over(problems: Iterable[Problem]) -> "Refused":
         found = tuple(problems)
-        refused = cls(found[0].cause, found[0].fix)
+        refused = Refused(found[0].cause, found[0].fix)
         refused.problems = found
         return refused
 
-    def about(self, subject: str) -> Self:
+    def about(self, subject: str) -> "Refused":
         return self.over(Problem(f"{subject}: {p.cause}", p.fix) for p in self.problems)
 
     def __str__(self) -> str:
         return "\n".join(map(str, self.problems))
+
+
+class Unreachable(Refused):
+    """This machine gets no answer from the Hub. The host still may."""
 
 
 def printable(text: str) -> str:

@@ -1,7 +1,8 @@
 """Which files of a repository a quant or a projector means. Whole names only, never a guess."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from pydantic import ValidationError
@@ -11,13 +12,18 @@ from llamastead.problems import Refused, size
 from llamastead.settings.model_name import is_path
 
 _SHARD = re.compile(r"-(\d{5})-of-(\d{5})(?=\.gguf\Z)", re.IGNORECASE)
-_QUANT = re.compile(
-    r"(?:\A|[-._/])((?:UD-)?(?:[IT]?Q\d(?:_[A-Z\d]{1,3}){0,3}|B?F16|FP16|F32|(?:MX|NV)FP4(?:_MOE)?))"
-    r"\.gguf\Z",
-    re.IGNORECASE,
-)
+_QUANT = r"((?:UD-)?(?:[IT]?Q\d(?:_[A-Z\d]{1,3}){0,3}|B?F16|FP16|F32|(?:MX|NV)FP4(?:_MOE)?))"
+# At the end of the file's name, or else as its folder.
+_QUANT_PLACES = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        rf"(?:\A|[-._/]){_QUANT}(?:-MTP)?\.gguf\Z",
+        rf"(?:\A|/){_QUANT}/[^/]*\Z",
+    )
+]
 # Importance matrices and multi-token-prediction heads are GGUF files too.
-_COMPANION = re.compile(r"(\A|/)(imatrix|mtp[-/])|[-._](imatrix|mtp)\.gguf\Z", re.IGNORECASE)
+_IMATRIX = re.compile(r"(\A|/)imatrix|[-._]imatrix\.gguf\Z", re.IGNORECASE)
+_HEAD = re.compile(r"(\A|/)mtp[-/]|[-._]mtp\.gguf\Z", re.IGNORECASE)
 _PROJECTOR_PREFERENCE = ("F16", "BF16", "F32")
 
 
@@ -26,6 +32,9 @@ class Listed:
     path: str
     size: int
     sha256: str
+
+
+Group = list[Listed]  # one file, or the shards of one model
 
 
 def shard_paths(path: str) -> list[str]:
@@ -37,12 +46,131 @@ def shard_paths(path: str) -> list[str]:
     return [_SHARD.sub(f"-{n:05}-of-{shard[2]}", path) for n in range(1, count + 1)]
 
 
+def is_head(path: str) -> bool:
+    return _HEAD.search(_SHARD.sub("", path)) is not None
+
+
 def choose_model(repo: str, choice: str, files: Sequence[Listed]) -> tuple[FilePin, ...]:
-    models = _by_model(file for file in files if not _is_projector(file))
-    offer = {name: group for name, group in models.items() if not _COMPANION.search(name)}
-    chosen = _one(repo, "model", choice, models if is_path(choice) else offer, offer)
-    by_path = {file.path: file for file in chosen}
-    wanted = shard_paths(chosen[0].path)
+    groups = [group for group in _groups(files) if not _is_projector(group)]
+    offer = _models(groups)
+    # Some whole models end in "-MTP" or "-imatrix". A path may name one that has a model's size.
+    least = min(map(_bytes, offer), default=0) // 2
+    whole = [group for group in groups if _models([group]) or _may_be_whole(group, least)]
+    return _pins(repo, _one(repo, "model", choice, whole if is_path(choice) else offer, offer))
+
+
+def choose_draft(
+    repo: str, choice: str, files: Sequence[Listed], *, heads_first: bool
+) -> tuple[FilePin, ...]:
+    groups = [group for group in _groups(files) if not _is_projector(group)]
+    heads, models = [group for group in groups if is_head(group[0].path)], _models(groups)
+    if not choice and heads_first and len(heads) == 1:
+        return _pins(repo, heads[0])
+    first, second = (heads, models) if heads_first else (models, heads)
+    candidates = first if _matches(choice, first) else second
+    return _pins(repo, _one(repo, "draft", choice, candidates, [*heads, *models]))
+
+
+def choose_projector(repo: str, choice: str, files: Sequence[Listed]) -> FilePin:
+    offer = [group for group in _groups(files) if _is_projector(group)]
+    if choice.lower() == "auto":
+        have = set(map(_quant, offer))
+        choice = next((p for p in _PROJECTOR_PREFERENCE if p in have), "")
+        if len(offer) == 1:
+            choice = offer[0][0].path
+    return _pin(repo, _one(repo, "mmproj", choice, offer, offer)[0])
+
+
+def on_offer(files: Sequence[Listed], like: str) -> str:
+    """What a repository has of the same kind as the file `like`, with sizes."""
+    groups = _groups(files)
+    projectors = [group for group in groups if _is_projector(group)]
+    if "mmproj" in like.lower():
+        return _listed(projectors)
+    heads = [group for group in groups if is_head(group[0].path) and is_head(like)]
+    return _listed([*heads, *_models(group for group in groups if not _is_projector(group))])
+
+
+def _groups(files: Iterable[Listed]) -> list[Group]:
+    groups: dict[str, Group] = {}
+    for file in sorted(files, key=lambda file: file.path):
+        if file.path.lower().endswith(".gguf"):
+            groups.setdefault(_first_shard(file.path), []).append(file)
+    return list(groups.values())
+
+
+def _first_shard(path: str) -> str:
+    return _SHARD.sub(r"-00001-of-\2", path)
+
+
+def _name(group: Group) -> str:
+    return _SHARD.sub("", group[0].path)
+
+
+def _is_projector(group: Group) -> bool:
+    return "mmproj" in group[0].path.lower()
+
+
+def _models(groups: Iterable[Group]) -> list[Group]:
+    return [g for g in groups if not _IMATRIX.search(_name(g)) and not is_head(g[0].path)]
+
+
+def _may_be_whole(group: Group, least: int) -> bool:
+    file = _name(group).rpartition("/")[2].lower()
+    return not file.startswith(("imatrix", "mtp-")) and _bytes(group) >= least
+
+
+def _quant(group: Group) -> str | None:
+    found = (place.search(_name(group)) for place in _QUANT_PLACES)
+    return next((each[1].upper() for each in found if each), None)
+
+
+def _matches(choice: str, candidates: list[Group]) -> list[Group]:
+    if not is_path(choice):
+        return [group for group in candidates if _quant(group) == choice.upper()]
+    # The closest reading wins: the very file, in another case, less its shard number, its folder.
+    first = _first_shard(choice)
+    readings: tuple[Callable[[Group], bool], ...] = (
+        lambda group: _first_shard(group[0].path) == first,
+        lambda group: _first_shard(group[0].path).lower() == first.lower(),
+        lambda group: _name(group).lower() == _SHARD.sub("", choice).lower(),
+        lambda group: group[0].path.lower().rpartition("/")[0] == choice.lower().strip("/"),
+    )
+    return next(filter(None, (list(filter(reading, candidates)) for reading in readings)), [])
+
+
+def _one(repo: str, key: str, choice: str, candidates: list[Group], offer: list[Group]) -> Group:
+    matches = _matches(choice, candidates)
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        paths = ", ".join(f"{group[0].path} ({size(_bytes(group))})" for group in matches[:60])
+        raise Refused(
+            f'"{choice}" fits more than one file in {repo}.', f'In "{key}", name one of: {paths}.'
+        )
+    if not offer:
+        kind = "projector" if key == "mmproj" else "GGUF model"
+        raise Refused(f"{repo} holds no {kind}.", f'Correct or remove "{key}".')
+    cause = f'{repo} has no {key} "{choice}".' if choice else f'"{key}" picks no file of {repo}.'
+    raise Refused(cause, f"Choose one of: {_listed(offer)}.")
+
+
+def _listed(offer: list[Group]) -> str:
+    """By quant where that names one file, else by path."""
+    counts = Counter(map(_quant, offer))
+    names = (
+        (
+            _quant(group) if counts[_quant(group)] == 1 and not is_head(group[0].path) else None,
+            group,
+        )
+        for group in sorted(offer, key=_bytes)[:60]
+    )
+    return ", ".join(f"{name or group[0].path} ({size(_bytes(group))})" for name, group in names)
+
+
+def _pins(repo: str, group: Group) -> tuple[FilePin, ...]:
+    by_path = {file.path: file for file in group}
+    wanted = shard_paths(group[0].path)
     if missing := [path for path in wanted if path not in by_path]:
         raise Refused(
             f"{repo} lacks {missing[0]}, one of {len(wanted)} parts.",
@@ -51,66 +179,8 @@ def choose_model(repo: str, choice: str, files: Sequence[Listed]) -> tuple[FileP
     return tuple(_pin(repo, by_path[path]) for path in wanted)
 
 
-def choose_projector(repo: str, choice: str, files: Sequence[Listed]) -> FilePin:
-    offer = _by_model(filter(_is_projector, files))
-    if choice.lower() == "auto":
-        have = {_quant(name) for name in offer}
-        choice = next((p for p in _PROJECTOR_PREFERENCE if p in have), "")
-        if len(offer) == 1:
-            choice = next(iter(offer))
-    return _pin(repo, _one(repo, "mmproj", choice, offer, offer)[0])
-
-
-def _is_projector(file: Listed) -> bool:
-    return "mmproj" in file.path.lower()
-
-
-def _quant(name: str) -> str | None:
-    found = _QUANT.search(name)
-    return found[1].upper() if found else None
-
-
-def _by_model(files: Iterable[Listed]) -> dict[str, list[Listed]]:
-    groups: dict[str, list[Listed]] = {}
-    for file in sorted(files, key=lambda file: file.path):
-        if file.path.lower().endswith(".gguf"):
-            groups.setdefault(_SHARD.sub("", file.path), []).append(file)
-    return groups
-
-
-def _one(
-    repo: str,
-    key: str,
-    choice: str,
-    candidates: dict[str, list[Listed]],
-    offer: dict[str, list[Listed]],
-) -> list[Listed]:
-    if is_path(choice):
-        whole = _SHARD.sub("", choice)
-        matches = [name for name in candidates if name == whole]
-        matches = matches or [name for name in candidates if name.lower() == whole.lower()]
-    else:
-        matches = [name for name in candidates if _quant(name) == choice.upper()]
-    if len(matches) == 1:
-        return candidates[matches[0]]
-    if matches:
-        paths = ", ".join(f"{candidates[m][0].path} ({_total(candidates[m])})" for m in matches)
-        raise Refused(
-            f'"{choice}" fits more than one file in {repo}.', f'In "{key}", name one of: {paths}.'
-        )
-    if not offer:
-        kind = "projector" if key == "mmproj" else "GGUF model"
-        raise Refused(f"{repo} holds no {kind}.", f'Correct or remove "{key}".')
-    listed = ", ".join(
-        f"{_quant(name) or group[0].path} ({_total(group)})"
-        for name, group in sorted(offer.items(), key=lambda item: sum(f.size for f in item[1]))[:60]
-    )
-    cause = f'{repo} has no {key} "{choice}".' if choice else f'"{key}" picks no file of {repo}.'
-    raise Refused(cause, f"Choose one of: {listed}.")
-
-
-def _total(group: list[Listed]) -> str:
-    return size(sum(file.size for file in group))
+def _bytes(group: Group) -> int:
+    return sum(file.size for file in group)
 
 
 def _pin(repo: str, file: Listed) -> FilePin:

@@ -32,12 +32,15 @@ def task(name: str) -> None:
         pyinfra_internals.include(project.KIT / "tasks" / f"{name}.py")
 
 
-def planned(*after: str) -> Plan | None:
-    """The current host's plan, with the tasks `after` added first. None if it is refused."""
+def planned(*after: str, adding: bool = True) -> Plan | None:
+    """The current host's plan, with the tasks `after` added first. None if it is refused.
+
+    A task that is not `adding` to the host goes ahead on a full disk, and asks nothing of the Hub.
+    """
     host = _host()
     if host not in _deployments:
         _deployments[host] = None
-        _deployments[host] = _prepare(host)
+        _deployments[host] = _prepare(host, adding)
     deployment = _deployments[host]
     if deployment is None:
         return None
@@ -57,14 +60,14 @@ def _host() -> Host:
     return host
 
 
-def _prepare(host: Host) -> Deployment | None:
+def _prepare(host: Host, adding: bool) -> Deployment | None:
     configure()
     pyinfra_internals.count_every_failure(host.state)
     try:
         folder = project.folder_of_deploy(Path(host.state.current_deploy_filename or "deploy.py"))
         _check_group_data(folder)
-        deployment = Deployment(host, folder)
-        report.decisions(host, deployment.plan.decisions)
+        deployment = Deployment(host, folder, adding)
+        report.decisions(host, deployment.plan.decisions if adding else [])
         if deployment.plan.problems:
             raise Refused.over(deployment.plan.problems)
     except Refused as refused:

@@ -5,6 +5,7 @@ Output comes back in base64, since pyinfra drops the rest of a stream that is no
 """
 
 import base64
+import re
 import secrets
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +16,10 @@ from pyinfra.api.host import Host
 from llamastead.facts.survey import sections_of
 from llamastead.problems import Refused, quoted_lines
 from llamastead.pyinfra_internals import connector_arguments
+
+# A shell that reads its script from standard input would swallow what follows it.
+_FED = 'read -r script && eval "$(echo "$script" | base64 -d)" 3<&0; cat >/dev/null'
+_LINE = 3 * 2**13  # needs no padding, and fits one SSH packet
 
 
 class ConnectionLost(Refused):
@@ -55,14 +60,21 @@ class Shell:
             self.sudo = self._arguments["_sudo"] = True
             self._check_sudo()
 
-    def run(self, text: str, timeout: int = 300) -> Output:
+    def run(self, text: str, timeout: int = 300, feed: bytes | None = None) -> Output:
+        """The script finds `feed`, in base64, on descriptor 3."""
         boundary = secrets.token_hex(8)
         wrapped = (
             f"boundary={boundary}\n"
             "{ (\n" + text + "\n) </dev/null 2>&1; "
             'printf "\\n%s exit\\n%s" "$boundary" "$?"; } | { echo "$boundary"; base64; }\n'
         )
-        lines = self._command("sh -s", _stdin=wrapped, _timeout=timeout, stdout_only=True)
+        command, stdin = "sh -s", [wrapped]
+        if feed is not None:
+            command, stdin = _FED, [base64.b64encode(wrapped.encode()).decode()]
+            stdin += [
+                base64.b64encode(feed[n : n + _LINE]).decode() for n in range(0, len(feed), _LINE)
+            ]
+        lines = self._command(command, _stdin=stdin, _timeout=timeout, stdout_only=True)
         try:
             raw = base64.b64decode("".join(lines[lines.index(boundary) + 1 :]))
         except ValueError:
@@ -72,8 +84,8 @@ class Shell:
             raise ConnectionLost("its reply was cut short")
         return output
 
-    def must(self, doing: str, text: str, timeout: int = 300) -> Output:
-        output = self.run(text, timeout)
+    def must(self, doing: str, text: str, timeout: int = 300, feed: bytes | None = None) -> Output:
+        output = self.run(text, timeout, feed)
         if not output.ok:
             said = [
                 line
@@ -86,6 +98,13 @@ class Shell:
                 "Put that right on the host, then run the same command again.",
             )
         return output
+
+    def proxies(self) -> dict[str, str]:
+        """Those of /etc/environment and of the user who logged in, which sudo would drop."""
+        lines = self._command("cat /etc/environment; env", stdout_only=True, _sudo=False)
+        pattern = r"""(?i)(?:export +)?((?:https?|all|no)_proxy)=(["']?)(.+)\2"""
+        found = (re.fullmatch(pattern, line.strip()) for line in lines)
+        return {each[1].lower(): each[3] for each in found if each}
 
     def _check_sudo(self) -> None:
         try:

@@ -78,6 +78,7 @@ def plan(inventory: Path, limit: tuple[str, ...], data: dict[str, str], as_json:
 @click.argument("names", nargs=-1, metavar="[NAME]...")
 @click.option("--models", is_flag=True, help="Move the pin of every model too.")
 @click.option("--keep-llama", is_flag=True, help="Leave llama.cpp's pin where it is.")
+@click.option("--check", is_flag=True, help="Report what changed upstream, and write nothing.")
 def update(
     inventory: Path,
     limit: tuple[str, ...],
@@ -86,8 +87,12 @@ def update(
     names: tuple[str, ...],
     models: bool,
     keep_llama: bool,
+    check: bool,
 ) -> None:
     """Move llama.cpp's pin, and those of the named servers' models. Touches no host."""
     hosts, folder = _load(inventory, limit, data)
-    moves = updating.update(hosts, folder, names, all_models=models, llama=not keep_llama)
-    click.echo(updating.as_json(moves) if as_json else updating.as_text(moves))
+    outcome = updating.update(
+        hosts, folder, names, all_models=models, llama=not keep_llama, check=check
+    )
+    click.echo(updating.as_json(outcome) if as_json else updating.as_text(outcome, check))
+    sys.exit(check and bool(outcome.moved or outcome.problems))

@@ -1,17 +1,17 @@
 """`llamastead update`: the only thing that moves a pin."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from pyinfra.api.host import Host
 
 from llamastead import project
-from llamastead.lock import Lock, ModelPin, SourcePin, add_to_lock, read_lock
+from llamastead.lock import FilePin, Lock, ModelPin, SourcePin, add_to_lock, read_lock
 from llamastead.pins import Resolver
-from llamastead.problems import Refused, did_you_mean, printable, size
+from llamastead.problems import Problem, Refused, did_you_mean, printable, size
 from llamastead.settings.host import Settings, read_settings
-from llamastead.settings.model_name import HubModel
 
 
 @dataclass(frozen=True)
@@ -21,20 +21,38 @@ class Move:
     new: SourcePin | ModelPin
 
 
+@dataclass(frozen=True)
+class Outcome:
+    moves: list[Move]
+    problems: list[Problem]
+
+    @property
+    def moved(self) -> list[Move]:
+        return [move for move in self.moves if move.old != move.new]
+
+
 def update(
-    hosts: list[Host], folder: Path, names: tuple[str, ...], *, all_models: bool, llama: bool
-) -> list[Move]:
+    hosts: list[Host],
+    folder: Path,
+    names: tuple[str, ...],
+    *,
+    all_models: bool,
+    llama: bool,
+    check: bool = False,
+) -> Outcome:
+    """With `check`, nothing is written, and one model's trouble hides no other's news."""
     project.check_version(folder)
     path = folder / project.LOCK_NAME
     old = read_lock(path)
     settings = {}
     for host in hosts:
         try:
-            settings[host.name] = read_settings(host.data.dict())
+            read = read_settings(host.data.dict())
+            settings[host.name] = read.model_copy(update={"llama_locked": False})
         except Refused as refused:
             raise refused.about(host.name) from None
 
-    moving = _models_to_move(list(settings.values()), names, all_models)
+    moving = _models_to_move(list(settings.values()), names, all_models or (check and not names))
     resolver = Resolver(
         Lock(
             llama_cpp={} if llama else old.llama_cpp,
@@ -42,19 +60,22 @@ def update(
         )
     )
     new = Lock()
-    for name, each in settings.items():
-        try:
-            new = new.overlaid(resolver.pins_for(each.model_copy(update={"llama_locked": False})))
-        except Refused as refused:
-            raise refused.about(name) from None
+    problems: list[Problem] = []
+    for host_name, each in settings.items():
+        pins, found = resolver.find(each)
+        new = new.overlaid(_with_other_projectors(pins, old, resolver, each))
+        problems += [Problem(f"{host_name}: {p.cause}", p.fix) for p in found]
+    if problems and not check:
+        raise Refused.over(problems)
 
     # A new commit with the same bytes is no move, and would only clutter the lock's history.
     for key, pin in new.models.items():
         before = old.models.get(key)
         if before and before.files == pin.files and pin.mmproj.items() <= before.mmproj.items():
             new.models[key] = before
-    add_to_lock(path, new, move=True)
-    return [
+    if not check:
+        add_to_lock(path, new, move=True)
+    moves = [
         *(
             Move(f"llama.cpp {ref}", old.llama_cpp.get(repo, {}).get(ref), pin)
             for repo, refs in new.llama_cpp.items()
@@ -62,6 +83,22 @@ def update(
         ),
         *(Move(key, old.models.get(key), pin) for key, pin in new.models.items()),
     ]
+    return Outcome(moves, problems)
+
+
+def _with_other_projectors(pins: Lock, old: Lock, resolver: Resolver, settings: Settings) -> Lock:
+    """Hosts outside this run may use other projectors of a model that moves. Those move along."""
+    models = dict(pins.models)
+    for model in (m for server in settings.llama_servers.values() for m in server.hub_models):
+        pin, before = models.get(model.key), old.models.get(model.key)
+        if pin and before and pin.files != before.files:
+            projectors = dict(pin.mmproj)
+            for choice in before.mmproj:
+                # One that is gone cannot be kept with the new model. Its host's deploy will say so.
+                with suppress(Refused):
+                    projectors[choice] = resolver.projector(settings, model, pin, choice)
+            models[model.key] = pin.model_copy(update={"mmproj": projectors})
+    return pins.model_copy(update={"models": models})
 
 
 def _models_to_move(settings: list[Settings], names: tuple[str, ...], every: bool) -> set[str]:
@@ -74,37 +111,57 @@ def _models_to_move(settings: list[Settings], names: tuple[str, ...], every: boo
                 f"{did_you_mean(name, known)}It has: {', '.join(known) or 'none'}.",
             )
     return {
-        server.model.key
+        model.key
         for name, server in servers
-        if isinstance(server.model, HubModel) and (every or name in names)
+        for model in server.hub_models
+        if every or name in names
     }
 
 
 def _describe(pin: SourcePin | ModelPin) -> str:
     if isinstance(pin, SourcePin):
         return str(pin)
-    files = (*pin.files, *pin.mmproj.values())
-    return ", ".join(f"{file.sha256[:12]} ({size(file.size)})" for file in files)
+    return ", ".join(map(_describe_file, _files(pin).values()))
 
 
-def as_text(moves: list[Move]) -> str:
-    lines = []
-    for move in moves:
-        if move.old is None:
-            lines.append(f"{move.name}: pinned to {_describe(move.new)}")
-        elif move.old == move.new:
-            lines.append(f"{move.name}: stays at {_describe(move.new)}")
-        else:
-            lines.append(f"{move.name}: {_describe(move.old)} -> {_describe(move.new)}")
-    moved = any(move.old != move.new for move in moves)
-    lines.append("Deploy to apply it, and commit the lock." if moved else "Nothing moved.")
-    return printable("\n".join(lines))
+def _describe_file(file: FilePin | None) -> str:
+    return f"{file.sha256[:12]} ({size(file.size)})" if file else "none"
 
 
-def as_json(moves: list[Move]) -> str:
+def _files(pin: ModelPin) -> dict[str, FilePin]:
+    return {file.path: file for file in (*pin.files, *pin.mmproj.values())}
+
+
+def _lines(move: Move) -> list[str]:
+    if move.old is None:
+        return [f"{move.name}: pinned to {_describe(move.new)}"]
+    if move.old == move.new:
+        return [f"{move.name}: stays at {_describe(move.new)}"]
+    if isinstance(move.old, SourcePin) or isinstance(move.new, SourcePin):
+        return [f"{move.name}: {move.old} -> {move.new}"]
+    old, new = _files(move.old), _files(move.new)
+    return [f"{move.name}: commit {move.old.commit[:12]} -> {move.new.commit[:12]}"] + [
+        f"  {path}: {_describe_file(old.get(path))} -> {_describe_file(new.get(path))}"
+        for path in old | new
+        if old.get(path) != new.get(path)
+    ]
+
+
+def as_text(outcome: Outcome, check: bool) -> str:
+    lines = [line for move in outcome.moves for line in _lines(move)]
+    lines += map(str, outcome.problems)
+    if not check:
+        last = "Deploy to apply it, and commit the lock." if outcome.moved else "Nothing moved."
+    elif outcome.moved:
+        last = "Nothing was written. To take it all: llamastead update INVENTORY --models"
+    else:
+        last = "Nothing was written." if outcome.problems else "Nothing changed upstream."
+    return printable("\n".join([*lines, last]))
+
+
+def as_json(outcome: Outcome) -> str:
     moved = [
         {"name": m.name, "old": m.old and m.old.model_dump(), "new": m.new.model_dump()}
-        for m in moves
-        if m.old != m.new
+        for m in outcome.moved
     ]
-    return json.dumps({"moved": moved}, indent=2)
+    return json.dumps({"moved": moved, "problems": list(map(str, outcome.problems))}, indent=2)

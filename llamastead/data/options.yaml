@@ -31,6 +31,9 @@ spellings:
 # These take on or off, so True and False become those words.
 on_off: [--fit, --flash-attn, --log-colors, --reasoning]
 
+# A draft with one of these in its name needs the --spec-type of that name. The first match wins.
+special_drafts: [dflash2, dflash, dspark, eagle3, lilicorr]
+
 # Options that a server key covers.
 server_keys:
   --hf-repo: model
@@ -38,6 +41,7 @@ server_keys:
   --mmproj: mmproj
   --model: model
   --port: port
+  --spec-draft-hf: draft
 
 # Options that would leak a secret, bypass the lock or blind the proof, each with its fix.
 refused:
@@ -48,7 +52,6 @@ refused:
   --model-url: 'Use "model", so that the file is pinned and verified.'
   --mmproj-url: 'Use "mmproj", so that the file is pinned and verified.'
   --docker-repo: 'Use "model", so that the file is pinned and verified.'
-  --spec-draft-hf: 'It would not be pinned. Put the file on the host, and use "model-draft".'
   --log-disable: Remove it. The proof reads the device and the layers from the log.
 
 refused_variables:

@@ -17,6 +17,15 @@ class HostFile:
 
 
 @dataclass(frozen=True)
+class Access:
+    """What the servers' user may do with a file."""
+
+    real_path: str
+    readable: bool
+    reachable: bool  # through the folders above it
+
+
+@dataclass(frozen=True)
 class Proof:
     """What one start of one generation was shown to do."""
 
@@ -62,6 +71,11 @@ def parse_file(text: str) -> HostFile:
     recorded_stamp, _, sha256 = record.rpartition(" ")
     size, modified, *_ = *stamp.split(), "0", "0"
     return HostFile(int(size), modified, sha256 if recorded_stamp == stamp and sha256 else None)
+
+
+def parse_access(text: str) -> Access:
+    real_path, *rights = text.split("\n")
+    return Access(real_path, "readable" in rights, "reachable" in rights)
 
 
 def parse_server(properties: str, launcher: str, unit: str, proof: str) -> InstalledServer:

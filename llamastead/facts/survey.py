@@ -7,7 +7,14 @@ from dataclasses import dataclass
 
 from llamastead.facts import nvidia, procfs, proxmox
 from llamastead.facts.driver_record import DriverRecord, parse_record
-from llamastead.facts.installed import HostFile, InstalledServer, parse_file, parse_server
+from llamastead.facts.installed import (
+    Access,
+    HostFile,
+    InstalledServer,
+    parse_access,
+    parse_file,
+    parse_server,
+)
 from llamastead.facts.pci import PciDevice, parse_pci
 from llamastead.versions import kernel_order
 
@@ -60,6 +67,11 @@ class Survey:
     disks: Mapping[str, Disk]  # none for a path that is no folder
     builds: Mapping[str, frozenset[str]]  # each whole build's folder to its options
     files: Mapping[str, HostFile]
+    partials: Mapping[str, int]  # how much of a model file an unfinished download holds
+    archived: Mapping[str, int]  # the sizes of the archive's files
+    copies: Mapping[str, str]  # for a missing file, another of its size; looked for only at first
+    access: Mapping[str, Access]  # to the user's own files
+    unmounted: Mapping[str, str]  # a folder of ours, and the mount point above it that is empty
     listeners: tuple[procfs.Listener, ...]
     unit_files: frozenset[str]
     servers: Mapping[str, InstalledServer]
@@ -142,6 +154,11 @@ def parse_survey(sections: Mapping[str, str]) -> Survey:
         disks={path: disk for path, text in each("disk").items() if (disk := _disk(text))},
         builds={path: frozenset(text.split()) for path, text in each("build").items()},
         files={path: parse_file(text) for path, text in each("file").items()},
+        partials={path: _count(text) for path, text in each("partial").items()},
+        archived={path: _count(text) for path, text in each("archived").items()},
+        copies=_first_lines(each("copies")),
+        access={path: parse_access(text) for path, text in each("access").items()},
+        unmounted=_first_lines(each("unmounted")),
         listeners=procfs.parse_listeners(part("listeners")),
         unit_files=frozenset(part("unit-files").split()),
         servers={
@@ -152,6 +169,14 @@ def parse_survey(sections: Mapping[str, str]) -> Survey:
             for name, text in each("server").items()
         },
     )
+
+
+def _count(text: str) -> int:
+    return int(text) if text.strip().isdecimal() else 0
+
+
+def _first_lines(parts: Mapping[str, str]) -> dict[str, str]:
+    return {name: text.partition("\n")[0] for name, text in parts.items() if text.strip()}
 
 
 def _cores(count: str, cpu_max: str) -> int:

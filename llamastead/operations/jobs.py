@@ -1,12 +1,15 @@
 """Long work runs on the host by itself, so it outlives the connection and can be attached to."""
 
+import math
+import shlex
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import count
 
 from llamastead import layout, report
 from llamastead.deployment import Deployment
-from llamastead.facts import job_log
+from llamastead.facts import job_log, transfers
 from llamastead.problems import Refused, quoted_lines
 from llamastead.scripts import script
 from llamastead.shell import Output
@@ -30,10 +33,24 @@ class Result:
         )
 
 
-def start(deployment: Deployment, job: str, text: str, again: bool = False) -> None:
-    """Does nothing if the job is running, or, without `again`, if this run has started it."""
+def start(
+    deployment: Deployment,
+    job: str,
+    text: str,
+    again: bool = False,
+    *,
+    environment: Mapping[str, str] | None = None,
+    secrets: Mapping[str, str] | None = None,
+) -> None:
+    """Does nothing if the job is running, or, without `again`, if this run has started it.
+
+    `text` is stored on the host. `environment`, and `secrets`, which is more variables, are not.
+    """
     if again or job not in deployment.started_jobs:
-        deployment.shell.must(f"start the job {job}", script("job_start", job=job, text=text))
+        lines = [f"export {key}={shlex.quote(value)}" for key, value in (environment or {}).items()]
+        lines += [f"{key}={shlex.quote(value)}" for key, value in (secrets or {}).items()]
+        text = script("job_start", job=job, text=text, secrets="\n".join(lines))
+        deployment.shell.must(f"start the job {job}", text)
         deployment.started_jobs.add(job)
 
 
@@ -51,14 +68,18 @@ def wait(
     growing: str = "",
     describe: Callable[[Output], str] = lambda output: job_log.progress(output["running"]),
 ) -> Result:
-    text = script("job_wait", job=job, seconds=POLL_SECONDS, growing=growing)
+    """Shows how far it is, and how far any model's download beside it."""
     began = time.monotonic()
-    said, said_at = "", began
-    while "running" in (output := deployment.shell.must(f"follow {job}", text)).sections:
-        line, now = describe(output), time.monotonic()
-        if line != said or now - said_at > 60:
-            minutes, seconds = divmod(int(now - began), 60)
-            report.progress(deployment.host, f"{label}: {line} ({minutes}:{seconds:02})")
-            said, said_at = line, now
+    said: dict[str, float] = {}  # the lines last shown, and when
+    for polls in count(1):
+        text = script("job_wait", job=job, seconds=min(3 * polls, POLL_SECONDS), growing=growing)
+        if "running" not in (output := deployment.shell.must(f"follow {job}", text)).sections:
+            break
+        now, own = time.monotonic(), describe(output)
+        minutes, seconds = divmod(int(now - began), 60)
+        lines = filter(None, (own and f"{label}: {own}", transfers.progress(output["transfer"])))
+        said = {line: said[line] if now - said.get(line, -math.inf) < 60 else now for line in lines}
+        for line in (line for line, at in said.items() if at == now):
+            report.progress(deployment.host, f"{line} ({minutes}:{seconds:02})")
     status = output["status"]
     return Result(job, int(status) if status.isdecimal() else None, output["log"])

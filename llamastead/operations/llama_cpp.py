@@ -44,7 +44,7 @@ def _build(deployment: Deployment, planned: Build) -> None:
         gencode=" ".join(f"-gencode arch=compute_{a},code=sm_{a}" for a in planned.architectures),
     )
     jobs.cancel_others(deployment, "build", [job])
-    jobs.start(deployment, job, text)
+    jobs.start(deployment, job, text, environment=deployment.supply.proxies)
     result = jobs.wait(deployment, job, "build")
     if result.status != 0:
         fix = next(fix for sign, fix in _FIXES.items() if sign in result.log)

@@ -1,90 +1,127 @@
-"""Fetches and verifies model files on the host."""
+"""Has the model files on the host: taken from a copy, fetched or pushed, and verified."""
 
 import hashlib
+from collections.abc import Iterator
+from urllib.parse import urlsplit
 
 from llamastead import report
 from llamastead.deployment import Deployment
+from llamastead.facts import transfers
+from llamastead.facts.transfers import Ending
 from llamastead.operations import jobs
+from llamastead.operations.push import push
 from llamastead.operations.step import Changes, step
 from llamastead.planning.models import ModelFile
-from llamastead.problems import Problem, Refused, quoted_lines, size
+from llamastead.planning.transfers import ELSEWHERE, explain
+from llamastead.problems import Problem, Refused
 from llamastead.scripts import script
-from llamastead.shell import Output
-
-_UPDATE = '"llamastead update INVENTORY --models" moves the pin to what the Hub has now.'
+from llamastead.shell import ConnectionLost, Output
 
 
 @step
 def start_fetching(deployment: Deployment) -> Changes:
-    if files := [file for file in deployment.plan.files if file.action != "keep"]:
+    if files := _pending(deployment):
         yield lambda: _start(deployment, files)
 
 
 @step
 def fetch(deployment: Deployment) -> Changes:
     # A download that ended during the build is reported here too.
-    started = deployment.started_jobs
-    if files := [f for f in deployment.plan.files if f.action != "keep" or _job(f) in started]:
-        yield lambda: _finish(deployment, files)
+    if _pending(deployment) or _job(deployment) in deployment.started_jobs:
+        yield lambda: provide(deployment)
 
 
-def _job(file: ModelFile) -> str:
-    return "model-" + hashlib.sha256(f"{file.path} {file.sha256}".encode()).hexdigest()[:12]
+def provide(deployment: Deployment, again: bool = False) -> None:
+    files = _pending(deployment)
+    _start(deployment, files, again)
+    endings = _wait(deployment)
 
+    # With no ending, the job was an earlier run's, and had other files to do.
+    retry = [f for f in files if f.path not in endings or endings[f.path].kind in ELSEWHERE]
+    problems: dict[str, tuple[Problem, ...]] = {}
+    for file in retry:
+        try:
+            if file.origin and deployment.supply.pushes:
+                push(deployment, file)
+            elif file.origin and file.path in endings:
+                deployment.supply.locate(file)
+        except ConnectionLost:
+            raise
+        except Refused as refused:
+            problems[file.path] = refused.problems
+    if retry := [file for file in retry if file.path not in problems]:
+        _start(deployment, retry, again=True)
+        endings |= _wait(deployment)
 
-def _start(deployment: Deployment, files: list[ModelFile]) -> None:
-    jobs.cancel_others(deployment, "model", [_job(file) for file in files])
-    for file in files:
-        users = [server.name for server in deployment.plan.servers if file in server.files.all]
-        text = script(
-            "fetch",
-            file.urls,
-            file=file.path,
-            sha256=file.sha256,
-            size=file.size,
-            servers=" ".join(users),
-        )
-        jobs.start(deployment, _job(file), text)
-
-
-def _finish(deployment: Deployment, files: list[ModelFile]) -> None:
-    _start(deployment, files)
-    problems = [problem for file in files if (problem := _wait(deployment, file))]
+    for file in deployment.plan.files:
+        ending = endings.get(file.path, Ending("killed", "") if file in files else None)
+        if ending and ending.kind == "ok":
+            line = f"{file.name}: {ending.text}; in place, with SHA-256 {file.sha256}"
+            report.progress(deployment.host, line)
+        elif ending:
+            problems.setdefault(file.path, (explain(file, ending),))
     if problems:
-        raise Refused.over(problems)
+        raise Refused.over(dict.fromkeys(p for found in problems.values() for p in found))
 
 
-def _wait(deployment: Deployment, file: ModelFile) -> Problem | None:
-    def describe(output: Output) -> str:
-        if output["running"].rpartition("\n")[2].startswith("Checking"):
-            return "checking its SHA-256"
-        return f"{size(int(output['size'] or 0))} of {size(file.size)}"
+def _pending(deployment: Deployment) -> list[ModelFile]:
+    return [file for file in deployment.plan.files if file.needs_work]
 
-    result = jobs.wait(deployment, _job(file), file.name, f"{file.path}.part", describe)
-    if result.status == 0:
-        report.progress(deployment.host, f"{file.name}: in place, with SHA-256 {file.sha256}")
-        return None
-    lines = result.log.splitlines() or [""]
-    ending, _, found = lines[-1].partition(" ")
-    said = quoted_lines(lines[-2:-1])
-    match ending:
-        case "mismatch" if file.urls:
-            return Problem(
-                f"{file.name} arrived with SHA-256 {found}, not the pinned {file.sha256}. "
-                "It was discarded.",
-                f"Deploy again. If that fails alike, the file changed upstream: {_UPDATE}",
-            )
-        case "mismatch":
-            return Problem(
-                f'{file.path} has SHA-256 {found}, not the one in "sha256".',
-                'Replace the file, or correct "sha256".',
-            )
-        case "gone":
-            return Problem(f"the Hub no longer gives out {file.name}:{said}", _UPDATE)
-        case "unreachable":
-            return Problem(
-                f"{file.name} could not be downloaded:{said}",
-                'Check that the host itself can reach "llama_hub". The next run resumes.',
-            )
-    fix = "Check the disk of the models folder. The next run resumes."
-    return result.failure(f"{file.name} could not be stored", fix).problems[0]
+
+def _values(deployment: Deployment) -> dict[str, object]:
+    settings = deployment.settings
+    hub = urlsplit(settings.llama_hub)
+    return {
+        **deployment.supply.store,
+        "origin": f"{hub.scheme}://{hub.netloc}",
+        "connections": settings.llama_download_connections,
+        "rate": settings.llama_download_rate,
+    }
+
+
+def _job(deployment: Deployment) -> str:
+    """A run with other files or settings replaces the job, and resumes what it had."""
+    files = [(file.path, file.sha256) for file in deployment.plan.files]
+    settings = deployment.settings
+    identity = (files, _values(deployment), settings.llama_download_via, settings.llama_proxy)
+    return "model-" + hashlib.sha256(repr(identity).encode()).hexdigest()[:12]
+
+
+def _start(deployment: Deployment, files: list[ModelFile], again: bool = False) -> None:
+    job, supply = _job(deployment), deployment.supply
+    if job in deployment.started_jobs and not again:
+        return
+    writes = "yes" if any(file.to_come for file in files) else ""
+    text = script("fetch", _words(deployment, files), writes=writes, **_values(deployment))
+    located = (supply.locations[f.path] for f in files if f.path in supply.locations)
+    token = next((location.token for location in located if location.token), "")
+    jobs.cancel_others(deployment, "model", [job])
+    jobs.start(deployment, job, text, again, environment=supply.proxies, secrets={"token": token})
+
+
+def _words(deployment: Deployment, files: list[ModelFile]) -> Iterator[str]:
+    for index, file in enumerate(files):
+        urls = []
+        if file.origin and not deployment.supply.pushes:
+            urls = [file.origin.url(revision, file.name) for revision in file.origin.revisions]
+            if location := deployment.supply.locations.get(file.path):
+                urls = [location.url]
+        yield from (file.path, "ours" if file.origin else "theirs", file.sha256 or "")
+        yield str(file.size)
+        yield str(sum(later.to_come for later in files[index + 1 :] if later.action == "fetch"))
+        yield " ".join(s.name for s in deployment.plan.servers if file in s.files.all)
+        yield from (" ".join(urls), file.archived)
+
+
+def _wait(deployment: Deployment) -> dict[str, Ending]:
+    result = jobs.wait(deployment, _job(deployment), "models", describe=_describe)
+    if result.status != 0:
+        fix = "Run the same command again, and it resumes."
+        raise result.failure("the download of the models ended early", fix)
+    return transfers.endings(result.log)
+
+
+def _describe(output: Output) -> str:
+    """The bytes are shown by every wait. This adds only why they stand still."""
+    stalled = transfers.progress(output["transfer"]).endswith("stalled")
+    return output["running"].rpartition("\n")[2] if stalled or not output["transfer"] else ""

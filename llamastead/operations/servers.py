@@ -86,7 +86,20 @@ def _serve(deployment: Deployment) -> None:
         deployment.shell.must(f'remove the server "{name}"', script("retire", name=name))
 
 
+def restart(deployment: Deployment, server: ServerPlan) -> None:
+    """For a server whose generation is already the planned one."""
+    try:
+        _settle(deployment, server.name, _converge(deployment, server))
+    except Refused as refused:
+        raise refused.about(f'server "{server.name}"') from None
+
+
 def _stage(deployment: Deployment, server: ServerPlan) -> None:
+    try:
+        # The plan could not read a file that came from a copy, or that only the host can reach.
+        deployment.supply.check_projector(server.files)
+    except Refused as unsuited:
+        raise unsuited.about(f'server "{server.name}"') from None
     text = script(
         "stage",
         name=server.name,

@@ -1,10 +1,12 @@
 """llama-server's arguments for one server, in the words that one build understands."""
 
 from llamastead import layout
-from llamastead.planning.models import ServerFiles
+from llamastead.planning.models import ModelFile, ServerFiles
 from llamastead.planning.placement import ALL_LAYERS, Placement
+from llamastead.quants import is_head
 from llamastead.settings.args import Option
 from llamastead.settings.server import PROOF_VERBOSITY, Server
+from llamastead.tables import table
 
 
 def command_line(
@@ -44,12 +46,23 @@ def command_line(
     add("--model", files.weights[0].path)
     if files.projector:
         add("--mmproj", files.projector.path)
+    if files.draft:
+        add("--model-draft", files.draft[0].path)
+        # Left unsaid, llama.cpp loads a plain draft model and never uses it.
+        if known is None or "--spec-type" in known:
+            add("--spec-type", _draft_kind(files.draft[0]))
     add("--alias", name)
     add("--host", server.listen)
     add("--port", server.port)
     if server.api_key:
         add("--api-key-file", layout.key_file(name))
     return [word for option in options for word in (option.flag, *option.values)]
+
+
+def _draft_kind(file: ModelFile) -> str:
+    name = f"{file.origin.repo}/{file.name}" if file.origin else file.name
+    special = next((k for k in table("options")["special_drafts"] if k in name.lower()), None)
+    return f"draft-{special or ('mtp' if is_head(file.name) else 'simple')}"
 
 
 def _switch(option: Option, known: frozenset[str] | None) -> Option | None:

@@ -3,7 +3,6 @@
 import hashlib
 import posixpath
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 from urllib.parse import quote
@@ -18,6 +17,21 @@ from llamastead.settings.host import Settings
 from llamastead.settings.model_name import HubModel
 from llamastead.settings.server import Server
 
+Action = Literal["keep", "check", "copy", "fetch"]
+
+
+@dataclass(frozen=True)
+class Origin:
+    hub: str
+    repo: str
+    # Where to look, in order. History gets squashed, so the commit is only a hint.
+    revisions: tuple[str, ...]
+
+    def url(self, revision: str, path: str) -> str:
+        # A "/" that is part of a dot segment is escaped too, so that no client climbs by it.
+        in_url = quote(path, safe="" if {".", ".."} & set(path.split("/")) else "/")
+        return f"{self.hub}/{self.repo}/resolve/{quote(revision, safe='')}/{in_url}"
+
 
 @dataclass(frozen=True)
 class ModelFile:
@@ -25,29 +39,41 @@ class ModelFile:
     path: str
     sha256: str | None
     size: int
-    urls: tuple[str, ...]  # none for the user's own file
-    action: Literal["keep", "check", "fetch"]
+    origin: Origin | None  # none for the user's own file
+    action: Action
     to_come: int = 0  # bytes of disk
-    modified: str = ""  # stands in for a hash, for the user's own file
+    copy: str = ""  # a file on the host that may have its bytes
+    archived: str = ""  # its place in the archive
+    to_archive: bool = False
+    # For the user's own file: what stands in for a hash, and where a link leads.
+    modified: str = ""
+    real_path: str = ""
+
+    @property
+    def needs_work(self) -> bool:
+        return self.action != "keep" or self.to_archive
 
     @property
     def decision(self) -> Decision:
         reason = {
             "keep": "it is as it was when verified" if self.sha256 else "it is served where it is",
             "check": "it is new to us, or has changed since it was verified",
+            "copy": f"{self.copy} has its size; with another hash, we download it instead",
             "fetch": f"it is not in {posixpath.dirname(self.path)}",
         }[self.action]
-        return Decision("model", f"{self.action} {self.name} ({size(self.size)})", reason)
+        action = f"{self.action} and archive" if self.to_archive else self.action
+        return Decision("model", f"{action} {self.name} ({size(self.size)})", reason)
 
 
 @dataclass(frozen=True)
 class ServerFiles:
     weights: tuple[ModelFile, ...]
     projector: ModelFile | None
+    draft: tuple[ModelFile, ...] = ()
 
     @property
     def all(self) -> tuple[ModelFile, ...]:
-        return (*self.weights, self.projector) if self.projector else self.weights
+        return (*self.weights, *filter(None, [self.projector]), *self.draft)
 
 
 def own_files(settings: Settings) -> list[str]:
@@ -55,27 +81,38 @@ def own_files(settings: Settings) -> list[str]:
     return [
         path
         for server in settings.llama_servers.values()
-        for given in (server.model, server.mmproj)
+        for given in (server.model, server.mmproj, server.draft)
         if isinstance(given, str) and given.startswith("/")
         for path in shard_paths(given)
     ]
 
 
+def check_mounts(settings: Settings, survey: Survey) -> None:
+    """Otherwise we would fill the disk below, with files that the mount then hides."""
+    if any(server.hub_models for server in settings.llama_servers.values()):
+        for folder, mount in survey.unmounted.items():
+            raise Refused(
+                f"{folder} belongs on {mount}, which is not mounted.",
+                "Mount it, then deploy again.",
+            )
+
+
 def plan_files(server: Server, settings: Settings, survey: Survey, pins: Lock) -> ServerFiles:
-    projector = None
-    if isinstance(server.model, HubModel):
+    def shards(model: HubModel | str, sha256: str | None = None) -> tuple[ModelFile, ...]:
+        if isinstance(model, HubModel):
+            pin = pins.models[model.key]
+            return _stored(pin.files, _origin(settings, pin, model), settings, survey)
+        first, *rest = shard_paths(model)
+        return (_own(first, sha256, survey), *(_own(path, None, survey) for path in rest))
+
+    weights, projector = shards(server.model, server.sha256), None
+    if isinstance(server.model, HubModel) and server.hub_projector:
         pin = pins.models[server.model.key]
-        sources = _sources(settings.llama_hub, pin, server.model)
-        weights = _stored(pin.files, sources, settings, survey)
-        if server.hub_projector:
-            file = pin.mmproj[projector_key(server.hub_projector)]
-            (projector,) = _stored((file,), sources, settings, survey)
-    else:
-        first, *rest = shard_paths(server.model)
-        weights = (_own(first, server.sha256, survey), *(_own(path, None, survey) for path in rest))
-    if server.mmproj and not server.hub_projector:
+        file = pin.mmproj[projector_key(server.hub_projector)]
+        (projector,) = _stored((file,), _origin(settings, pin, server.model), settings, survey)
+    elif server.mmproj:
         projector = _own(server.mmproj, None, survey)
-    return ServerFiles(weights, projector)
+    return ServerFiles(weights, projector, shards(server.draft) if server.draft else ())
 
 
 def safe_name(path: str) -> str:
@@ -84,31 +121,51 @@ def safe_name(path: str) -> str:
     return re.sub(r"\A(?=[-.]|\Z)", "_", re.sub(r"(?i)\.gguf\Z", "", stem)) + ".gguf"
 
 
-def _sources(hub: str, pin: ModelPin, model: HubModel) -> list[str]:
-    # History gets squashed, so the commit is only a hint. The hash decides.
-    revisions = dict.fromkeys((pin.commit, model.revision or "main"))
-    return [f"{hub}/{pin.repo}/resolve/{quote(revision, safe='')}" for revision in revisions]
+def _origin(settings: Settings, pin: ModelPin, model: HubModel) -> Origin:
+    revisions = dict.fromkeys((pin.commit, model.revision or "main", "main"))
+    return Origin(settings.llama_hub, pin.repo, tuple(revisions))
 
 
 def _stored(
-    files: tuple[FilePin, ...], sources: Iterable[str], settings: Settings, survey: Survey
+    files: tuple[FilePin, ...], origin: Origin, settings: Settings, survey: Survey
 ) -> tuple[ModelFile, ...]:
     # llama.cpp finds shards by name, so they share a folder, named for all of them.
     digests = "".join(file.sha256 for file in files)
     folder = digests if len(files) == 1 else hashlib.sha256(digests.encode()).hexdigest()
+    archive = settings.llama_model_archive
     planned = []
     for file in files:
-        path = posixpath.join(settings.llama_models_dir, folder, safe_name(file.path))
-        present, part = survey.files.get(path), survey.files.get(f"{path}.part")
-        action: Literal["keep", "check", "fetch"] = "fetch"
-        if present and present.size == file.size:
-            action = "keep" if present.sha256 == file.sha256 else "check"
-        to_come = max(file.size - (part.size if part else 0), 0) if action == "fetch" else 0
-        # A "/" that is part of a dot segment is escaped too, so that curl does not climb by it.
-        in_url = quote(file.path, safe="" if ".." in file.path.split("/") else "/")
-        urls = tuple(f"{source}/{in_url}" for source in sources)
-        planned.append(ModelFile(file.path, path, file.sha256, file.size, urls, action, to_come))
+        place = posixpath.join(folder, safe_name(file.path))
+        path = posixpath.join(settings.llama_models_dir, place)
+        action, to_come = _next_step(file, path, survey)
+        archived = posixpath.join(archive, place) if archive else ""
+        planned.append(
+            ModelFile(
+                file.path,
+                path,
+                file.sha256,
+                file.size,
+                origin,
+                action,
+                to_come,
+                copy=survey.copies.get(path, ""),
+                archived=archived,
+                to_archive=bool(archived) and survey.archived.get(archived) != file.size,
+            )
+        )
     return tuple(planned)
+
+
+def _next_step(file: FilePin, path: str, survey: Survey) -> tuple[Action, int]:
+    present = survey.files.get(path)
+    if present and present.size == file.size:
+        return "keep" if present.sha256 == file.sha256 else "check", 0
+    if copy := survey.copies.get(path):
+        ours = posixpath.dirname(posixpath.dirname(copy)) == path.rsplit("/", 2)[0]
+        linked = ours and copy in survey.files and survey.files[copy].sha256
+        return "copy", 0 if linked else file.size
+    # At least a byte: a whole download still needs a writable folder to move into place.
+    return "fetch", max(file.size - survey.partials.get(path, 0), 1)
 
 
 def _own(path: str, sha256: str | None, survey: Survey) -> ModelFile:
@@ -116,5 +173,13 @@ def _own(path: str, sha256: str | None, survey: Survey) -> ModelFile:
     if present is None:
         raise Refused(f"there is no file {path} on the host.", "Put it there, or correct the path.")
     unchecked = sha256 is not None and present.sha256 != sha256
-    action: Literal["keep", "check"] = "check" if unchecked else "keep"
-    return ModelFile(path, path, sha256, present.size, (), action, modified=present.modified)
+    return ModelFile(
+        path,
+        path,
+        sha256,
+        present.size,
+        None,
+        "check" if unchecked else "keep",
+        modified=present.modified,
+        real_path=survey.access[path].real_path if path in survey.access else path,
+    )

@@ -11,7 +11,7 @@ from llamastead.planning.build import Build, plan_build
 from llamastead.planning.cards import Card
 from llamastead.planning.decision import Decision
 from llamastead.planning.driver import Driver
-from llamastead.planning.models import ModelFile, plan_files
+from llamastead.planning.models import ModelFile, check_mounts, plan_files
 from llamastead.planning.offers import Offers
 from llamastead.planning.packages import Packages, plan_packages
 from llamastead.planning.servers import ServerPlan, plan_server, unlisted_options
@@ -51,6 +51,10 @@ class Plan:
     def files(self) -> list[ModelFile]:
         return list({f.path: f for server in self.servers for f in server.files.all}.values())
 
+    def note(self, findings: list[Decision | Problem]) -> None:
+        self.decisions += [finding for finding in findings if isinstance(finding, Decision)]
+        self.problems += dict.fromkeys(f for f in findings if isinstance(f, Problem))
+
 
 def make_plan(
     settings: Settings,
@@ -70,12 +74,8 @@ def make_plan(
         return plan
     _plan_servers(plan, settings, survey, pins, keys)
     if check_room:
-        disks = room.check_disks(
-            survey, settings.llama_models_dir, plan.packages, plan.build, plan.files
-        )
-        findings = [*disks, *room.check_memory(survey, plan.servers)]
-        plan.decisions += [finding for finding in findings if isinstance(finding, Decision)]
-        plan.problems += [finding for finding in findings if isinstance(finding, Problem)]
+        disks = room.check_disks(survey, settings, plan.packages, plan.build, plan.files)
+        plan.note([*disks, *room.check_memory(survey, plan.servers)])
     return plan
 
 
@@ -88,6 +88,7 @@ def _plan_platform(
     offers: Offers,
 ) -> None:
     plan.system = check_system(settings, survey)
+    check_mounts(settings, survey)
     plan.stack = choose_stack(settings, survey, plan.system, locked, offers)
     plan.decisions += plan.stack.decisions
     if plan.stack.problems:

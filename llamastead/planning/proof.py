@@ -163,6 +163,12 @@ def _check_identity(server: ServerPlan, props: Mapping[str, Any], evidence: Evid
         raise Refused(f'its port answers as "{found[0]}", with the model {found[1]}.', restart)
     if server.files.projector and not any((props.get("modalities") or {}).values()):
         raise Refused('it has not loaded its "mmproj".', 'Remove "no-mmproj" from "args".')
+    if server.files.draft and re.search(r'"speculative": *false', evidence.get("slots", "")):
+        raise Refused(
+            'it does not use its "draft".',
+            'A draft needs the same vocabulary as the model, and a "spec-type" in "args" that '
+            f'suits it. "journalctl -u {layout.unit_name(server.name)}" says what is wrong.',
+        )
     if server.key and evidence.get("without-key", "").strip() != "401":
         raise Refused("it answers requests that carry no API key.", restart)
 

@@ -12,6 +12,7 @@ from llamastead.planning.models import ModelFile
 from llamastead.planning.packages import Packages
 from llamastead.planning.servers import ServerPlan
 from llamastead.problems import Problem, size
+from llamastead.settings.host import Settings
 
 MIB = 2**20
 SPARE_DISK = 256 * MIB
@@ -37,11 +38,15 @@ _BUILD_SIZES = {
 }
 # Even with all layers on a card, the token embeddings stay in RAM.
 _LEAST_HOST_WEIGHTS = 64 * MIB
+_OTHER_WAYS = {
+    "models": 'or set "llama_models_dir" to one and list this in "llama_model_sources"',
+    "the archive": 'or move it from "llama_model_archive" to "llama_model_sources"',
+}
 
 
 def check_disks(
     survey: Survey,
-    models_dir: str,
+    settings: Settings,
     packages: Packages,
     build: Build | None,
     files: Sequence[ModelFile],
@@ -62,7 +67,17 @@ def check_disks(
         ("/usr", "the driver", installer * _UNPACKED),
         (layout.CACHE, "downloads", archives + installer * (1 + _UNPACKED)),
         (layout.BUILDS, "CUDA", archives * _UNPACKED),
-        (models_dir, "models", sum(file.to_come for file in files)),
+        # Files with one hash are linked.
+        (
+            settings.llama_models_dir,
+            "models",
+            sum({f.sha256: f.to_come for f in files if f.to_come}.values()),
+        ),
+        (
+            settings.llama_model_archive or "",
+            "the archive",
+            sum(f.size for f in files if f.to_archive),
+        ),
     ]
     if build and not build.present:
         work, result = map(sum, zip(*(_BUILD_SIZES[b] for b in build.backends), strict=True))
@@ -71,10 +86,9 @@ def check_disks(
     by_disk = defaultdict(list)
     for folder, purpose, count in needs:
         disk = survey.disks.get(folder)
-        fix = 'or set "llama_models_dir"' if purpose == "models" else "then deploy again"
         if count and (disk is None or not disk.writable):
             cause = f"{folder} is needed for {purpose}, and is not a writable folder."
-            yield Problem(cause, f"Make it one, {fix}.")
+            yield Problem(cause, f"Make it one, {_OTHER_WAYS.get(purpose, 'then deploy again')}.")
         elif count and disk:
             by_disk[disk.device].append((folder, purpose, count))
 
@@ -91,7 +105,8 @@ def check_disks(
             f"the disk of {folder} has {size(free)} free, and needs {size(total + spare)}: "
             + (f"{parts}, and {size(spare)} to spare." if spare else f"{parts}."),
             f"Free {size(total + spare - free)} there"
-            + (', or set "llama_models_dir" to a folder on a larger disk.' if elsewhere else "."),
+            + (', or set "llama_models_dir" to a folder on a larger disk.' if elsewhere else ".")
+            + " tasks/prune.py frees what no server needs." * bool(survey.builds),
         )
 
 
@@ -126,4 +141,5 @@ def check_memory(survey: Survey, servers: Sequence[ServerPlan]) -> Iterator[Prob
 
 def _weights(servers: Sequence[ServerPlan]) -> int:
     """A file that two servers map is in memory once."""
-    return sum({f.path: f.size for server in servers for f in server.files.weights}.values())
+    files = (f for server in servers for f in (*server.files.weights, *server.files.draft))
+    return sum({f.sha256 or f.path: f.size for f in files}.values())

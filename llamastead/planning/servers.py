@@ -1,6 +1,7 @@
 """Each server's generation, and what it takes to get from the installed one to it."""
 
 import hashlib
+import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
@@ -14,12 +15,13 @@ from llamastead.planning.decision import Decision
 from llamastead.planning.hardware import Hardware
 from llamastead.planning.models import ServerFiles
 from llamastead.planning.placement import Placement, place
-from llamastead.planning.unit import render_launcher, render_unit
+from llamastead.planning.unit import is_hidden, render_launcher, render_unit
 from llamastead.problems import Refused, did_you_mean
 from llamastead.settings.args import value_of
 from llamastead.settings.server import Server
 
 Action = Literal["keep", "enable", "prove", "start", "install"]
+UNFINISHED = "an earlier change to it is not finished"
 ANY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
@@ -102,6 +104,9 @@ def plan_server(
     runs = systemd and server.enabled
     if runs:
         _check_port(server, survey)
+    # A drop-in may give the server other rights.
+    if runs and f"{layout.unit_name(name)}.d" not in survey.unit_files:
+        _check_access(files, survey)
     placement = place(server, hardware, installed.launcher if installed else "")
     has_cards = hardware.backends != ("cpu",)
     args = command_line(name, server, files, placement, has_cards, build.options)
@@ -152,6 +157,22 @@ def _check_port(server: Server, survey: Survey) -> None:
             )
 
 
+def _check_access(files: ServerFiles, survey: Survey) -> None:
+    for path, access in (
+        (f.path, survey.access[f.path]) for f in files.all if f.path in survey.access
+    ):
+        if not access.readable:
+            raise Refused(
+                f"the user {layout.SERVICE_USER} may not read {path}.",
+                f"On the host, run: chmod o+r {shlex.quote(access.real_path)}",
+            )
+        if not (access.reachable or is_hidden(path) or is_hidden(access.real_path)):
+            raise Refused(
+                f"the user {layout.SERVICE_USER} may not enter a folder above {path}.",
+                f'"namei -l {shlex.quote(path)}" shows which. Give it "chmod o+x".',
+            )
+
+
 def _next_step(
     server: Server, generation: Generation, key: str, runs: bool, installed: InstalledServer | None
 ) -> tuple[Action, str]:
@@ -166,7 +187,7 @@ def _next_step(
     if key and installed.key != f"{digest} 640 root {layout.SERVICE_USER}":
         return change, "its API key changed"
     if installed.needs_restart:
-        return change, "an earlier change to it is not finished"
+        return change, UNFINISHED
     if not runs:
         return ("install", "it is disabled") if installed.at_boot else ("keep", "it is installed")
     if not installed.active:

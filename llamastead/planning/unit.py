@@ -14,8 +14,10 @@ from llamastead.problems import Refused
 from llamastead.project import KIT
 from llamastead.settings.server import Server
 
-# The unit's ProtectHome and PrivateTmp hide these.
-_HIDDEN = ("/home/", "/root/", "/run/user/", "/tmp/", "/var/tmp/")
+
+def is_hidden(path: str) -> bool:
+    """By the unit's ProtectHome or PrivateTmp."""
+    return path.startswith(("/home/", "/root/", "/run/user/", "/tmp/", "/var/tmp/"))
 
 
 def unit_word(text: str) -> str:
@@ -62,15 +64,17 @@ def render_launcher(
         vulkan_cards=" ".join(placement.vulkan_cards),
         program=program,
         lines=lines,
-        own_files=[file for file in files.all if not file.urls],
+        own_files=[file for file in files.all if not file.origin],
     )
 
 
 def render_unit(name: str, server: Server, files: ServerFiles, placement: Placement) -> str:
     # Our own files are bound by folder, so that one which was fetched again is seen.
-    paths = [posixpath.dirname(file.path) if file.urls else file.path for file in files.all]
+    paths = [posixpath.dirname(file.path) if file.origin else file.path for file in files.all]
+    # A link that the server can see may lead to a file that it cannot.
+    paths += [f.real_path for f in files.all if is_hidden(f.real_path) and not is_hidden(f.path)]
     paths = list(dict.fromkeys(paths))
-    hidden = [path for path in paths if path.startswith(_HIDDEN)]
+    hidden = list(filter(is_hidden, paths))
     # systemd 257 loses its own quoting of these when it hands a bind mount to its executor.
     if unusable := [path for path in hidden if set(path) & set(":\"'\\")]:
         raise Refused(

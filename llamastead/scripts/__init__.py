@@ -7,7 +7,13 @@ from pathlib import Path
 
 from llamastead import layout
 
-_USING_APT = ("apt_", "download", "driver_install")
+# Files of functions, each with how the names of the scripts that use it begin.
+_LIBRARIES = {
+    "prelude": ("",),
+    "apt_tools": ("apt_", "download", "driver_install"),
+    "store": ("copies", "fetch", "leftovers", "prune", "push", "rehash", "survey"),
+    "ranges": ("fetch",),
+}
 
 
 @cache
@@ -19,5 +25,5 @@ def script(name: str, arguments: Iterable[str] = (), /, **values: object) -> str
     """A script, with `values` as its variables and `arguments` as "$@"."""
     variables = layout.VARIABLES | values
     lines = [f"{key}={shlex.quote(str(value))}" for key, value in variables.items()]
-    parts = ["prelude", *(["apt_tools"] if name.startswith(_USING_APT) else []), name]
+    parts = [*(library for library, users in _LIBRARIES.items() if name.startswith(users)), name]
     return "\n".join([*lines, f"set -- {shlex.join(arguments)}", *map(_source, parts)])

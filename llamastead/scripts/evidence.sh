@@ -5,6 +5,7 @@ ask_with_key() { printf '%s\n' "${key:+Authorization: Bearer $key}" | ask -H @- 
 
 section props; ask_with_key -m 60 "$url/props"
 section models; ask_with_key -m 60 "$url/v1/models"
+section slots; ask_with_key -m 60 "$url/slots"
 section without-key
 [ -z "$key" ] || ask -m 60 -o /dev/null -w '%{http_code}' -d '{}' "$url/v1/chat/completions"
 if [ -n "$request" ]; then

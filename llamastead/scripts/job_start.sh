@@ -9,4 +9,7 @@ rm -f status pid
 printf '%s\n' "$text" >script
 : >"$LOGS/$job.log"
 # The job's own children do not get the lock: a daemon among them would hold it for ever.
-setsid --fork sh -c 'echo $$ >pid; sh script 9>&-; echo $? >status' >>"$LOGS/$job.log" 2>&1
+# $secrets sets more of its variables, through a pipe, so that they are in no file.
+printf '%s\n' "$secrets" | setsid --fork sh -c \
+    'echo $$ >pid; sh -c "eval \"\$(cat)\"; . ./script" 9>&-; echo $? >status' \
+    >>"$LOGS/$job.log" 2>&1

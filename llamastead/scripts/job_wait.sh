@@ -4,6 +4,8 @@ if [ -e "$RUN/jobs/$job/lock" ] && ! flock --shared --wait "$seconds" "$RUN/jobs
     tail -c 2000 "$LOGS/$job.log"
     section size
     stat -c %s -- "$growing" 2>/dev/null
+    section transfer
+    find "$RUN/fetch/progress" -mmin -0.1 -exec cat {} + 2>/dev/null
     exit 0
 fi
 section status

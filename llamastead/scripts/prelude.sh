@@ -37,7 +37,7 @@ run_as() (
             *) unset "$variable" ;;
         esac
     done
-    exec setpriv --reuid "$account" --regid "$account" --init-groups --no-new-privs "$@"
+    exec setpriv --reuid "$account" --regid "$(id -g "$account")" --init-groups --no-new-privs "$@"
 )
 
 # The server is on this host, so a proxy must not be asked, nor a certificate's name be checked.

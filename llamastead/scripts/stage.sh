@@ -1,6 +1,7 @@
 # Writes a generation beside the one in use, and has the binary judge its command line.
 set -e
-mkdir -p "$generation" "$STATE/servers/$name"
+[ -d "$generation" ] || { mkdir -p "$generation" && touch "$generation/untried"; }
+mkdir -p "$STATE/servers/$name"
 printf %s "$launcher" | put "$generation/launch" 755
 printf %s "$unit" | put "$generation/unit" 644
 printf %s "$url" | put "$generation/url" 644

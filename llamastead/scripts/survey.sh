@@ -114,7 +114,7 @@ section groups; getent group | cut -d: -f1
 section service-groups; id -Gn "$SERVICE_USER"
 section format; cat "$STATE/format"
 
-for folder in /usr /boot /var/cache/apt "$BUILDS" "$CACHE" "$models_dir"; do
+for folder in /usr /boot /var/cache/apt "$BUILDS" "$CACHE" "$models_dir" ${archive:+"$archive"}; do
     section "disk $folder"
     while [ ! -e "$folder" ] && [ ! -L "$folder" ]; do folder=$(dirname "$folder"); done
     [ -d "$folder" ] &&
@@ -122,21 +122,48 @@ for folder in /usr /boot /var/cache/apt "$BUILDS" "$CACHE" "$models_dir"; do
             "$([ -w "$folder" ] && echo writable)"
 done
 
+for folder in "$models_dir" ${archive:+"$archive"}; do
+    section "unmounted $folder"
+    while [ -n "$folder" ]; do
+        if ! mountpoint -q -- "$folder"; then
+            findmnt --fstab --mountpoint "$folder" >/dev/null && printf '%s\n' "$folder"
+            grep -qxF "Where=$folder" "$UNITS"/*.mount && printf '%s\n' "$folder"
+        fi
+        folder=${folder%/*}
+    done
+done
+
 for build in "$BUILDS"/*; do
     build_is_whole "$build" && section "build $build" && cat "$build/options"
 done
 
-for file in "$models_dir"/*/*.gguf "$models_dir"/*/*.gguf.part "$@"; do
+for file in "$models_dir"/*/*.gguf "$@"; do
     [ -f "$file" ] || continue
     section "file $file"
     stamp "$file"
     cat "$(verified_record "$file")"
 done
 
+for file in "$models_dir"/*/*.gguf.part "$models_dir"/*/*.gguf.pieces; do
+    [ -e "$file" ] && section "partial ${file%.*}" && stored "${file%.*}"
+done
+for file in ${archive:+"$archive"/*/*.gguf}; do
+    [ -f "$file" ] && section "archived $file" && bytes "$file"
+done
+# Whether a server could read each of the user's files, and get to it by its name.
+reader=$(getent passwd "$SERVICE_USER" nobody | cut -d: -f1 | head -n 1)
+for file in "$@"; do
+    [ -f "$file" ] || continue
+    section "access $file"
+    readlink -e -- "$file"
+    run_as "$reader" test -r /dev/fd/3 3<"$file" && echo readable
+    run_as "$reader" test -e "$file" && echo reachable
+done
+
 section listeners; cat /proc/net/tcp /proc/net/tcp6 | grep ' 0A '
 section unit-files
 find "$UNITS" /run/systemd/system /usr/local/lib/systemd/system /lib/systemd/system/ \
-    -maxdepth 1 -name 'llama-*.service' -printf '%f\n'
+    -maxdepth 1 \( -name 'llama-*.service' -o -name 'llama-*.service.d' \) -printf '%f\n'
 
 for folder in "$GENERATIONS"/*; do
     [ -d "$folder" ] || continue

@@ -10,18 +10,27 @@ from pydantic import Field
 
 from llamastead import layout
 from llamastead.problems import Problem, Refused, nearest
-from llamastead.settings.model_name import HUB_HOSTS, HubModel, host_path
+from llamastead.settings.model_name import HUB_HOSTS, host_path
 from llamastead.settings.server import Server, read_server
-from llamastead.settings.validation import Strict, Text, items, read_with, text, validate, word
+from llamastead.settings.validation import (
+    Strict,
+    Text,
+    Whole,
+    items,
+    read_with,
+    text,
+    validate,
+    word,
+)
 
 UPSTREAM = "https://github.com/ggml-org/llama.cpp"
 MAX_SERVERS = 64
 MAX_CARDS = 64
+MAX_SOURCES = 64
+LEAST_RATE = 100_000
 PREFIXES = ("llama_", "nvidia_", "proxmox_", "lxc_")
 UNSUPPORTED = {
     "llama_docker_base": "Remove it. Servers run under systemd.",
-    "llama_model_sources": 'Remove it. To serve a file that you have, give its path as "model".',
-    "llama_model_archive": "Remove it.",
     "llama_vram_reserve": 'Remove it, and leave VRAM free with a smaller "ctx-size".',
     "proxmox_guests": "Remove it, and set the guest up by hand.",
     "lxc_guests": "Remove it, and set the guest up by hand.",
@@ -58,6 +67,52 @@ def _hub(value: object) -> str:
     if not re.fullmatch(r"https?://([\w.-]+|\[[\da-f:]+\])(:\d{1,5})?(/[^\s?#]*)?", url, re.I):
         raise Refused("is no http or https URL.", 'Give one such as "https://huggingface.co".')
     return url
+
+
+def _proxy(value: object) -> str:
+    url = text(value).rstrip("/")
+    if "@" in url:
+        raise Refused(
+            "holds a login, which would reach git.",
+            "Set https_proxy in the host's /etc/environment instead.",
+        )
+    if not re.fullmatch(r"(?i)((https?|socks5h?)://)?([\w.-]+|\[[\da-f:]+\])(:\d{1,5})?", url):
+        raise Refused("is no proxy's URL.", 'Give one such as "http://proxy.lan:3128".')
+    return url if "://" in url else f"http://{url}"
+
+
+def _folder(value: object) -> str:
+    return host_path(text(value))
+
+
+def _folders(value: object) -> tuple[str, ...]:
+    listed = [value] if isinstance(value, str) else value
+    if not isinstance(listed, list | tuple) or len(listed) > MAX_SOURCES:
+        raise Refused(f"is no list of up to {MAX_SOURCES} folders.", 'Write ["/mnt/nas/models"].')
+    return tuple(map(_folder, listed))
+
+
+def _rate(value: object) -> int:
+    """Bytes a second. Lines are sold in bits and downloads shown in bytes, so the unit must say."""
+    given = str(value) if type(value) in (int, float) else text(value)
+    found = re.fullmatch(
+        r"(?i)(\d{1,15}(?:\.\d+)?) ?(?:([kmg])(i?))?(bits?|bytes?|b)?(/s|ps)?", given
+    )
+    fix = 'Give one such as "20 MB/s" or "100 Mbit/s".'
+    if not found:
+        raise Refused("is no rate.", fix)
+    number, prefix, binary, unit, per = (part or "" for part in found.groups())
+    # Mbps is the one spelling in which everybody means bits by "b".
+    bits = unit.lower().startswith("bit") or (unit, per) == ("b", "ps")
+    if unit == "b" and not bits and not binary:
+        raise Refused(f'is "{given}", which may mean bits or bytes.', fix)
+    scale = (1024 if binary else 1000) ** " kmg".index(prefix.lower() or " ")
+    rate = int(float(number) * scale / (8 if bits else 1))
+    if float(number) and rate < LEAST_RATE:
+        raise Refused(
+            f"is {rate} bytes a second, below the least of {LEAST_RATE // 1000} kB/s.", fix
+        )
+    return rate
 
 
 def _backends(value: object) -> tuple[str, ...] | None:
@@ -136,7 +191,14 @@ class Settings(Strict):
         default_factory=lambda: os.environ.get("HF_ENDPOINT") or "https://huggingface.co",
         validate_default=True,
     )
-    llama_models_dir: Annotated[str, read_with(lambda v: host_path(text(v)))] = layout.MODELS
+    llama_proxy: Annotated[str | None, read_with(_proxy)] = None
+    llama_download_via: Annotated[Literal["host", "controller"], read_with(word)] = "host"
+    llama_download_connections: Annotated[Whole, Field(ge=1, le=32)] = 8
+    llama_download_rate: Annotated[int, read_with(_rate)] = 0
+    llama_models_dir: Annotated[str, read_with(_folder)] = layout.MODELS
+    llama_model_sources: Annotated[tuple[str, ...], read_with(_folders)] = ()
+    llama_model_archive: Annotated[str | None, read_with(_folder)] = None
+    llama_rollback_depth: Annotated[Whole, Field(le=100)] = 2
     llama_locked: bool = False
     llama_servers: Annotated[dict[str, Server], read_with(_servers)] = {}
     nvidia_driver: Annotated[str, read_with(_driver)] = "auto"
@@ -165,6 +227,13 @@ def read_settings(data: Mapping[str, object]) -> Settings:
     problems += _shared_ports(servers)
     if not problems:
         problems += _foreign_urls(servers, settings.llama_hub)
+        if settings.llama_model_archive in (settings.llama_models_dir, layout.MODELS):
+            problems.append(
+                Problem(
+                    '"llama_model_archive" is a models folder, which gets pruned.',
+                    "Give it a folder of its own, on another disk.",
+                )
+            )
     if problems:
         raise Refused.over(problems)
     return settings.model_copy(update={"llama_servers": dict(sorted(servers.items()))})
@@ -200,10 +269,10 @@ def _foreign_urls(servers: Mapping[str, Server], hub: str) -> list[Problem]:
     hubs = (*HUB_HOSTS, hub.split("/")[2].lower())
     return [
         Problem(
-            f'server "{name}": "model" is a URL on {server.model.origin}, which is not the Hub.',
+            f'server "{name}": {model} is a URL on {model.origin}, which is not the Hub.',
             'If that is a mirror, set "llama_hub" to it.',
         )
         for name, server in servers.items()
-        if isinstance(server.model, HubModel)
-        and (server.model.origin or "hf.co").lower() not in hubs
+        for model in server.hub_models
+        if (model.origin or "hf.co").lower() not in hubs
     ]

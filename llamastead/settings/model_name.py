@@ -3,6 +3,7 @@
 import posixpath
 import re
 from dataclasses import dataclass
+from typing import Literal
 from urllib.parse import unquote
 
 from llamastead.problems import Refused
@@ -10,12 +11,17 @@ from llamastead.problems import Refused
 HUB_HOSTS = ("huggingface.co", "www.huggingface.co", "hf.co")
 
 _REPO = r"(?P<repo>\w[\w.-]{0,95}/\w[\w.-]{0,95})"
-_ORIGIN = r"(?:https?://(?P<origin>[^/@]+)/|(?:www\.)?(?:huggingface|hf)\.co/)"
+_ORIGIN = r"(?:https?://(?P<origin>[^/@]+)/|hf://(?:models/)?|(?:www\.)?(?:huggingface|hf)\.co/)"
+_REVISION = r"(?P<revision>refs/pr/\d+|[^/?#]+)"
 _URL = re.compile(
-    rf"{_ORIGIN}{_REPO}/(?:blob|resolve)/(?P<revision>[^/]+)/(?P<path>[^?#]+)(?:[?#].*)?",
+    rf"{_ORIGIN}{_REPO}/(?:blob|resolve|raw|tree)/{_REVISION}(?:/(?P<path>[^?#]*))?(?:[?#].*)?",
     re.ASCII | re.IGNORECASE,
 )
-_NAME = re.compile(rf"{_ORIGIN}?{_REPO}/?(?::\s*(?P<choice>.*))?", re.ASCII | re.IGNORECASE)
+_NAME = re.compile(
+    rf"{_ORIGIN}?{_REPO}(?:/?:\s*(?P<choice>.*)|/(?P<path>.+\.gguf)"
+    r"|/?\?show_file_info=(?P<shown>[^&#]+)(?:[&#].*)?|/?(?:[?#].*)?)",
+    re.ASCII | re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -24,13 +30,16 @@ class HubModel:
     choice: str  # a quant, a path in the repository, or nothing
     revision: str | None = None
     origin: str | None = None  # the host of a pasted URL
+    # A quant names another file for each. A companion is a draft from the model's own repository.
+    role: Literal["model", "draft", "companion"] = "model"
 
     @property
     def key(self) -> str:
         """Its name in the lock: the same for every spelling."""
         revision = "" if self.revision in (None, "main") else f"@{self.revision}"
         choice = self.choice if is_path(self.choice) else self.choice.upper()
-        return f"{self.repo.lower()}{revision}:{choice}"
+        role = "" if self.role == "model" else f" as {self.role}"
+        return f"{self.repo.lower()}{revision}:{choice}{role}"
 
     def __str__(self) -> str:
         return f"{self.repo}:{self.choice}".rstrip(":")
@@ -38,6 +47,10 @@ class HubModel:
 
 def is_path(choice: str) -> bool:
     return "/" in choice or choice.lower().endswith(".gguf")
+
+
+def is_url(text: str) -> bool:
+    return re.match(_ORIGIN, text, re.IGNORECASE) is not None
 
 
 def host_path(text: str) -> str:
@@ -55,10 +68,11 @@ def parse_model(text: str) -> HubModel | str:
         return host_path(text)
     if len(text) <= 1024 and text.isprintable():
         if url := _URL.fullmatch(text):
-            path, revision = unquote(url["path"]), unquote(url["revision"])
+            path, revision = unquote(url["path"] or "").rstrip("/"), unquote(url["revision"])
             return HubModel(url["repo"], path, revision, url["origin"])
         if (name := _NAME.fullmatch(text)) and not name["repo"].lower().endswith(".gguf"):
-            return HubModel(name["repo"], name["choice"] or "", origin=name["origin"])
+            choice = name["choice"] or name["path"] or unquote(name["shown"] or "")
+            return HubModel(name["repo"], choice, origin=name["origin"])
     raise Refused(
         "names no model.",
         'Use "owner/repo:QUANT", "owner/repo:path/file.gguf", the URL of a file on the Hub, '

@@ -11,7 +11,7 @@ from pydantic import Field, InstanceOf
 from llamastead.problems import Refused
 from llamastead.settings.api_key import VARIABLE, KeySource, parse_key_source
 from llamastead.settings.args import MAX_TEXT, UNPASSABLE, Options, parse_args, value_of
-from llamastead.settings.model_name import HubModel, host_path, parse_model
+from llamastead.settings.model_name import HubModel, host_path, is_url, parse_model
 from llamastead.settings.validation import (
     Strict,
     Text,
@@ -26,10 +26,10 @@ from llamastead.settings.validation import (
 from llamastead.tables import table
 
 UNSUPPORTED = {
-    "draft": 'Remove it. A draft model that is on the host can go in "args", as "model-draft".',
     "profile": 'Give "model" and "args" instead.',
     "swap_group": 'Give each server its own port, or set "enabled": False on all but one.',
 }
+DRAFT_FLAGS = ("--spec-draft-model", "--model-draft", "-md", "--md")
 PROOF_VERBOSITY = 4  # the first level that logs which device holds the weights
 
 
@@ -67,6 +67,17 @@ def _projector(value: object) -> str | None:
     return host_path(choice) if choice.startswith("/") else choice
 
 
+def _draft(value: object) -> HubModel | str | None:
+    """What names no repository is from the model's own, which `_with_companions` fills in."""
+    value = boolean(value)
+    if isinstance(value, bool):
+        return HubModel("", "") if value else None
+    choice = text(value)
+    if re.fullmatch(r"(?i)[\w-]+|([^/:]+/)?[^/:]+\.gguf", choice):
+        return HubModel("", choice)
+    return parse_model(choice)
+
+
 def _gpus(value: object) -> object:
     return None if isinstance(value, str) and value.strip().lower() == "all" else items(value)
 
@@ -100,6 +111,7 @@ class Server(Strict):
     revision: Text | None = None
     sha256: Annotated[str | None, read_with(_sha256)] = None
     mmproj: Annotated[str | None, read_with(_projector)] = None
+    draft: Annotated[InstanceOf[HubModel] | str | None, read_with(_draft)] = None
     port: Annotated[Whole, Field(ge=1, le=65535)] = 8080
     listen: Annotated[str, read_with(_listen)] = "127.0.0.1"
     mlock: bool = False
@@ -119,6 +131,10 @@ class Server(Strict):
     @property
     def hub_projector(self) -> str | None:
         return None if self.mmproj is None or self.mmproj.startswith("/") else self.mmproj
+
+    @property
+    def hub_models(self) -> list[HubModel]:
+        return [model for model in (self.model, self.draft) if isinstance(model, HubModel)]
 
 
 def read_server(name: str, entry: object) -> Server:
@@ -142,8 +158,37 @@ def read_server(name: str, entry: object) -> Server:
     elif server.revision:
         if server.model.revision not in (None, "main", server.revision):
             raise Refused('"revision" differs from the one in the URL.', "Keep one of them.")
-        return server.model_copy(update={"model": replace(server.model, revision=server.revision)})
-    return server
+        revised = replace(server.model, revision=server.revision)
+        server = server.model_copy(update={"model": revised})
+    return _with_companions(server)
+
+
+def _with_companions(server: Server) -> Server:
+    """Ties the projector, and a draft from the same repository, to the model."""
+    model, draft, mmproj = server.model, server.draft, server.mmproj
+    repo = model.repo if isinstance(model, HubModel) else ""
+    if mmproj and is_url(mmproj):
+        pasted = parse_model(mmproj)
+        if isinstance(pasted, str) or pasted.repo.lower() != repo.lower():
+            raise Refused(
+                f'"mmproj" is from another repository than {repo}, and may not suit the model.',
+                "Take the one beside the model, or give an absolute path on the host.",
+            )
+        mmproj = pasted.choice or "auto"
+    if draft and any(option.flag in DRAFT_FLAGS for option in server.args):
+        raise Refused('"draft" and "args" both name a draft model.', "Keep one of them.")
+    if isinstance(draft, HubModel):
+        if isinstance(model, HubModel) and draft.repo.lower() in ("", repo.lower()):
+            revision = model.revision if draft.revision in (None, "main") else draft.revision
+            draft = replace(draft, repo=repo, revision=revision, role="companion")
+        elif draft.repo:
+            draft = replace(draft, role="draft")
+        else:
+            raise Refused(
+                'a model on the host has no repository to take "draft" from.',
+                'Give "draft" as "owner/repo:QUANT", or as an absolute path.',
+            )
+    return server.model_copy(update={"draft": draft, "mmproj": mmproj})
 
 
 def _with_keys_from_args(entry: Mapping[Any, object]) -> Server:

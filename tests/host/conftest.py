@@ -26,8 +26,28 @@ def site(first_deploy, tmp_path):
     site = Site(first.machine, folder, first.hub, first.upstream, copy.deepcopy(first.servers))
     site.deploy().succeeds()
     yield site
-    first.hub.cut_after, first.hub.ignore_range, first.hub.bytes_per_second = [], False, None
+    first.hub.reset()
     first.machine.sh("rm -rf /etc/systemd/system/llama-*.service.d && systemctl daemon-reload")
+
+
+@pytest.fixture
+def sample(site, request):
+    return site.sample(request.node.name)
+
+
+@pytest.fixture
+def disk(site):
+    """Mounts a small file system of its own on that host, for the length of the test."""
+    folders = []
+
+    def mount(folder, mib):
+        site.machine.sh(f"mkdir -p {folder} && mount -t tmpfs -o size={mib}M,mode=755 lab {folder}")
+        folders.append(folder)
+        return folder
+
+    yield mount
+    for folder in folders:
+        site.machine.host.run(f"umount --lazy {folder}")
 
 
 @pytest.fixture(scope="session")

@@ -1,23 +1,7 @@
-import os
 import signal
-import subprocess
 
 from tests.lab import cache
 from tests.lab.site import server
-from tests.lab.waiting import wait_for
-
-
-def interrupt(site, when, how=signal.SIGINT):
-    """Signals a deploy's process group, as a terminal does, once `when()` holds."""
-    command = ("pyinfra", "inventory/home.py", "deploy.py", "-y")
-    process = site.save().start(*command, stderr=subprocess.STDOUT)
-    wait_for(lambda: process.poll() is not None or when(), "the moment to interrupt", 600)
-    assert process.poll() is None, process.stdout.read()
-    os.killpg(process.pid, how)
-    said = process.communicate(timeout=10)[0]
-    assert process.returncode != 0, said
-    assert "Traceback" not in said
-    return said
 
 
 def running(site, pattern):
@@ -25,15 +9,15 @@ def running(site, pattern):
 
 
 def test_a_first_deploy_is_finished_by_the_next_run_wherever_it_is_interrupted(fresh):
-    fresh.hub.bytes_sent, fresh.hub.bytes_per_second = 0, 4_000_000
+    fresh.hub.bytes_sent, fresh.hub.faults.bytes_per_second = 0, 500_000
     try:
-        assert "Interrupted" in interrupt(fresh, running(fresh, "dpkg .*--unpack"))
-        interrupt(fresh, running(fresh, "cmake -S"), signal.SIGKILL)
+        assert "Interrupted" in fresh.interrupt(running(fresh, "dpkg .*--unpack"))
+        fresh.interrupt(running(fresh, "cmake -S"), signal.SIGKILL)
         assert 0 < fresh.hub.bytes_sent < cache.model().stat().st_size
     finally:
-        fresh.hub.bytes_per_second = None
+        fresh.hub.faults.bytes_per_second = None
     unit = fresh.machine.root / "etc/systemd/system/llama-chat.service"
-    interrupt(fresh, unit.exists, signal.SIGTERM)
+    fresh.interrupt(unit.exists, signal.SIGTERM)
 
     assert "The capital of France is Paris." in fresh.converge().text
     assert fresh.hub.bytes_sent == cache.model().stat().st_size
@@ -43,7 +27,7 @@ def test_a_first_deploy_is_finished_by_the_next_run_wherever_it_is_interrupted(f
 def test_a_dropped_connection_is_an_error_and_leaves_the_server_serving(site):
     before = site.invocations()
     site.machine.sh(f"rm {site.model_path('chat')}")
-    site.hub.bytes_sent, site.hub.bytes_per_second = 0, 5_000_000
+    site.hub.bytes_sent, site.hub.faults.bytes_per_second = 0, 600_000
     process = site.save().start("pyinfra", "inventory/home.py", "deploy.py", "-y")
     for line in process.stderr:
         if " of 138 MiB" in line:  # its progress
@@ -54,7 +38,7 @@ def test_a_dropped_connection_is_an_error_and_leaves_the_server_serving(site):
     assert "box: the host stopped answering" in said
     assert "Traceback" not in said
 
-    site.hub.bytes_per_second = None
+    site.hub.faults.bytes_per_second = None
     site.converge()
     assert site.hub.bytes_sent == cache.model().stat().st_size
     assert site.invocations() == before
@@ -62,9 +46,9 @@ def test_a_dropped_connection_is_an_error_and_leaves_the_server_serving(site):
 
 def test_a_download_that_is_no_longer_wanted_does_not_hold_up_the_next(site):
     site.hub.publish("lab/sizes", {"m-F16.gguf": bytes(2**26), "m-Q2_K.gguf": b"small"})
-    site.hub.bytes_sent, site.hub.bytes_per_second = 0, 200_000
+    site.hub.bytes_sent, site.hub.faults.bytes_per_second = 0, 50_000
     site.servers["other"] = server(model="lab/sizes:F16", enabled=False)
-    interrupt(site, lambda: site.hub.bytes_sent)
+    site.interrupt(lambda: site.hub.bytes_sent)
     site.servers["other"]["model"] = "lab/sizes:Q2_K"
     site.converge()
     assert site.hub.bytes_sent < 2**25

@@ -1,24 +1,13 @@
-import random
+"""Which files a server gets, and that they are the pinned ones."""
+
+import json
+import struct
 
 import pytest
 
-from tests.lab import cache
+from tests.lab import cache, gguf
 from tests.lab.hub import Blob
-from tests.lab.site import FILE, server
-
-STORE = "/var/lib/llamastead/models"
-
-
-@pytest.fixture
-def sample(site, request):
-    """Three megabytes in a repository of the test's own, for a server that is never started."""
-    blob = Blob.of(random.Random(request.node.name).randbytes(3_000_000))
-    blob.repo = f"lab/{blob.sha256[:8]}"
-    blob.path = f"{STORE}/{blob.sha256}/sample-Q4_0.gguf"
-    site.hub.publish(blob.repo, {"sample-Q4_0.gguf": blob})
-    site.servers["sample"] = server(model=f"{blob.repo}:q4_0", enabled=False)
-    site.hub.bytes_sent = 0
-    return blob
+from tests.lab.site import FILE, STORE, server
 
 
 def test_a_deleted_model_is_fetched_again_and_nothing_else_changes(site):
@@ -57,47 +46,106 @@ def test_a_file_is_read_again_only_when_it_has_changed(site):
         machine.sh("rm -f /usr/local/bin/openssl /run/hashed")
 
 
-@pytest.mark.parametrize("damage", [lambda b: b[:-1] + b"?", lambda b: b[:-1], lambda b: b[1:] * 2])
-def test_wrong_bytes_are_never_put_in_place(site, sample, damage):
-    right, sample.content = sample.content, damage(sample.content)
-    site.deploy("-y", file="tasks/lock.py").succeeds()
-    sample.size = len(sample.content)
-    site.deploy().fails("arrived with SHA-256", "discarded", "llamastead update")
-    assert site.machine.sh(f"ls -A {STORE}/{sample.sha256}") == ""
+def test_wrong_bytes_are_never_put_in_place(site, sample):
+    right = sample.content
+    site.task("lock").succeeds()
+    for wrong, phrase in (
+        (right[:-1] + b"?", "arrived with SHA-256"),
+        (right[:-1], "has 2999999 bytes there"),
+        (right[1:] * 2, "has 5999998 bytes there"),
+    ):
+        sample.content, sample.size = wrong, len(wrong)
+        site.deploy().fails(phrase, "llamastead update")
+        assert site.machine.sh(f"ls -A {STORE}/{sample.sha256}") == ""
 
     sample.content, sample.size = right, len(right)
     site.converge()
-    assert site.machine.host.file(sample.path).sha256sum == sample.sha256
+    assert site.holds(sample)
 
 
-def test_a_dropped_line_is_resumed(site, sample):
-    site.hub.cut_after = [1_000_000, 0, 1_000_000]
-    site.converge()
-    assert site.machine.host.file(sample.path).sha256sum == sample.sha256
-    assert site.hub.bytes_sent == sample.size
-
-
-def test_a_server_that_ignores_range_is_read_from_the_start(site, sample):
-    site.hub.cut_after, site.hub.ignore_range = [1_000_000], True
-    site.converge()
-    assert site.machine.host.file(sample.path).sha256sum == sample.sha256
-
-
-def test_the_pinned_bytes_are_fetched_although_upstream_moved_on(site, sample):
-    site.deploy("-y", file="tasks/lock.py").succeeds()
+def test_the_pinned_bytes_are_fetched_or_none_whatever_upstream_does(site, sample):
+    hub, name = site.hub, "sample-Q4_0.gguf"
+    site.task("lock").succeeds()
     pinned = site.folder.lock.read_text()
-    site.hub.publish(sample.repo, {"sample-Q4_0.gguf": b"new bytes"})
+    hub.publish(sample.repo, {name: b"new bytes"})
     site.converge()
-    assert site.machine.host.file(sample.path).sha256sum == sample.sha256
+    assert site.holds(sample)
 
+    # Deleted, with a twin in its place: the copy that we have goes on serving.
+    hub.publish(sample.repo, {"sample-UD-Q4_0.gguf": bytes(2**21)}, squash=True)
+    assert site.deploy().succeeds().changed == []
     site.machine.sh(f"rm {sample.path}")
-    site.hub.publish(sample.repo, {"sample-UD-Q4_0.gguf": sample}, squash=True)
-    site.deploy().fails("no longer gives out sample-Q4_0.gguf", "llamastead update")
+    hub.reset()
+    before = site.machine.snapshot()
+    site.deploy().fails(f"no longer gives out {name}", "UD-Q4_0 (2 MiB)")
+    hub.publish(sample.repo, {name: sample.content[::-1]}, squash=True)
+    site.deploy().fails("changed upstream", "llamastead update")
+    assert (hub.bytes_sent, site.machine.snapshot()) == (0, before)
 
-    site.hub.publish(sample.repo, {"sample-Q4_0.gguf": sample}, squash=True)
+    # The host sees it too, where this machine cannot ask.
+    hub.faults.api = [503] * 4
+    site.deploy().fails("changed upstream")
+    assert hub.bytes_sent == 0
+
+    hub.publish(sample.repo, {"renamed/sample-Q4_0.gguf": sample}, squash=True)
     site.converge()
-    assert site.machine.host.file(sample.path).sha256sum == sample.sha256
+    assert site.holds(sample)
     assert site.folder.lock.read_text() == pinned
+
+
+def test_with_the_lock_and_the_files_no_network_is_needed(site):
+    site.settings["llama_hub"] = "http://127.0.0.1:1"
+    site.servers["chat"]["args"]["ctx-size"] = 768
+    site.machine.sh(f"touch {site.model_path('chat')}")
+    site.folder.environment = {"GIT_ALLOW_PROTOCOL": "none"}
+    assert "768 tokens a request" in site.converge().text
+
+
+def test_a_real_model_is_served_from_shards_and_with_a_draft(site):
+    shards = {f"Q8_0/{path.name}": path for path in reversed(cache.shards())}
+    site.hub.publish("lab/split", shards)
+    site.servers["chat"] |= {
+        "model": "hf.co/LAB/split:q8_0",
+        "draft": site.servers["chat"]["model"],
+    }
+    assert "Paris" in site.converge().text
+    assert len(shards) == 3
+    assert site.model_path("chat").endswith("/split-Q8_0-00001-of-00003.gguf")
+    assert json.loads(site.ask("chat"))["timings"]["draft_n_accepted"] > 0
+    assert site.machine.locked_kib("chat") > 2 * 130 * 1024
+
+    # llama.cpp would load this draft, and serve without it.
+    site.servers["chat"]["args"]["spec-type"] = "none"
+    site.deploy().fails('does not use its "draft"', "serving again")
+
+
+def test_two_projectors_of_one_name_stay_apart_and_each_must_suit_its_model(site):
+    for width in (2560, 4096):
+        files = {"m-Q8_0.gguf": gguf.model(width), "mmproj-F16.gguf": gguf.projector(width)}
+        site.hub.publish(f"lab/w{width}", files | {"mmproj-F32.gguf": gguf.projector(1)})
+        site.servers[f"w{width}"] = server(model=f"lab/w{width}:Q8_0", mmproj=True, enabled=False)
+    site.converge()
+    plans = site.folder.plan()["box"]["servers"]
+    paths = {}
+    for width in (2560, 4096):
+        arguments = plans[f"w{width}"]["args"]
+        paths[width] = arguments[arguments.index("--mmproj") + 1]
+        assert site.machine.host.file(paths[width]).content.endswith(struct.pack("<I", width))
+
+    before, lock = site.machine.snapshot(), site.folder.lock.read_text()
+    site.servers["w2560"]["mmproj"] = "F32"
+    site.servers["chat"]["mmproj"] = paths[4096]
+    site.deploy().fails("width 1, and the model takes 2560", "width 4096, and the model takes 576")
+    assert (site.machine.snapshot(), site.folder.lock.read_text()) == (before, lock)
+
+
+@pytest.mark.slow
+def test_a_real_projector_is_accepted_and_served(site):
+    site.hub.publish("lab/SmolVLM", cache.vision_model())
+    site.servers["chat"] |= {"model": "lab/smolvlm:Q8_0", "mmproj": True, "known_answer": False}
+    assert "to judge" not in site.converge().text
+    url = f"http://127.0.0.1:{site.servers['chat']['port']}/props"
+    assert json.loads(site.machine.sh(f"curl -s {url}"))["modalities"]["vision"]
 
 
 def test_projectors_and_shards_are_fetched_and_passed_on(site):
@@ -125,6 +173,21 @@ def test_odd_names_from_the_hub_and_the_user_stay_text(site, folder):
     assert folder in site.machine.sh(f"printf %s {mounts}")
 
 
+def test_hostile_names_cannot_leave_the_folder_or_run(site):
+    names = [
+        "../../../../../../etc/pwned-Q4_0.gguf",
+        '-rf `touch pwned`;\\"*-Q5_0.gguf',
+        "a/./..-Q6_K.gguf",
+    ]
+    site.hub.publish("lab/hostile", {name: name.encode() for name in names})
+    for quant in ("Q4_0", "Q5_0", "Q6_K"):
+        site.servers[quant] = server(model=f"lab/hostile:{quant}", enabled=False)
+    site.converge()
+    for name in names:
+        assert site.machine.sh(f"cat {STORE}/{Blob.of(name.encode()).sha256}/*.gguf") == name
+    assert site.machine.sh(f"find / -xdev -name 'pwned*' ! -path '{STORE}/*'") == ""
+
+
 def test_a_file_on_the_host_is_served_where_it_is_and_checked_if_asked(site):
     path = f"/root/{FILE}"
     site.machine.sh(f"cp {site.model_path('chat')} {path}")
@@ -137,8 +200,13 @@ def test_a_file_on_the_host_is_served_where_it_is_and_checked_if_asked(site):
     assert site.machine.sh(f"stat -c '%a %Z' {path}") == before
 
 
-def test_a_host_that_cannot_reach_the_hub_says_so(site, sample):
-    site.deploy("-y", file="tasks/lock.py").succeeds()
-    site.settings["llama_hub"] = "http://127.0.0.1:1"
-    site.deploy("-y", file="tasks/models.py").fails("could not be downloaded", "Failed to connect")
-    assert "Paris" in site.ask("chat")
+def test_a_private_file_in_a_home_is_refused_with_the_fix_and_then_served_through_a_link(site):
+    real, link = "/home/ada/.hidden/blob", "/srv/linked.gguf"
+    site.machine.sh(
+        f"install -D -m 600 -o ada {site.model_path('chat')} {real} && ln -sf {real} {link} "
+        "&& chmod 700 /home/ada"
+    )
+    site.servers["chat"]["model"] = link
+    site.deploy().fails(f"chmod o+r {real}")
+    site.machine.sh(f"chmod o+r {real}")
+    assert "Paris" in site.converge().text

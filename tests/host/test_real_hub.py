@@ -1,18 +1,20 @@
 from llamastead.hub import list_repository
-from llamastead.scripts import script
+from llamastead.lock import FilePin, Lock, ModelPin, add_to_lock
 from llamastead.settings.host import Settings
 from tests.lab import cache
+from tests.lab.site import STORE, server
 
 
 def test_a_file_of_the_real_hub_is_resolved_fetched_and_verified(site):
-    """Not a GGUF, so this drives the listing and the host's script directly."""
+    """Not a GGUF, so no quant could name it: the test writes the pin."""
     hub = Settings().llama_hub
     listing = list_repository(hub, cache.MODEL, "main")
     (file,) = [file for file in listing.files if file.path == "model.safetensors"]
     assert file.size == 269_060_552
 
-    url = f"{hub}/{listing.repo}/resolve/{listing.commit}/{file.path}"
-    text = script("fetch", [url], file="/srv/real", sha256=file.sha256, size=file.size, servers="")
-    site.machine.write("/srv/fetch.sh", text)
-    site.machine.sh("mkdir -p /run/llamastead && sh /srv/fetch.sh")
-    assert site.machine.host.file("/srv/real").sha256sum == file.sha256
+    pin = ModelPin(repo=listing.repo, commit=listing.commit, files=(FilePin(**vars(file)),))
+    add_to_lock(site.folder.lock, Lock(models={f"{cache.MODEL.lower()}:F16": pin}))
+    site.settings["llama_hub"] = hub
+    site.servers["real"] = server(model=f"{cache.MODEL}:F16", enabled=False)
+    site.converge("tasks/models.py")
+    assert site.holds(file, f"{STORE}/{file.sha256}/model.safetensors.gguf")

@@ -17,6 +17,7 @@ SDIST = "llama-cpp-python==0.3.38"
 SDIST_SHA256 = "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f"
 COMMIT = "f5e6915c28f10330885fcb9243a93ae98d3115ab"
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+VISION_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 BARE = "systemd,systemd-sysv,dbus,openssh-server,sudo,ca-certificates,procps"
 
 
@@ -72,23 +73,46 @@ def source():
     return cached("llama.cpp", make)
 
 
-def model():
-    """SmolLM2 as a Q8_0 GGUF, made by llama.cpp's own converter."""
+def _converted(name, repo, outputs, packages=()):
+    """A folder of Q8_0 GGUF files, made by llama.cpp's own converter with each output's options."""
 
     def make(path, scratch):
         python = scratch / "venv/bin/python"
         run(sys.executable, "-m", "venv", scratch / "venv")
-        run(python, "-m", "pip", "install", "torch==2.13.0", "transformers", "sentencepiece")
-        weights = scratch / "SmolLM2-135M-Instruct"
+        needed = ("torch==2.13.0", "transformers", "sentencepiece", *packages)
+        run(python, "-m", "pip", "install", *needed)
+        weights = scratch / repo.partition("/")[2]
         download = (
             "import sys, huggingface_hub as hub; hub.snapshot_download(sys.argv[1], "
             "local_dir=sys.argv[2], allow_patterns=['*.json', '*.txt', 'model.safetensors'])"
         )
-        run(python, "-c", download, MODEL, weights)
-        convert = source() / "convert_hf_to_gguf.py"
-        run(python, "-B", convert, weights, "--outtype", "q8_0", "--outfile", path)
+        run(python, "-c", download, repo, weights)
+        path.mkdir()
+        convert = (python, "-B", source() / "convert_hf_to_gguf.py", weights, "--outtype", "q8_0")
+        for file, options in outputs.items():
+            run(*convert, "--outfile", path / file, *options)
 
-    return cached("smollm2-q8_0.gguf", make)
+    return cached(name, make)
+
+
+def _smollm2():
+    outputs = {"whole.gguf": [], "split-Q8_0.gguf": ["--split-max-size", "60M"]}
+    return _converted("smollm2", MODEL, outputs)
+
+
+def model():
+    return _smollm2() / "whole.gguf"
+
+
+def shards():
+    return sorted(_smollm2().glob("split-*.gguf"))
+
+
+def vision_model():
+    """SmolVLM, and its projector."""
+    outputs = {"SmolVLM-Q8_0.gguf": [], "mmproj-Q8_0.gguf": ["--mmproj"]}
+    folder = _converted("smolvlm", VISION_MODEL, outputs, ["pillow"])
+    return {name: folder / name for name in outputs}
 
 
 def cuda_toolkit():

@@ -1,14 +1,20 @@
 """A lab host, the stand-ins that it fetches from, and a folder whose inventory names them."""
 
 import json
+import os
+import random
+import signal
+import subprocess
 from dataclasses import dataclass, field
 
 from tests.lab.folder import Folder
-from tests.lab.hub import Hub
+from tests.lab.hub import Blob, Hub
 from tests.lab.machine import SUDO_USER, Machine
 from tests.lab.ports import free_port
 from tests.lab.upstream import Upstream
+from tests.lab.waiting import wait_for
 
+STORE = "/var/lib/llamastead/models"
 REPO = "lab/SmolLM2-135M-Instruct-GGUF"
 FILE = "SmolLM2-135M-Instruct-Q8_0.gguf"
 MODEL = f"{REPO}:Q8_0"
@@ -42,8 +48,37 @@ class Site:
     def deploy(self, *flags, **options):
         return self.save().deploy(*flags, **options)
 
-    def converge(self):
-        return self.save().converge(self.machine)
+    def task(self, name):
+        return self.deploy(file=f"tasks/{name}.py")
+
+    def converge(self, file="deploy.py"):
+        return self.save().converge(self.machine, file)
+
+    def interrupt(self, when, how=signal.SIGINT):
+        """Signals a deploy's process group, as a terminal does, once `when()` holds."""
+        command = ("pyinfra", "inventory/home.py", "deploy.py", "-y")
+        process = self.save().start(*command, stderr=subprocess.STDOUT)
+        wait_for(lambda: process.poll() is not None or when(), "the moment to interrupt", 600)
+        assert process.poll() is None, process.stdout.read()
+        os.killpg(process.pid, how)
+        said = process.communicate(timeout=10)[0]
+        assert process.returncode != 0, said
+        assert "Traceback" not in said
+        return said
+
+    def sample(self, seed, size=3_000_000, name="sample"):
+        """Random bytes in a repository of their own, for a server that is never started."""
+        blob = Blob.of(random.Random(seed).randbytes(size))
+        blob.repo = f"lab/{blob.sha256[:8]}"
+        blob.path = f"{STORE}/{blob.sha256}/sample-Q4_0.gguf"
+        self.hub.publish(blob.repo, {"sample-Q4_0.gguf": blob})
+        self.servers[name] = server(model=f"{blob.repo}:q4_0", enabled=False)
+        self.hub.reset()
+        return blob
+
+    def holds(self, blob, path=None):
+        file = self.machine.host.file(path or blob.path)
+        return file.exists and file.sha256sum == blob.sha256
 
     def ask(self, name, *curl):
         """What the server says, asked by curl on the host."""

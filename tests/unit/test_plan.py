@@ -109,7 +109,7 @@ def test_needs_on_one_disk_add_up_and_a_partial_download_counts():
     one_disk = {f"disk {folder}": f"1 {five_gib}" for folder in FOLDERS}
     assert "has 5.0 GiB free, and needs 5.6 GiB" in refusal(one_disk)
     assert refusal(one_disk | {f"disk {FOLDERS[-1]}": f"2 {five_gib}"}) == ""
-    assert refusal(one_disk | {f"file {plan().files[0].path}.part": f"{2**30} 1 1 1"}) == ""
+    assert refusal(one_disk | {f"partial {plan().files[0].path}": f"{2**30}"}) == ""
 
 
 def test_too_little_ram_refuses_a_build_and_warns_of_unlocked_weights():

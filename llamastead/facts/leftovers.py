@@ -1,0 +1,43 @@
+"""What we have put on a host that may have outlived its use, from scripts/leftovers.sh."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from llamastead.facts.survey import sections_of
+
+
+@dataclass(frozen=True)
+class Item:
+    kind: str  # model, moved (one in a former models folder), partial, build or toolkit
+    path: str
+    size: int
+    record: str  # a build's, which names its toolkit
+
+
+@dataclass(frozen=True)
+class StoredGeneration:
+    folder: str
+    used_at: float
+    untried: bool  # it never came into use
+    launcher: str
+
+
+@dataclass(frozen=True)
+class Leftovers:
+    items: tuple[Item, ...]
+    generations: tuple[StoredGeneration, ...]
+    in_use: str  # the paths that processes and units name
+
+
+def parse_leftovers(sections: Mapping[str, str]) -> Leftovers:
+    items = []
+    for kind in ("model", "moved", "partial", "build", "toolkit"):
+        for path, text in sections_of(kind, sections).items():
+            count, _, record = text.partition("\n")
+            items.append(Item(kind, path, int(count or 0), record))
+    generations = []
+    for folder, text in sections_of("generation", sections).items():
+        state, _, launcher = text.partition("\n")
+        used_at, _, untried = state.partition(" ")
+        generations.append(StoredGeneration(folder, float(used_at or 0), bool(untried), launcher))
+    return Leftovers(tuple(items), tuple(generations), sections.get("in-use", ""))

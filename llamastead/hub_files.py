@@ -1,0 +1,113 @@
+"""Where the Hub has a pinned file today, and its bytes, as this machine gets them."""
+
+import re
+import time
+from collections.abc import Generator
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+
+import httpx2
+from huggingface_hub import constants, get_session
+
+from llamastead.hub import Listing, UnknownRevision, list_repository
+from llamastead.hub_client import TRIES, denial, headers_for, login, peek, reaching
+from llamastead.planning.models import ModelFile, Origin
+from llamastead.problems import Refused, size
+from llamastead.quants import on_offer
+
+RANGE = 2**28
+_KEEP = 'Hosts that have it keep serving it. With a copy, name its folder in "llama_model_sources".'
+
+
+@dataclass(frozen=True)
+class Location:
+    origin: Origin
+    url: str
+    token: str | None = field(repr=False, default=None)  # only if the Hub asked for one
+
+
+def locate(file: ModelFile, origin: Origin) -> Location:
+    """At the pinned commit, or else under any name at the branch. Never other bytes."""
+    url, token = origin.url(origin.revisions[0], file.name), None
+    with reaching(origin.hub):
+        response = peek(url, None)
+        if response.status_code == 401 and (token := login(origin.hub)):
+            response = peek(url, token)
+    if response.is_error and response.status_code not in (404, 410):
+        raise denial(origin.hub, origin.repo, response, token)
+    linked = re.search(r"[0-9a-f]{64}", response.headers.get("X-Linked-Etag", "").lower())
+    if not response.is_error and (not linked or linked[0] == file.sha256):
+        return Location(origin, url, token)
+
+    listing = _newest(origin, token)
+    for listed in listing.files:
+        if listed.sha256 == file.sha256:
+            return Location(origin, origin.url(listing.commit, listed.path), token)
+    if now := next((listed for listed in listing.files if listed.path == file.name), None):
+        raise Refused(
+            f"{file.name} changed upstream: {origin.repo} now has {now.sha256[:12]} "
+            f"({size(now.size)}) under that name, and the pinned {str(file.sha256)[:12]} is gone.",
+            f'"llamastead update INVENTORY --models" takes the new one. {_KEEP}',
+        )
+    offer = on_offer(listing.files, like=file.name) or "nothing like it"
+    raise Refused(
+        f"{origin.repo} no longer gives out {file.name}. It now has: {offer}.",
+        f'Name one of those, or run "llamastead update INVENTORY --models". {_KEEP}',
+    )
+
+
+def _newest(origin: Origin, token: str | None) -> Listing:
+    try:
+        return list_repository(origin.hub, origin.repo, origin.revisions[1], token)
+    except UnknownRevision:
+        return list_repository(origin.hub, origin.repo, "main", token)
+
+
+def cached_copy(file: ModelFile) -> Path | None:
+    """In this machine's Hugging Face cache, which names files by their hash."""
+    blobs = Path(constants.HF_HUB_CACHE).glob(f"models--*/blobs/{file.sha256}")
+    return next((b for b in blobs if b.is_file() and b.stat().st_size == file.size), None)
+
+
+def read(location: Location, start: int, end: int, total: int) -> Generator[bytes, None, None]:
+    """Those bytes of a file of `total`. Each range goes back to the Hub for a fresh signature."""
+    failures = count(1)
+    while start < end:
+        before = start
+        with reaching(location.origin.hub):
+            try:
+                for chunk in _range(location, start, end, total):
+                    start += len(chunk)
+                    yield chunk
+                if start == before:
+                    raise httpx2.ReadError("its reply was empty")
+            except httpx2.TransportError:
+                if start - before >= 2**16:
+                    failures = count(1)
+                elif (failed := next(failures)) >= TRIES:
+                    raise
+                else:
+                    time.sleep(failed)
+
+
+def _range(location: Location, start: int, end: int, total: int) -> Generator[bytes, None, None]:
+    headers = headers_for(location.token) | {
+        "Range": f"bytes={start}-{min(end, start + RANGE) - 1}"
+    }
+    with get_session().stream("GET", location.url, headers=headers) as response:
+        if response.status_code == 403 and response.history:
+            raise httpx2.ReadError("its CDN refuses the signed URL")
+        if response.is_error:
+            raise denial(location.origin.hub, location.origin.repo, response, location.token)
+        ranged = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", response.headers.get("Content-Range", ""))
+        at = int(ranged[1]) if ranged else 0  # a server may ignore Range
+        length = ranged[2] if ranged else response.headers.get("Content-Length", str(total))
+        if at > start or length != str(total):
+            raise httpx2.ReadError("it sent other bytes than those asked for")
+        for chunk in response.iter_raw():
+            if wanted := chunk[max(start - at, 0) : end - at]:
+                yield wanted
+            at += len(chunk)
+            if at >= end:
+                return

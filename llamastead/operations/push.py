@@ -1,0 +1,68 @@
+"""Brings a model file to a host that cannot reach the Hub, through this machine."""
+
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from llamastead import report
+from llamastead.deployment import Deployment
+from llamastead.facts.transfers import how_far
+from llamastead.operations.jobs import POLL_SECONDS
+from llamastead.planning.models import ModelFile
+from llamastead.problems import Refused
+from llamastead.scripts import script
+
+BATCH = 2**24
+
+
+def push(deployment: Deployment, file: ModelFile) -> None:
+    """Completes its .part, which the host then verifies like any download."""
+    from llamastead.hub_files import cached_copy, read
+
+    began, first = time.monotonic(), _append(deployment, file, -1, b"")
+    if cached := cached_copy(file):
+        chunks = _from_disk(cached, first)
+    else:
+        chunks = read(deployment.supply.locate(file), first, file.size, file.size)
+
+    rate, have, said_at = deployment.settings.llama_download_rate, first, 0.0
+    samples = deque([(began, first)], maxlen=10)
+    for batch in _batches(chunks, min(BATCH, rate or BATCH)):
+        expected = have + len(batch)
+        if (have := _append(deployment, file, have, batch)) != expected:
+            raise Refused(
+                f"something else writes to {file.path}.part.",
+                "Let any other deploy end, then run the same command again.",
+            )
+        time.sleep(max(began + (have - first) / rate - time.monotonic(), 0) if rate else 0)
+        samples.append((now := time.monotonic(), have))
+        if not said_at or now - said_at > POLL_SECONDS:
+            report.progress(deployment.host, f"{file.name}: pushed {how_far(samples, file.size)}")
+            said_at = now
+
+
+def _append(deployment: Deployment, file: ModelFile, offset: int, batch: bytes) -> int:
+    text = script("push", file=file.path, size=file.size, offset=offset, **deployment.supply.store)
+    output = deployment.shell.must(f"push {file.name}", text, timeout=3600, feed=batch)
+    return int(output["size"])
+
+
+def _from_disk(path: Path, start: int) -> Iterator[bytes]:
+    try:
+        with path.open("rb") as source:
+            source.seek(start)
+            yield from iter(lambda: source.read(2**16), b"")
+    except OSError as error:
+        raise Refused(f"{path} cannot be read: {error.strerror}.", "Mend or delete it.") from None
+
+
+def _batches(chunks: Iterable[bytes], least: int) -> Iterator[bytes]:
+    batch = bytearray()
+    for chunk in chunks:
+        batch += chunk
+        if len(batch) >= least:
+            yield bytes(batch)
+            batch.clear()
+    if batch:
+        yield bytes(batch)

@@ -1,0 +1,87 @@
+"""Which of our files no server and no rollback needs."""
+
+import posixpath
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from llamastead import layout
+from llamastead.facts.installed import InstalledServer
+from llamastead.facts.leftovers import Item, Leftovers, StoredGeneration
+from llamastead.planning.decision import Decision
+from llamastead.planning.plan import Plan
+from llamastead.problems import size
+
+_STORED = re.compile(r".*/[0-9a-f]{64}/[^/]+")
+
+
+@dataclass(frozen=True)
+class Pruning:
+    paths: tuple[str, ...]  # generations first, so that none is ever left without its files
+    freed: int
+    decisions: tuple[Decision, ...]
+
+
+def plan_pruning(
+    plan: Plan, installed: Mapping[str, InstalledServer], leftovers: Leftovers, depth: int
+) -> Pruning:
+    # Each reason to keep something, with a text that names what it keeps.
+    planned = [server.generation.launcher for server in plan.servers]
+    planned += [file.real_path for file in plan.files]
+    needs = {"": "\n".join([*planned, plan.cuda.nvcc if plan.cuda else ""])}
+    doomed = []
+    for generation, reason in _generations(installed, leftovers, depth):
+        if reason is None:
+            doomed.append(generation.folder)
+        else:
+            needs[reason] = f"{needs.get(reason, '')}\n{generation.launcher}"
+    needs["a running program or a unit uses it"] = leftovers.in_use
+    for build in (item for item in leftovers.items if item.kind == "build"):
+        if (reason := _reason(build, needs)) is not None:
+            needs[reason] += build.record
+
+    decisions, freed = [], 0
+    fetching = {file.path for file in plan.files if file.action != "keep"}
+    for item in leftovers.items:
+        if item.kind in ("model", "moved", "partial") and not _STORED.fullmatch(item.path):
+            continue
+        reason = _reason(item, needs)
+        if item.kind == "partial":
+            reason = "" if item.path.rpartition(".")[0] in fetching else None
+        what = f"{item.path} ({size(item.size)})"
+        if reason is None:
+            doomed.append(item.path)
+            freed += item.size
+            decisions.append(Decision("prune", f"delete {what}", "nothing needs it"))
+        elif reason:
+            decisions.append(Decision("prune", f"keep {what}", reason))
+    return Pruning(tuple(doomed), freed, tuple(decisions))
+
+
+def _generations(
+    installed: Mapping[str, InstalledServer], leftovers: Leftovers, depth: int
+) -> Iterator[tuple[StoredGeneration, str | None]]:
+    """Each with why it stays: for its server, which goes without saying; or for a rollback."""
+    newest_first = sorted(leftovers.generations, key=lambda generation: -generation.used_at)
+    for name, server in installed.items():
+        folder, left = f"{layout.GENERATIONS}/{name}", depth
+        current = {server.generation, server.proof and server.proof.generation}
+        for generation in newest_first:
+            parent, own_name = posixpath.split(generation.folder)
+            if parent != folder:
+                continue
+            if own_name in current:
+                yield generation, ""
+            elif left and not generation.untried:
+                left -= 1
+                yield generation, f'"{name}" can go back to it; "llama_rollback_depth" is {depth}'
+            else:
+                yield generation, None
+
+
+def _reason(item: Item, needs: Mapping[str, str]) -> str | None:
+    # A launcher names only the first shard, so it keeps the whole folder. That is known by its
+    # name alone, since a link or a mount may give one folder two paths.
+    folder = posixpath.dirname(item.path) if item.kind in ("model", "moved") else item.path
+    sign = f"{folder}/" if item.kind == "moved" else f"/{posixpath.basename(folder)}/"
+    return next((reason for reason, text in needs.items() if sign in text), None)

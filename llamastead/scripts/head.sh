@@ -1,0 +1,2 @@
+# The first $count bytes of $file, in base64.
+head -c "$count" -- "$file" | base64

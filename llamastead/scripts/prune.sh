@@ -1,0 +1,16 @@
+# Deletes the leftovers "$@".
+set -e
+mkdir -p "$RUN"
+exec 5>"$RUN/build.lock"
+{ flock --nonblock 5 && lock_store --nonblock; } || { section busy; exit 0; }
+for path in "$@"; do
+    if [ -f "$path" ]; then
+        known=$(known_sha "$path") || true
+        other=$(links_of "$path" | head -n 1)
+        rm -f -- "$path" "$(verified_record "$path")"
+        [ -z "$known" ] || [ -z "$other" ] || record "$other" "$known"
+    else
+        rm -rf --one-file-system -- "$path"
+    fi
+    ! is_stored "$path" || rmdir --ignore-fail-on-non-empty -- "${path%/*}"
+done

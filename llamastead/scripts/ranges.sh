@@ -1,0 +1,214 @@
+# Downloads $file over several connections, for fetch.sh.
+#
+# Each range goes to a piece, $file.pieces/OFFSET, and the pieces join $file.part in order. So the
+# sizes of those files are all the state there is, and it holds whenever the job is cut off.
+
+LEAST_PROGRESS=65536
+
+# fail KIND TEXT: ends the download. The first failure is the one that is reported.
+fail() {
+    (set -C && printf '%s\t%s\n' "$1" "$2" >"$work/failure") 2>/dev/null
+    return 1
+}
+
+has_failed() { [ -e "$work/failure" ]; }
+
+header() { tr -d '\r"' <"$reply.headers" | sed -n "s/^$1: *//Ip" | tail -n 1; }
+
+at_hub() { case $target in "$origin"/*) ;; *) return 1 ;; esac; }
+
+# request FROM: one request for $target, whose body is appended to $piece. Sets $status and $http.
+request() {
+    (umask 0 && : >"$reply.headers") # for curl to open; the folder is root's alone
+    {
+        # On standard input, since the token and a signed URL are secrets.
+        printf 'url = "%s"\n' "$(printf %s "$target" | sed 's/[\\"]/\\&/g')"
+        [ -z "${token:-}" ] || ! at_hub || printf 'header = "Authorization: Bearer %s"\n' "$token"
+        [ -n "$unranged" ] || echo "range = $1-$((end - 1))"
+        [ "$lane_rate" = 0 ] || echo "limit-rate = $lane_rate"
+    } | (
+        ulimit -f "$(((end - start) / 512 + 128))" # an endless reply must not fill the disk
+        # Not as the build's user, whose code could read the token from curl's memory.
+        run_as _apt curl -q --config - --silent --show-error --fail --globoff \
+            --proto =http,https --location --max-redirs 0 --suppress-connect-headers \
+            --connect-timeout 30 --speed-limit 1024 --speed-time 30 \
+            --max-filesize "$((end - $1 + 65536))" --dump-header /dev/fd/3 \
+            --write-out '%{stderr}\n%{http_code} %{redirect_url}\n'
+    ) >>"$piece" 2>"$reply.said" 3>>"$reply.headers"
+    status=$?
+    last=$(tail -n 1 "$reply.said")
+    http=${last%% *}
+    said=$(grep -m 1 '^curl: ' "$reply.said")
+}
+
+# follow FROM: as request, through redirects. We follow them ourselves to decide who gets the token.
+follow() {
+    target=$(cat "$work/signed" 2>/dev/null || printf %s "$url")
+    for _ in 1 2 3 4 5 6 7 8 9 10; do
+        request "$1"
+        linked=$(header x-linked-etag | tr A-F a-f | grep -oE '[0-9a-f]{64}')
+        [ "${linked:-$sha256}" = "$sha256" ] || fail changed "its SHA-256 there is $linked" || return
+        [ "$status" = 47 ] || return 0
+        target=${last#* }
+        # Kept for the other pieces, since the Hub counts requests and its CDN does not.
+        at_hub || { printf %s "$target" >"$reply.signed" && mv -f "$reply.signed" "$work/signed"; }
+    done
+}
+
+# judge FROM: fails if no later try can do better. Drops a body that is not the bytes we asked for.
+judge() {
+    range=$(header content-range)
+    case $http in
+        206)
+            case $range in
+                "bytes $1-"*"/$size" | "bytes $1-"*"/*")
+                    [ "$status" != 23 ] || fail unwritable "$said" || return
+                    [ "$(bytes "$piece")" -gt "$((end - start))" ] || return 0 ;;
+                "bytes $1-"*) fail changed "it has ${range##*/} bytes there" ;;
+            esac
+            said="the server sent another range than the one asked for" ;;
+        200)
+            length=$(header content-length)
+            # A hotel's login page is no reason to give up what we have.
+            if [ "${length:-$size}" != "$size" ] || header content-type | grep -qi html; then
+                said="the server sent something else, of ${length:-unknown} bytes"
+            elif [ "$1 $end" = "0 $size" ]; then
+                [ "$status" != 23 ] || fail unwritable "$said" || return
+                [ "$(bytes "$piece")" -gt "$size" ] || return 0
+            else
+                said="the server ignores Range"
+                [ "$failures" -lt 1 ] || fail unranged "$said"
+            fi ;;
+        401 | 403) ! at_hub || fail login "HTTP $http" ;; # elsewhere, a signed URL has expired
+        404 | 410) ! at_hub || fail gone "HTTP $http" ;;
+        416) fail changed "it is shorter there" ;;
+    esac
+    truncate -s "$(($1 - start))" -- "$piece"
+    ! has_failed
+}
+
+# Seconds until the next try: what the server asks for, within the Hub's window of five minutes.
+patience() {
+    asked=$(header ratelimit | awk -F 't=' '/; *r=0;/ { print $NF + 1 }')
+    asked=${asked:-$(header retry-after)}
+    case $asked in *[A-Za-z]*) asked=$(($(date -d "$asked" +%s || echo 0) - $(date +%s))) ;; esac
+    awk -v asked="$asked" -v failures="$failures" 'BEGIN {
+        wait = failures ? 2 ^ (failures - 1) : 0
+        if (wait > 30) wait = 30
+        if (asked + 0 > wait) wait = asked + 0 > 330 ? 330 : int(asked)
+        print wait
+    }'
+}
+
+# Fills the piece from $start to $end. Only tries during which the whole file stood still count.
+fill_piece() {
+    piece=$file.pieces/$start reply=$work/$start
+    joined=$(($(bytes "$file.part") - start))
+    [ "$(bytes "$piece")" -le "$((end - start))" ] || rm -f -- "$piece"
+    # Where the .part ends inside this piece, a hole stands for what it already has.
+    truncate -s ">$((joined > 0 ? joined : 0))" -- "$piece" || fail unwritable "" || return
+    failures=0 best=
+    while from=$((start + $(bytes "$piece"))) && [ "$from" -lt "$end" ]; do
+        ! has_failed || return 1
+        best=${best:-$(stored "$file")}
+        [ -z "$unranged" ] || { from=0 && : >"$piece"; }
+        # curl lets short transfers burst, so the lane also stays taken for their share of time.
+        began=$(date +%s%3N)
+        follow "$from" && judge "$from" || return 1
+        got=$((start + $(bytes "$piece") - from))
+        [ "$lane_rate" = 0 ] || early=$((began + got * 1000 / lane_rate - $(date +%s%3N)))
+        [ "${early:-0}" -le 0 ] || sleep "${early}e-3"
+        [ "$((from + got))" -lt "$end" ] || break
+
+        rm -f "$work/signed"
+        now=$(stored "$file")
+        if [ "$now" -ge "$((best + LEAST_PROGRESS))" ]; then
+            best=$now failures=0
+            [ "$got" != 0 ] || failures=1
+        else
+            failures=$((failures + 1))
+        fi
+        # A line that has worked gets two minutes to come back.
+        tries=$((now > at_first + LEAST_PROGRESS ? 10 : 5))
+        [ "$failures" -lt "$tries" ] || fail unreachable "${said:-the reply was cut short}" || return
+        seconds=$(patience)
+        echo "At byte $((from + got)): ${said:-the reply was cut short}. Next try in $seconds s." >&2
+        while [ "$seconds" != 0 ] && ! has_failed; do
+            sleep 1
+            seconds=$((seconds - 1))
+        done
+    done
+    rm -f "$reply".*
+}
+
+join_piece() {
+    whole=$(bytes "$file.part")
+    if [ "$whole" = 0 ]; then
+        mv -fT -- "$file.pieces/$1" "$file.part"
+    else
+        dd if="$file.pieces/$1" of="$file.part" bs=1M iflag=skip_bytes skip="$((whole - $1))" \
+            oflag=append conv=notrunc status=none && rm -- "$file.pieces/$1"
+    fi
+}
+
+# Completes $file.part, and prints its size each time it has grown.
+fill_part() {
+    step=$((size / 32 > 33554432 ? 33554432 : size / 32 < 1048576 ? 1048576 : size / 32))
+    [ -z "$unranged" ] || step=$size
+    joining=$(($(bytes "$file.part") / step * step))
+    [ "$(bytes "$file.part")" -lt "$size" ] || joining=$size
+    next=$joining at_first=$(stored "$file")
+    lanes=$(((size - next) / step + 1))
+    [ "$lanes" -le "$connections" ] || lanes=$connections
+    [ -z "$unranged" ] || lanes=1
+    [ "$rate" = 0 ] || [ "$lanes" -le "$((rate / 65536))" ] || lanes=$((rate / 65536))
+    lane_rate=$((rate / lanes))
+    # A line in this pipe is a free lane. More pieces than lanes wait, so a slow one idles no other.
+    mkfifo "$work/lanes" && exec 7<>"$work/lanes" && rm "$work/lanes"
+    yes '' | head -n "$lanes" >&7
+
+    set -- # the processes of the pieces under way, in order
+    while [ "$joining" -lt "$size" ]; do
+        free=$(free_bytes "${file%/*}")
+        has_room "$((size - $(stored "$file")))" "$free" || { fail full "$lacking"; break; }
+        while [ "$next" -lt "$size" ] && [ $# -lt "$((2 * lanes))" ]; do
+            (
+                start=$next end=$((next + step < size ? next + step : size))
+                read -r _ <&7
+                trap 'echo >&7' EXIT
+                fill_piece
+            ) &
+            set -- "$@" $!
+            next=$((next + step))
+        done
+        wait "$1" || { fail killed ""; break; }
+        shift
+        said=$(join_piece "$joining" 2>&1) || { fail unwritable "$said"; break; }
+        bytes "$file.part"
+        joining=$((joining + step))
+    done
+    wait
+    ! has_failed || return 1
+    echo "$size"
+    doing checking
+    said=$(sync -- "$file.part" 2>&1) || fail unwritable "$said"
+}
+
+# Prints the hash of the whole .part, which is read back as it grows. Or fails, in $work/failure.
+download() (
+    url=$1 unranged=${2:-}
+    rm -f "$work/failure" "$work/signed"
+    umask 077
+    mkdir -p -- "$file.pieces" || fail unwritable "" || exit
+    [ "$(bytes "$file.part")" -le "$size" ] || rm -f -- "$file.part"
+    doing fetching
+    fill_part | {
+        from=0
+        while read -r to; do
+            dd if="$file.part" bs=1M iflag=skip_bytes,count_bytes skip="$from" \
+                count="$((to - from))" status=none
+            from=$to
+        done
+    } | sha
+    ! has_failed
+)

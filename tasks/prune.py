@@ -1,0 +1,8 @@
+"""Delete the models and builds that no server and no rollback needs. Not part of a deploy."""
+
+from llamastead.operations import prune
+from llamastead.run import planned
+
+if planned(adding=False):
+    prune.announce()
+    prune.prune(name="Delete what nothing needs")

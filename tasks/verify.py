@@ -1,0 +1,8 @@
+"""Hash every model file again, and repair what has rotted. Not part of a deploy."""
+
+from llamastead.operations import verify
+from llamastead.run import planned
+
+if planned("models"):
+    verify.verify(name="Hash the models again, and repair them")
+    verify.restart_repaired(name="Restart the servers of repaired models")
