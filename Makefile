@@ -23,6 +23,7 @@ test-slow: lab
 
 benchmark: lab
 	$(AS_ROOT) $(BIN)/python -B -m benchmarks.no_change
+	$(AS_ROOT) $(BIN)/python -B -m benchmarks.download
 
 docs: $(VENV)/.dev
 	$(BIN)/python -B -m tests.unit.support_table

@@ -1,13 +1,14 @@
 """Against a real git daemon, and the Hub's stand-in through the real huggingface_hub client."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 import yaml
 from huggingface_hub import hf_hub_download
 
 from llamastead.hub import list_repository
-from llamastead.lock import Lock
+from llamastead.lock import Lock, read_lock
 from llamastead.pins import Resolver
 from llamastead.problems import Refused
 from llamastead.settings.host import read_settings
@@ -154,3 +155,99 @@ def test_update_moves_llama_cpp_and_only_the_models_it_is_told_to(hub, upstream,
     pinned = yaml.safe_load(folder.lock.read_text())["models"]["lab/model:Q8_0"]
     assert pinned["files"][0]["sha256"] == Blob.of(b"eighteight").sha256
     folder.llamastead("update", "c").fails('no server "c"', "a, b")
+
+
+@pytest.fixture
+def token(monkeypatch, tmp_path):
+    monkeypatch.setattr("huggingface_hub.constants.HF_TOKEN_PATH", str(tmp_path / "none"))
+    return lambda value: monkeypatch.setenv("HF_TOKEN", value)
+
+
+def test_the_login_is_sent_only_when_asked_for_and_only_to_the_hub(hub, token):
+    token("hf_good")
+    hub.tokens["hf_good"] = {"lab/private", "lab/gated"}
+    list_repository(hub.url, "lab/model", "main")
+    assert hub.tokens_seen == set()
+    for repo, kind in (("lab/private", hub.private), ("lab/gated", hub.gated)):
+        hub.publish(repo, FILES)
+        kind.add(repo)
+        assert list_repository(hub.url, repo, "main").files[0].sha256 == Blob.of(b"eight").sha256
+    hub.page_size, hub.pages_at = 1, hub.cdn
+    assert len(list_repository(hub.url, "lab/gated", "main").files) == 3
+    assert hub.tokens_seen == {(hub.url, "hf_good")}
+
+
+@pytest.mark.parametrize(
+    ("value", "repo", "phrase"),
+    [
+        ("", "lab/gated", "hf auth login"),
+        ("hf_stale", "lab/gated", "rejects this machine's token"),
+        ("hf_other", "lab/gated", "Accept its terms"),
+        ("hf_other", "lab/none", "that your token may read"),
+        ('hf_a"b c', "lab/gated", "characters that no token has"),
+    ],
+)
+def test_a_denial_says_what_to_do_and_never_the_token(hub, token, value, repo, phrase):
+    token(value)
+    hub.tokens["hf_other"] = set()
+    hub.publish("lab/gated", FILES)
+    hub.gated.add("lab/gated")
+    with pytest.raises(Refused, match=phrase) as caught:
+        list_repository(hub.url, repo, "main")
+    assert "hf_" not in str(caught.value)
+
+
+def test_a_busy_hub_is_waited_for_as_long_as_it_asks_and_only_so_often(hub, monkeypatch):
+    waits = []
+    monkeypatch.setattr("llamastead.hub_client.time", SimpleNamespace(sleep=waits.append))
+    limited = (429, {"RateLimit": '"api";r=0;t=55', "Retry-After": "7"})
+    hub.faults.api = [limited, (429, {"RateLimit": '"api";r=9;t=55', "Retry-After": "7"}), 503]
+    assert len(list_repository(hub.url, "Lab/Model", "main").files) == 3
+    assert waits == [56, 7, 4]
+    hub.faults.api = [500] * 5
+    with pytest.raises(Refused, match="HTTP 500"):
+        list_repository(hub.url, "Lab/Model", "main")
+    assert hub.faults.api == [500]
+
+
+def test_a_head_added_later_comes_from_the_models_own_commit(hub, upstream):
+    hub.publish("Lab/Model", FILES | {"MTP/mtp-m-Q4_0.gguf": b"head"})
+    lock = Resolver(Lock()).pins_for(read_settings(data(hub, upstream)))
+    hub.publish("Lab/Model", {"m-Q8_0.gguf": b"newer", "MTP/mtp-m-Q4_0.gguf": b"newer head"})
+    settings = read_settings(data(hub, upstream, chat={"model": "lab/model:Q8_0", "draft": True}))
+    pins = Resolver(lock).pins_for(settings).models
+    assert pins["lab/model: as companion"].files[0].sha256 == Blob.of(b"head").sha256
+
+
+def test_check_reports_all_that_changed_upstream_and_writes_nothing(hub, upstream, tmp_path):
+    folder = Folder(tmp_path)
+    servers = {"a": {"model": "lab/model:Q8_0"}, "b": {"model": "lab/model:Q4_0", "port": 1}}
+    folder.inventory(box=data(hub, upstream, **servers))
+    folder.llamastead("update").succeeds()
+    written = folder.lock.read_text()
+    assert "Nothing changed upstream" in folder.llamastead("update", "--check").succeeds().stdout
+
+    hub.publish("Lab/Model", {"m-Q8_0.gguf": b"newer", "m-UD-Q4_0.gguf": b"twin"})
+    old, new = (Blob.of(content).sha256[:12] for content in (b"eight", b"newer"))
+    folder.llamastead("update", "--check").fails(
+        f"m-Q8_0.gguf: {old} (0 MiB) -> {new} (0 MiB)", 'no model "Q4_0"', "UD-Q4_0"
+    )
+    report = json.loads(folder.llamastead("update", "--check", "--json").fails().stdout)
+    assert (len(report["moved"]), len(report["problems"])) == (1, 1)
+    assert folder.lock.read_text() == written
+
+
+def test_update_keeps_the_pins_of_hosts_that_it_leaves_out(hub, upstream, tmp_path):
+    folder = Folder(tmp_path)
+    folder.inventory(
+        one=data(hub, upstream),
+        two=data(hub, upstream, chat={"model": "lab/model:Q8_0", "mmproj": "F16"}),
+        three=data(hub, upstream, chat={"model": "lab/model:Q4_0"}),
+    )
+    folder.llamastead("update").succeeds()
+    before = read_lock(folder.lock).models
+    hub.publish("Lab/Model", {name: content * 2 for name, content in FILES.items()})
+    folder.llamastead("update", "--models", "--limit", "one").succeeds()
+    after = read_lock(folder.lock).models
+    assert after["lab/model:Q4_0"] == before["lab/model:Q4_0"]
+    assert after["lab/model:Q8_0"].mmproj["F16"].sha256 == Blob.of(b"eyeseyes").sha256
