@@ -34,9 +34,10 @@ def _pruning(deployment: Deployment) -> Pruning:
 
 def _delete(deployment: Deployment, pruning: Pruning) -> None:
     text = script("prune", pruning.paths, **deployment.supply.store)
-    if "busy" in deployment.shell.must("delete what is not needed", text, timeout=3600).sections:
+    output = deployment.shell.must("delete what is not needed", text, timeout=3600)
+    if "busy" in output.sections:
         raise Refused(
             "a build or a download is under way, so nothing was deleted.",
             "Deploy, which waits for it or ends it, then prune again.",
         )
-    report.at_the_end(f"{deployment.host.name}: deleted {size(pruning.freed)}.")
+    report.at_the_end(f"{deployment.host.name}: freed {size(int(output['freed']))}.")

@@ -11,6 +11,7 @@ from llamastead.facts.leftovers import Item, Leftovers, StoredGeneration
 from llamastead.planning.decision import Decision
 from llamastead.planning.plan import Plan
 from llamastead.problems import size
+from llamastead.quants import shard_paths
 
 _STORED = re.compile(r".*/[0-9a-f]{64}/[^/]+")
 
@@ -18,7 +19,6 @@ _STORED = re.compile(r".*/[0-9a-f]{64}/[^/]+")
 @dataclass(frozen=True)
 class Pruning:
     paths: tuple[str, ...]  # generations first, so that none is ever left without its files
-    freed: int
     decisions: tuple[Decision, ...]
 
 
@@ -40,7 +40,7 @@ def plan_pruning(
         if (reason := _reason(build, needs)) is not None:
             needs[reason] += build.record
 
-    decisions, freed = [], 0
+    decisions = []
     fetching = {file.path for file in plan.files if file.action != "keep"}
     for item in leftovers.items:
         if item.kind in ("model", "moved", "partial") and not _STORED.fullmatch(item.path):
@@ -51,11 +51,10 @@ def plan_pruning(
         what = f"{item.path} ({size(item.size)})"
         if reason is None:
             doomed.append(item.path)
-            freed += item.size
             decisions.append(Decision("prune", f"delete {what}", "nothing needs it"))
         elif reason:
             decisions.append(Decision("prune", f"keep {what}", reason))
-    return Pruning(tuple(doomed), freed, tuple(decisions))
+    return Pruning(tuple(doomed), tuple(decisions))
 
 
 def _generations(
@@ -80,8 +79,10 @@ def _generations(
 
 
 def _reason(item: Item, needs: Mapping[str, str]) -> str | None:
-    # A launcher names only the first shard, so it keeps the whole folder. That is known by its
-    # name alone, since a link or a mount may give one folder two paths.
-    folder = posixpath.dirname(item.path) if item.kind in ("model", "moved") else item.path
-    sign = f"{folder}/" if item.kind == "moved" else f"/{posixpath.basename(folder)}/"
+    # A launcher names only the first shard. And a link or a mount may give our folder two paths.
+    first = shard_paths(item.path)[0]
+    sign = {
+        "model": "/" + "/".join(first.split("/")[-2:]),
+        "moved": first,
+    }.get(item.kind, f"/{posixpath.basename(item.path)}/")
     return next((reason for reason, text in needs.items() if sign in text), None)

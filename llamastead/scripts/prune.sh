@@ -3,7 +3,10 @@ set -e
 mkdir -p "$RUN"
 exec 5>"$RUN/build.lock"
 { flock --nonblock 5 && lock_store --nonblock; } || { section busy; exit 0; }
+freed=0
 for path in "$@"; do
+    # A file with another name frees nothing yet.
+    freed=$((freed + $(find "$path" -type f -links 1 -printf '%s + ' 2>/dev/null; echo 0)))
     if [ -f "$path" ]; then
         known=$(known_sha "$path") || true
         other=$(links_of "$path" | head -n 1)
@@ -14,3 +17,5 @@ for path in "$@"; do
     fi
     ! is_stored "$path" || rmdir --ignore-fail-on-non-empty -- "${path%/*}"
 done
+section freed
+echo "$freed"

@@ -4,6 +4,8 @@
 # sizes of those files are all the state there is, and it holds whenever the job is cut off.
 
 LEAST_PROGRESS=65536
+LEAST_RANGE=1048576
+MOST_RANGE=67108864
 
 # fail KIND TEXT: ends the download. The first failure is the one that is reported.
 fail() {
@@ -13,11 +15,33 @@ fail() {
 
 has_failed() { [ -e "$work/failure" ]; }
 
-header() { tr -d '\r"' <"$reply.headers" | sed -n "s/^$1: *//Ip" | tail -n 1; }
+# Sets a variable for each header that we heed, and from curl's last line $http and $onward.
+read_reply() {
+    range='' length='' type='' linked='' window='' after='' said=''
+    while IFS=': ' read -r name value; do
+        case $name in
+            content-range) range=$value ;;
+            content-length) length=$value ;;
+            content-type) type=$value ;;
+            x-linked-etag) value=${value#w/} && [ ${#value} != 64 ] || linked=$value ;;
+            ratelimit) window=$value ;;
+            retry-after) after=$value ;;
+        esac
+    done <<END
+$(awk '{ gsub(/[\r"]/, ""); print tolower($0) }' "$reply.headers")
+END
+    http='' onward=''
+    while read -r name value; do
+        case $name in
+            curl:) said=${said:-$name $value} ;;
+            [0-9][0-9][0-9]) http=$name onward=$value ;;
+        esac
+    done <"$reply.said"
+}
 
 at_hub() { case $target in "$origin"/*) ;; *) return 1 ;; esac; }
 
-# request FROM: one request for $target, whose body is appended to $piece. Sets $status and $http.
+# request FROM: one request for $target, whose body is appended to $piece. Sets $status.
 request() {
     (umask 0 && : >"$reply.headers") # for curl to open; the folder is root's alone
     {
@@ -29,16 +53,15 @@ request() {
     } | (
         ulimit -f "$(((end - start) / 512 + 128))" # an endless reply must not fill the disk
         # Not as the build's user, whose code could read the token from curl's memory.
-        run_as _apt curl -q --config - --silent --show-error --fail --globoff \
+        # On a fast line the hash is what takes longest, so it goes first.
+        run_as _apt nice -n 9 curl -q --config - --silent --show-error --fail --globoff \
             --proto =http,https --location --max-redirs 0 --suppress-connect-headers \
             --connect-timeout 30 --speed-limit 1024 --speed-time 30 \
             --max-filesize "$((end - $1 + 65536))" --dump-header /dev/fd/3 \
             --write-out '%{stderr}\n%{http_code} %{redirect_url}\n'
     ) >>"$piece" 2>"$reply.said" 3>>"$reply.headers"
     status=$?
-    last=$(tail -n 1 "$reply.said")
-    http=${last%% *}
-    said=$(grep -m 1 '^curl: ' "$reply.said")
+    read_reply
 }
 
 # follow FROM: as request, through redirects. We follow them ourselves to decide who gets the token.
@@ -46,10 +69,9 @@ follow() {
     target=$(cat "$work/signed" 2>/dev/null || printf %s "$url")
     for _ in 1 2 3 4 5 6 7 8 9 10; do
         request "$1"
-        linked=$(header x-linked-etag | tr A-F a-f | grep -oE '[0-9a-f]{64}')
         [ "${linked:-$sha256}" = "$sha256" ] || fail changed "its SHA-256 there is $linked" || return
         [ "$status" = 47 ] || return 0
-        target=${last#* }
+        target=$onward
         # Kept for the other pieces, since the Hub counts requests and its CDN does not.
         at_hub || { printf %s "$target" >"$reply.signed" && mv -f "$reply.signed" "$work/signed"; }
     done
@@ -57,7 +79,6 @@ follow() {
 
 # judge FROM: fails if no later try can do better. Drops a body that is not the bytes we asked for.
 judge() {
-    range=$(header content-range)
     case $http in
         206)
             case $range in
@@ -68,9 +89,8 @@ judge() {
             esac
             said="the server sent another range than the one asked for" ;;
         200)
-            length=$(header content-length)
             # A hotel's login page is no reason to give up what we have.
-            if [ "${length:-$size}" != "$size" ] || header content-type | grep -qi html; then
+            if [ "${length:-$size}" != "$size" ] || [ "${type%%;*}" = text/html ]; then
                 said="the server sent something else, of ${length:-unknown} bytes"
             elif [ "$1 $end" = "0 $size" ]; then
                 [ "$status" != 23 ] || fail unwritable "$said" || return
@@ -89,9 +109,9 @@ judge() {
 
 # Seconds until the next try: what the server asks for, within the Hub's window of five minutes.
 patience() {
-    asked=$(header ratelimit | awk -F 't=' '/; *r=0;/ { print $NF + 1 }')
-    asked=${asked:-$(header retry-after)}
-    case $asked in *[A-Za-z]*) asked=$(($(date -d "$asked" +%s || echo 0) - $(date +%s))) ;; esac
+    asked=$(echo "$window" | awk -F 't=' '/; *r=0;/ { print $NF + 1 }')
+    asked=${asked:-$after}
+    case $asked in *[a-z]*) asked=$(($(date -d "$asked" +%s 2>/dev/null || echo 0) - $(date +%s))) ;; esac
     awk -v asked="$asked" -v failures="$failures" 'BEGIN {
         wait = failures ? 2 ^ (failures - 1) : 0
         if (wait > 30) wait = 30
@@ -113,7 +133,7 @@ fill_piece() {
         best=${best:-$(stored "$file")}
         [ -z "$unranged" ] || { from=0 && : >"$piece"; }
         # curl lets short transfers burst, so the lane also stays taken for their share of time.
-        began=$(date +%s%3N)
+        [ "$lane_rate" = 0 ] || began=$(date +%s%3N)
         follow "$from" && judge "$from" || return 1
         got=$((start + $(bytes "$piece") - from))
         [ "$lane_rate" = 0 ] || early=$((began + got * 1000 / lane_rate - $(date +%s%3N)))
@@ -146,14 +166,14 @@ join_piece() {
     if [ "$whole" = 0 ]; then
         mv -fT -- "$file.pieces/$1" "$file.part"
     else
-        dd if="$file.pieces/$1" of="$file.part" bs=1M iflag=skip_bytes skip="$((whole - $1))" \
+        nice -n 9 dd if="$file.pieces/$1" of="$file.part" bs=1M iflag=skip_bytes skip="$((whole - $1))" \
             oflag=append conv=notrunc status=none && rm -- "$file.pieces/$1"
     fi
 }
 
 # Completes $file.part, and prints its size each time it has grown.
 fill_part() {
-    step=$((size / 32 > 33554432 ? 33554432 : size / 32 < 1048576 ? 1048576 : size / 32))
+    step=$((size / 32 > MOST_RANGE ? MOST_RANGE : size / 32 < LEAST_RANGE ? LEAST_RANGE : size / 32))
     [ -z "$unranged" ] || step=$size
     joining=$(($(bytes "$file.part") / step * step))
     [ "$(bytes "$file.part")" -lt "$size" ] || joining=$size

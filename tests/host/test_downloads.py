@@ -64,6 +64,7 @@ def test_a_server_that_ignores_range_is_read_from_the_start(site, sample):
     assert site.holds(sample)
 
 
+@pytest.mark.slow
 def test_retries_are_bounded_and_the_server_goes_on(site, sample):
     site.hub.faults.cdn = [503] * 100
     site.deploy().fails("could not be downloaded", "503", "The next run resumes")
@@ -73,6 +74,7 @@ def test_retries_are_bounded_and_the_server_goes_on(site, sample):
     assert "Paris" in site.ask("chat")
 
 
+@pytest.mark.slow
 def test_a_download_of_an_earlier_release_is_resumed_or_if_damaged_begun_again(site, sample):
     for part, sent in ((sample.content[:1_234_567], 1_765_433), (bytes(1_234_567), 4_765_433)):
         site.machine.sh(f"rm -f {sample.path}")
@@ -130,7 +132,7 @@ def test_a_file_of_over_fifty_gigabytes_is_asked_for_in_bounded_ranges(site, tmp
     wait_for(lambda: len(site.hub.connections) == 8, "eight connections")
     site.machine.sh(KILL)
     spans = [re.fullmatch(r"bytes=(\d+)-(\d+)", asked).groups() for asked in site.hub.ranges]
-    assert {int(last) + 1 - int(first) for first, last in spans} == {2**25}
+    assert {int(last) + 1 - int(first) for first, last in spans} == {2**26}
 
 
 def test_a_gated_file_takes_the_token_to_the_hub_alone_and_leaves_it_nowhere(site, tmp_path):
@@ -158,6 +160,7 @@ def test_a_gated_file_takes_the_token_to_the_hub_alone_and_leaves_it_nowhere(sit
     assert traces_of(site, TOKEN) == ""
 
 
+@pytest.mark.slow
 def test_a_proxy_is_taken_from_the_host_or_the_settings_and_its_password_kept_quiet(site, sample):
     site.task("lock").succeeds()
     site.settings["llama_hub"] = NO_HUB
@@ -177,6 +180,7 @@ def test_a_proxy_is_taken_from_the_host_or_the_settings_and_its_password_kept_qu
         assert any(path.startswith("/cdn/") for path in proxy.relayed)
 
 
+@pytest.mark.slow
 def test_the_rate_limit_holds_for_all_connections_together(site):
     sample = site.sample("limited", 2**24)
     site.settings["llama_download_rate"] = "16 Mbit/s"
@@ -213,6 +217,7 @@ def test_files_are_pushed_to_a_host_that_reaches_no_hub(site, tmp_path):
         site.machine.sh("rm /usr/local/bin/curl")
 
 
+@pytest.mark.slow
 def test_a_disk_that_fills_up_stops_the_download_short_and_harms_no_server(site, disk):
     sample, before = site.sample("full", 2**26), site.invocations()
     folder = disk(f"{STORE}/{sample.sha256}", 400)

@@ -200,6 +200,7 @@ def test_a_file_on_the_host_is_served_where_it_is_and_checked_if_asked(site):
     assert site.machine.sh(f"stat -c '%a %Z' {path}") == before
 
 
+@pytest.mark.slow
 def test_a_private_file_in_a_home_is_refused_with_the_fix_and_then_served_through_a_link(site):
     real, link = "/home/ada/.hidden/blob", "/srv/linked.gguf"
     site.machine.sh(

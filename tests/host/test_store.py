@@ -1,5 +1,7 @@
 """Keeping model files: one copy, the user's copies, the archive, verify and prune."""
 
+import pytest
+
 from tests.lab import cache
 from tests.lab.hub import Blob
 from tests.lab.machine import Machine
@@ -21,6 +23,7 @@ def listing(site, *folders):
     return site.machine.sh(f"find {' '.join(folders)} ! -type d -printf '%p %m %u %n %T@ %C@\\n'")
 
 
+@pytest.mark.slow
 def test_a_file_is_stored_once_under_any_name_and_in_any_set_of_shards(site, sample):
     site.hub.publish("lab/twin", {"twin-Q4_0.gguf": sample})
     site.servers["twin"] = server(model="lab/twin:Q4_0", enabled=False)
@@ -60,6 +63,7 @@ def test_the_users_copies_are_adopted_by_hash_and_left_as_they_are(site, sample)
     assert site.hub.bytes_sent == sample.size
 
 
+@pytest.mark.slow
 def test_the_lock_and_the_archive_bring_a_wiped_host_back_without_the_hub(site):
     site.hub.publish("lab/doomed", {"doomed-Q8_0.gguf": cache.model()})
     site.servers["chat"]["model"] = "lab/doomed:Q8_0"
@@ -146,6 +150,7 @@ def test_prune_keeps_what_servers_and_rollbacks_need_and_what_is_not_ours(site):
     assert site.machine.unit("chat", "InvocationID") == starts
 
 
+@pytest.mark.slow
 def test_a_folder_on_another_disk_is_waited_for_and_may_be_read_only(site):
     machine, folder = site.machine, "/mnt/disk/models"
     machine.sh("mkdir -p /srv/disk /mnt/disk")

@@ -5,10 +5,17 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 from tests.lab import cache
+
+# Compiled once and kept outside the checkout, or each command would spend a second on that.
+_BYTECODE = {
+    "PYTHONDONTWRITEBYTECODE": "",
+    "PYTHONPYCACHEPREFIX": str(Path(tempfile.gettempdir(), f"llamastead-bytecode-{os.getuid()}")),
+}
 
 
 @dataclass
@@ -59,7 +66,7 @@ class Folder:
         return subprocess.Popen(
             [self.programs / program, *arguments],
             cwd=self.path,
-            env=os.environ | self.environment,
+            env=os.environ | _BYTECODE | self.environment,
             text=True,
             # No terminal to prompt on, and a process group of its own to interrupt.
             start_new_session=True,
