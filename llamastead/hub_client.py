@@ -45,7 +45,16 @@ class _Client(httpx2.Client):
 def _new_client() -> httpx2.Client:
     # truststore, the default on some systems, fails under gevent.
     context = ssl.create_default_context(cafile=os.environ.get("REQUESTS_CA_BUNDLE") or None)
-    return _Client(verify=context, follow_redirects=True, timeout=httpx2.Timeout(30, connect=10))
+    timeout = httpx2.Timeout(30, connect=10)
+    try:
+        return _Client(verify=context, follow_redirects=True, timeout=timeout)
+    except (ValueError, httpx2.InvalidURL, ImportError):
+        # Their own words would quote the proxy's password.
+        raise Unreachable(
+            "this machine's https_proxy, http_proxy or all_proxy cannot be used.",
+            'Write it as "http://HOST:PORT", with any password percent-encoded. '
+            'A socks5:// one needs "pip install socksio".',
+        ) from None
 
 
 set_client_factory(_new_client)
@@ -131,7 +140,7 @@ def denial(hub: str, repo: str, response: httpx2.Response, token: str | None) ->
 def reaching(hub: str) -> Iterator[None]:
     try:
         yield
-    except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ImportError) as error:
+    except (httpx2.HTTPError, httpx2.InvalidURL, OSError) as error:
         raise Unreachable(
             f"{hub} cannot be reached: {str(error).rstrip('.') or type(error).__name__}.",
             'Check "llama_hub", and this machine\'s network and proxy.',

@@ -1,5 +1,6 @@
 """Where the Hub has a pinned file today, and its bytes, as this machine gets them."""
 
+import os
 import re
 import time
 from collections.abc import Generator
@@ -29,21 +30,15 @@ class Location:
 
 def locate(file: ModelFile, origin: Origin) -> Location:
     """At the pinned commit, or else under any name at the branch. Never other bytes."""
-    url, token = origin.url(origin.revisions[0], file.name), None
-    with reaching(origin.hub):
-        response = peek(url, None)
-        if response.status_code == 401 and (token := login(origin.hub)):
-            response = peek(url, token)
-    if response.is_error and response.status_code not in (404, 410):
-        raise denial(origin.hub, origin.repo, response, token)
+    location, response = _ask(origin, origin.revisions[0], file.name)
     linked = re.search(r"[0-9a-f]{64}", response.headers.get("X-Linked-Etag", "").lower())
     if not response.is_error and (not linked or linked[0] == file.sha256):
-        return Location(origin, url, token)
+        return location
 
-    listing = _newest(origin, token)
+    listing = _newest(origin, location.token)
     for listed in listing.files:
         if listed.sha256 == file.sha256:
-            return Location(origin, origin.url(listing.commit, listed.path), token)
+            return _ask(origin, listing.commit, listed.path)[0]
     if now := next((listed for listed in listing.files if listed.path == file.name), None):
         raise Refused(
             f"{file.name} changed upstream: {origin.repo} now has {now.sha256[:12]} "
@@ -57,6 +52,17 @@ def locate(file: ModelFile, origin: Origin) -> Location:
     )
 
 
+def _ask(origin: Origin, revision: str, path: str) -> tuple[Location, httpx2.Response]:
+    url, token = origin.url(revision, path), None
+    with reaching(origin.hub):
+        response = peek(url, None)
+        if response.status_code == 401 and (token := login(origin.hub)):
+            response = peek(url, token)
+    if response.is_error and response.status_code not in (404, 410):
+        raise denial(origin.hub, origin.repo, response, token)
+    return Location(origin, url, token), response
+
+
 def _newest(origin: Origin, token: str | None) -> Listing:
     try:
         return list_repository(origin.hub, origin.repo, origin.revisions[1], token)
@@ -64,10 +70,10 @@ def _newest(origin: Origin, token: str | None) -> Listing:
         return list_repository(origin.hub, origin.repo, "main", token)
 
 
-def cached_copy(file: ModelFile) -> Path | None:
+def cached_copies(file: ModelFile) -> list[Path]:
     """In this machine's Hugging Face cache, which names files by their hash."""
     blobs = Path(constants.HF_HUB_CACHE).glob(f"models--*/blobs/{file.sha256}")
-    return next((b for b in blobs if b.is_file() and b.stat().st_size == file.size), None)
+    return [blob for blob in blobs if os.access(blob, os.R_OK) and blob.stat().st_size == file.size]
 
 
 def read(location: Location, start: int, end: int, total: int) -> Generator[bytes, None, None]:

@@ -67,12 +67,9 @@ class Resolver:
             }
             pins[server.model.key] = model.model_copy(update={"mmproj": projectors})
         if isinstance(server.draft, HubModel):
-            together = server.draft.role == "companion" and (
-                server.draft.revision == server.hub_models[0].revision
-            )
-            pins[server.draft.key] = self._model(
-                settings, server.draft, model if together else None
-            )
+            beside = server.draft.beside
+            at = model if beside and beside.revision == server.draft.revision else None
+            pins[server.draft.key] = self._model(settings, server.draft, at)
         return Lock(models=pins)
 
     def projector(self, settings: Settings, model: HubModel, pin: ModelPin, choice: str) -> FilePin:
@@ -111,7 +108,7 @@ class Resolver:
     ) -> ModelPin:
         if pin := self._lock.models.get(model.key):
             return pin
-        _check_may_add(settings, str(model) if model.role == "model" else f"the draft {model}")
+        _check_may_add(settings, f"the draft {model}" if model.is_draft else str(model))
         listing = (
             self._beside(settings, model, beside)
             if beside
@@ -137,10 +134,10 @@ class Resolver:
 
 
 def _pin_model(model: HubModel, listing: "Listing") -> ModelPin:
-    if model.role == "model":
+    if not model.is_draft:
         files = choose_model(listing.repo, model.choice, listing.files)
     else:
-        heads_first = model.role == "companion"
+        heads_first = model.beside is not None
         files = choose_draft(listing.repo, model.choice, listing.files, heads_first=heads_first)
     try:
         return ModelPin(repo=listing.repo, commit=listing.commit, files=files)

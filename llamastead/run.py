@@ -35,7 +35,7 @@ def task(name: str) -> None:
 def planned(*after: str, adding: bool = True) -> Plan | None:
     """The current host's plan, with the tasks `after` added first. None if it is refused.
 
-    A task that is not `adding` to the host goes ahead on a full disk, and asks nothing of the Hub.
+    A task that is not `adding` to the host goes ahead on a full disk, and with files gone upstream.
     """
     host = _host()
     if host not in _deployments:

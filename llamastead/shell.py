@@ -5,7 +5,6 @@ Output comes back in base64, since pyinfra drops the rest of a stream that is no
 """
 
 import base64
-import re
 import secrets
 from dataclasses import dataclass
 from typing import Any
@@ -99,12 +98,9 @@ class Shell:
             )
         return output
 
-    def proxies(self) -> dict[str, str]:
-        """Those of /etc/environment and of the user who logged in, which sudo would drop."""
-        lines = self._command("cat /etc/environment; env", stdout_only=True, _sudo=False)
-        pattern = r"""(?i)(?:export +)?((?:https?|all|no)_proxy)=(["']?)(.+)\2"""
-        found = (re.fullmatch(pattern, line.strip()) for line in lines)
-        return {each[1].lower(): each[3] for each in found if each}
+    def login_environment(self) -> list[str]:
+        """The variables of the host and of the user who logged in, which sudo drops."""
+        return self._command("cat /etc/environment; env", stdout_only=True, _sudo=False)
 
     def _check_sudo(self) -> None:
         try:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from llamastead.facts.proxies import parse_proxies
 from llamastead.gguf import NotGguf
 from llamastead.planning import projector
 from llamastead.planning.decision import Decision
@@ -37,7 +38,7 @@ class Supply:
         """For what the host fetches. They may hold a password."""
         if proxy := self._settings.llama_proxy:
             return {"http_proxy": proxy, "https_proxy": proxy, "no_proxy": "", "NO_PROXY": ""}
-        return self._shell.proxies()
+        return parse_proxies(self._shell.login_environment())
 
     def copies(self, files: list[ModelFile]) -> dict[str, str]:
         """More sections of the survey."""
@@ -88,9 +89,9 @@ class Supply:
         return []
 
     def _is_here(self, file: ModelFile) -> bool:
-        from llamastead.hub_files import cached_copy
+        from llamastead.hub_files import cached_copies
 
-        return self.pushes and cached_copy(file) is not None
+        return self.pushes and bool(cached_copies(file))
 
     def _head(self, file: ModelFile) -> projector.Head | None:
         if file.action == "keep" or not file.origin:

@@ -4,5 +4,4 @@ from llamastead.operations import prune
 from llamastead.run import planned
 
 if planned(adding=False):
-    prune.announce()
     prune.prune(name="Delete what nothing needs")

@@ -3,6 +3,6 @@
 from llamastead.operations import verify
 from llamastead.run import planned
 
-if planned("models"):
+if planned(adding=False):
     verify.verify(name="Hash the models again, and repair them")
     verify.restart_repaired(name="Restart the servers of repaired models")

@@ -71,19 +71,24 @@ def update(
     # A new commit with the same bytes is no move, and would only clutter the lock's history.
     for key, pin in new.models.items():
         before = old.models.get(key)
-        if before and before.files == pin.files and pin.mmproj.items() <= before.mmproj.items():
+        if before and _is_within(pin, before):
             new.models[key] = before
     if not check:
         add_to_lock(path, new, move=True)
+    merged = old.overlaid(new)
     moves = [
         *(
             Move(f"llama.cpp {ref}", old.llama_cpp.get(repo, {}).get(ref), pin)
             for repo, refs in new.llama_cpp.items()
             for ref, pin in refs.items()
         ),
-        *(Move(key, old.models.get(key), pin) for key, pin in new.models.items()),
+        *(Move(key, old.models.get(key), merged.models[key]) for key in new.models),
     ]
     return Outcome(moves, problems)
+
+
+def _is_within(pin: ModelPin, other: ModelPin) -> bool:
+    return pin.files == other.files and pin.mmproj.items() <= other.mmproj.items()
 
 
 def _with_other_projectors(pins: Lock, old: Lock, resolver: Resolver, settings: Settings) -> Lock:
@@ -91,7 +96,7 @@ def _with_other_projectors(pins: Lock, old: Lock, resolver: Resolver, settings: 
     models = dict(pins.models)
     for model in (m for server in settings.llama_servers.values() for m in server.hub_models):
         pin, before = models.get(model.key), old.models.get(model.key)
-        if pin and before and pin.files != before.files:
+        if pin and before and pin.commit != before.commit and not _is_within(pin, before):
             projectors = dict(pin.mmproj)
             for choice in before.mmproj:
                 # One that is gone cannot be kept with the new model. Its host's deploy will say so.

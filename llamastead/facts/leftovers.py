@@ -11,7 +11,7 @@ class Item:
     kind: str  # model, moved (one in a former models folder), partial, build or toolkit
     path: str
     size: int
-    record: str  # a build's, which names its toolkit
+    record: str  # a model's hash; a build's record, which names its toolkit
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from llamastead.problems import size
 
-_TICK = re.compile(r"(?m)^(\d+\.\d+) (\d+) (\w+) (\d+) (\d+) (.*)$")
+_TICK = re.compile(r"(?m)^(\d+) (\d+) (\w+) (\d+) (\d+) (.*)$")
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Ending:
 
 def endings(log: str) -> dict[str, Ending]:
     rows = (line.split("\t", 3) for line in log.split("\n") if line.startswith("ended\t"))
-    return {row[1]: Ending(row[2], row[3].strip()) for row in rows if len(row) == 4}
+    return {row[1]: Ending(row[2], "".join(row[3:]).strip()) for row in rows if len(row) > 2}
 
 
 def progress(ticks: str) -> str:
@@ -28,7 +28,7 @@ def progress(ticks: str) -> str:
     name = path.rpartition("/")[2]
     if doing == "checking":
         return f"{name}: checking its SHA-256"
-    samples = [(float(row[0]), int(row[1])) for row in rows if row[2:] == rows[-1][2:]]
+    samples = [(int(row[0]) / 1000, int(row[1])) for row in rows if row[2:] == rows[-1][2:]]
     where = {"copying": "copied ", "archiving": "archived "}.get(doing, "")
     return f"{name}: {where}{how_far(samples, int(total), int(later) if not where else 0)}"
 

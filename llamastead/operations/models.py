@@ -28,11 +28,10 @@ def start_fetching(deployment: Deployment) -> Changes:
 def fetch(deployment: Deployment) -> Changes:
     # A download that ended during the build is reported here too.
     if _pending(deployment) or _job(deployment) in deployment.started_jobs:
-        yield lambda: provide(deployment)
+        yield lambda: provide(deployment, _pending(deployment))
 
 
-def provide(deployment: Deployment, again: bool = False) -> None:
-    files = _pending(deployment)
+def provide(deployment: Deployment, files: list[ModelFile], again: bool = False) -> None:
     _start(deployment, files, again)
     endings = _wait(deployment)
 

@@ -6,34 +6,43 @@ from llamastead.facts.leftovers import parse_leftovers
 from llamastead.operations.step import Changes, step
 from llamastead.planning.leftovers import Pruning, plan_pruning
 from llamastead.problems import Refused, size
+from llamastead.pyinfra_internals import drop_host
 from llamastead.run import current_deployment
 from llamastead.scripts import script
 
 
-def announce() -> None:
-    """Before pyinfra asks, and under --dry."""
+def prune(*, name: str) -> None:
+    """Lists what goes before pyinfra asks, and deletes no more than it listed."""
+    listed: set[str] = set()
+
+    def changes(deployment: Deployment) -> Changes:
+        deployment.changed()  # time has passed at the prompt
+        if paths := [path for path in _pruning(deployment).paths if path in listed]:
+            yield lambda: _delete(deployment, paths)
+
     deployment = current_deployment()
     try:
-        report.decisions(deployment.host, _pruning(deployment).decisions)
+        pruning = _pruning(deployment)
     except Refused as refused:
         report.problems(deployment.host, refused.problems)
-
-
-@step
-def prune(deployment: Deployment) -> Changes:
-    if (pruning := _pruning(deployment)).paths:
-        yield lambda: _delete(deployment, pruning)
+        drop_host(deployment.host)
+        return
+    report.decisions(deployment.host, pruning.decisions)
+    listed.update(pruning.paths)
+    step(changes)(name=name)
 
 
 def _pruning(deployment: Deployment) -> Pruning:
+    plan = deployment.plan
+    if plan.problems:  # it would lack the servers that they concern
+        raise Refused.over(plan.problems)
     text = script("leftovers", **deployment.supply.store)
     leftovers = parse_leftovers(deployment.shell.must("list our files", text).sections)
-    depth = deployment.settings.llama_rollback_depth
-    return plan_pruning(deployment.plan, deployment.survey.servers, leftovers, depth)
+    return plan_pruning(plan, deployment.survey.servers, leftovers, deployment.settings)
 
 
-def _delete(deployment: Deployment, pruning: Pruning) -> None:
-    text = script("prune", pruning.paths, **deployment.supply.store)
+def _delete(deployment: Deployment, paths: list[str]) -> None:
+    text = script("prune", paths, **deployment.supply.store)
     output = deployment.shell.must("delete what is not needed", text, timeout=3600)
     if "busy" in output.sections:
         raise Refused(

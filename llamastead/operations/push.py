@@ -1,5 +1,6 @@
 """Brings a model file to a host that cannot reach the Hub, through this machine."""
 
+import hashlib
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -18,10 +19,11 @@ BATCH = 2**24
 
 def push(deployment: Deployment, file: ModelFile) -> None:
     """Completes its .part, which the host then verifies like any download."""
-    from llamastead.hub_files import cached_copy, read
+    from llamastead.hub_files import cached_copies, read
 
+    cached = next((copy for copy in cached_copies(file) if _is_sound(deployment, copy)), None)
     began, first = time.monotonic(), _append(deployment, file, -1, b"")
-    if cached := cached_copy(file):
+    if cached:
         chunks = _from_disk(cached, first)
     else:
         chunks = read(deployment.supply.locate(file), first, file.size, file.size)
@@ -46,6 +48,16 @@ def _append(deployment: Deployment, file: ModelFile, offset: int, batch: bytes) 
     text = script("push", file=file.path, size=file.size, offset=offset, **deployment.supply.store)
     output = deployment.shell.must(f"push {file.name}", text, timeout=3600, feed=batch)
     return int(output["size"])
+
+
+def _is_sound(deployment: Deployment, copy: Path) -> bool:
+    digest = hashlib.sha256()
+    for chunk in _from_disk(copy, 0):
+        digest.update(chunk)
+        time.sleep(0)  # lets the other hosts go on
+    if digest.hexdigest() != copy.name:
+        report.progress(deployment.host, f"{copy} is damaged, so we pass it over.")
+    return digest.hexdigest() == copy.name
 
 
 def _from_disk(path: Path, start: int) -> Iterator[bytes]:

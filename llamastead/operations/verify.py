@@ -7,7 +7,6 @@ from llamastead.deployment import Deployment
 from llamastead.operations import jobs, models, servers
 from llamastead.operations.step import Changes, step
 from llamastead.planning.servers import UNFINISHED
-from llamastead.problems import size
 from llamastead.scripts import script
 
 _JOB = "verify"
@@ -23,37 +22,44 @@ def verify(deployment: Deployment) -> Changes:
 
 
 def _rotten(deployment: Deployment) -> list[str]:
-    """The files that are damaged, or whose copy in the archive is."""
+    """The files that are damaged or gone, or whose copy in the archive is damaged."""
     files, survey = deployment.plan.files, deployment.survey
+    launchers = "".join(server.launcher for server in survey.servers.values())
+    had = [f for f in files if f.path in survey.files or f"/{f.path.split('/')[-2]}/" in launchers]
     hashes = {path: file.sha256 for path, file in survey.files.items() if file.sha256}
-    originals = {f.archived: f.path for f in files if f.archived and f.path in hashes}
+    hashes |= {file.path: file.sha256 for file in had if file.sha256}
+    originals = {file.archived: file.path for file in had if file.archived in survey.archived}
     hashes |= {archived: hashes[path] for archived, path in originals.items()}
+    rotten = _rehash(deployment, hashes) if hashes else []
+
+    said = [f"{deployment.host.name}: {len(hashes)} read, {len(rotten)} damaged."]
+    used = {file.path for file in files} | originals.keys()
+    for path in rotten:
+        later = "" if path in used else " No server uses it: it is repaired when one does."
+        said.append(f"{path} was damaged.{later}")
+    for path in survey.files.keys() - hashes.keys():
+        why = 'it has no "sha256"' if path in used else "it is hashed when a server next uses it"
+        said.append(f"{path} is not verified: {why}.")
+    said += [f"{f.name} is not on the host yet: deploy." for f in files if f not in had]
+    report.at_the_end("\n  ".join(said))
+    return [originals.get(path, path) for path in rotten]
+
+
+def _rehash(deployment: Deployment, hashes: dict[str, str]) -> list[str]:
     words = [word for pair in hashes.items() for word in pair]
     jobs.start(deployment, _JOB, script("rehash", words, **deployment.supply.store), again=True)
     result = jobs.wait(deployment, _JOB, "verify")
     if result.status != 0:
         raise result.failure("the models could not be read", "Check their disk, and verify again.")
     lines = (line.partition("\t") for line in result.log.split("\n"))
-    rotten = [path for kind, _, path in lines if kind == "rotten"]
-
-    total = sum(survey.files[originals.get(path, path)].size for path in hashes)
-    said = [
-        f"{deployment.host.name}: read {len(hashes)} files ({size(total)}), {len(rotten)} damaged."
-    ]
-    used = {file.path for file in files} | originals.keys()
-    for path in rotten:
-        later = "" if path in used else " No server uses it: it is repaired when one does."
-        said.append(f"{path} was damaged.{later}")
-    said += [f'{file.path} has no "sha256" to verify it by.' for file in files if not file.sha256]
-    report.at_the_end("\n  ".join(said))
-    return [originals.get(path, path) for path in rotten]
+    return [path for kind, _, path in lines if kind == "rotten"]
 
 
 def _repair(deployment: Deployment, paths: list[str]) -> None:
     deployment.shell.must("note the damage", script("distrust", paths))
     deployment.changed()
-    models.provide(deployment, again=True)
-    deployment.changed()
+    if files := [file for file in deployment.plan.files if file.path in paths]:
+        models.provide(deployment, files, again=True)
 
 
 @step

@@ -9,9 +9,11 @@ from llamastead import layout
 from llamastead.facts.installed import InstalledServer
 from llamastead.facts.leftovers import Item, Leftovers, StoredGeneration
 from llamastead.planning.decision import Decision
+from llamastead.planning.models import ModelFile
 from llamastead.planning.plan import Plan
 from llamastead.problems import size
 from llamastead.quants import shard_paths
+from llamastead.settings.host import Settings
 
 _STORED = re.compile(r".*/[0-9a-f]{64}/[^/]+")
 
@@ -23,14 +25,14 @@ class Pruning:
 
 
 def plan_pruning(
-    plan: Plan, installed: Mapping[str, InstalledServer], leftovers: Leftovers, depth: int
+    plan: Plan, installed: Mapping[str, InstalledServer], leftovers: Leftovers, settings: Settings
 ) -> Pruning:
     # Each reason to keep something, with a text that names what it keeps.
     planned = [server.generation.launcher for server in plan.servers]
     planned += [file.real_path for file in plan.files]
     needs = {"": "\n".join([*planned, plan.cuda.nvcc if plan.cuda else ""])}
     doomed = []
-    for generation, reason in _generations(installed, leftovers, depth):
+    for generation, reason in _generations(installed, leftovers, settings.llama_rollback_depth):
         if reason is None:
             doomed.append(generation.folder)
         else:
@@ -41,13 +43,18 @@ def plan_pruning(
             needs[reason] += build.record
 
     decisions = []
-    fetching = {file.path for file in plan.files if file.action != "keep"}
+    lacking = [file for file in plan.files if file.action != "keep"]
+    theirs = tuple(f"{folder}/" for folder in settings.llama_model_sources)
     for item in leftovers.items:
         if item.kind in ("model", "moved", "partial") and not _STORED.fullmatch(item.path):
             continue
         reason = _reason(item, needs)
         if item.kind == "partial":
-            reason = "" if item.path.rpartition(".")[0] in fetching else None
+            reason = "" if item.path.rpartition(".")[0] in {f.path for f in lacking} else None
+        elif reason is None and any(_may_supply(item, file) for file in lacking):
+            reason = "the next deploy takes a model from it"
+        elif reason is None and item.kind == "moved" and item.path.startswith(theirs):
+            reason = 'it is in "llama_model_sources"'
         what = f"{item.path} ({size(item.size)})"
         if reason is None:
             doomed.append(item.path)
@@ -76,6 +83,11 @@ def _generations(
                 yield generation, f'"{name}" can go back to it; "llama_rollback_depth" is {depth}'
             else:
                 yield generation, None
+
+
+def _may_supply(item: Item, file: ModelFile) -> bool:
+    same_place = item.path.split("/")[-2:] == file.path.split("/")[-2:]
+    return same_place or item.record.strip() == file.sha256
 
 
 def _reason(item: Item, needs: Mapping[str, str]) -> str | None:

@@ -13,7 +13,7 @@ tick() {
             archiving) have=$(bytes "$(cat "$work/archive")") ;;
             *) have=0 ;;
         esac
-        { tail -n 14 "$work/progress"; echo "$(date +%s.%N) $have $verb $size $later $file"; } >"$work/tick"
+        { tail -n 14 "$work/progress"; echo "$(clock) $have $verb $size $later $file"; } >"$work/tick"
         mv -f "$work/tick" "$work/progress"
     done
 }
@@ -86,7 +86,6 @@ fetch() {
     found=$(download "$1") && return
     IFS='	' read -r kind text <"$work/failure"
     [ "$kind" = unranged ] || return 1
-    discard
     found=$(download "$1" unranged) && return
     IFS='	' read -r kind text <"$work/failure"
     return 1
@@ -141,7 +140,9 @@ fill_archive() {
 
 provide() {
     how="as it was" copy=
-    if [ "$(known_sha "$file")" != "$sha256" ]; then
+    # Rot leaves the record true, and must not reach the archive.
+    if [ "$(known_sha "$file")" != "$sha256" ] ||
+        { [ -n "$archived" ] && [ "$(bytes "$archived")" != "$size" ]; }; then
         how=checked
         { [ -f "$file" ] && check; } || obtain
     fi
@@ -159,6 +160,7 @@ provide() {
 lock_store --nonblock || { echo "Waiting for another download"; lock_store; }
 rm -rf "$work"
 mkdir -m 700 "$work"
+: >"$work/ended"
 tick 2>/dev/null 6<&- 8>&- &
 trap 'kill $!; rm -rf "$work"' EXIT
 trap 'exit 1' TERM

@@ -9,13 +9,13 @@ is_ours() {
 }
 
 for file in "$models_dir"/*/*.gguf; do
-    is_ours "$file" && item model "$file"
+    is_ours "$file" && item model "$file" && known_sha "$file"
 done
 # The default folder, after a move. A link or a mount may make the two the same.
 for file in "$MODELS"/*/*.gguf; do
     twin=$(readlink -m -- "$models_dir${file#"$MODELS"}")
     [ "$(stat -L -c %d:%i -- "${twin%/*}")" != "$(stat -L -c %d:%i -- "${file%/*}")" ] &&
-        is_ours "$file" && item moved "$file"
+        is_ours "$file" && item moved "$file" && known_sha "$file"
 done
 for folder in "$models_dir" "$MODELS"; do
     for file in "$folder"/*/*.gguf.part "$folder"/*/*.gguf.pieces "$folder"/*/*.gguf.part-copy; do

@@ -15,7 +15,7 @@ fail() {
 
 has_failed() { [ -e "$work/failure" ]; }
 
-# Sets a variable for each header that we heed, and from curl's last line $http and $onward.
+# Sets a variable for each header that we heed, and from curl's words $http, $onward, $status.
 read_reply() {
     range='' length='' type='' linked='' window='' after='' said=''
     while IFS=': ' read -r name value; do
@@ -30,10 +30,11 @@ read_reply() {
     done <<END
 $(awk '{ gsub(/[\r"]/, ""); print tolower($0) }' "$reply.headers")
 END
-    http='' onward=''
+    http='' onward='' status=1
     while read -r name value; do
         case $name in
-            curl:) said=${said:-$name $value} ;;
+            curl:) said=${said:-$name $(printf %s "$value" | sed "s|[^ '\"]*@|…@|")} ;; # no login
+            exit) status=$value ;;
             [0-9][0-9][0-9]) http=$name onward=$value ;;
         esac
     done <"$reply.said"
@@ -41,7 +42,17 @@ END
 
 at_hub() { case $target in "$origin"/*) ;; *) return 1 ;; esac; }
 
-# request FROM: one request for $target, whose body is appended to $piece. Sets $status.
+# Not as the build's user, whose code could read the token from curl's memory.
+# On a fast line the hash is what takes longest, so it goes first.
+transfer() {
+    run_as _apt nice -n 9 curl -q --config - --silent --show-error --fail --globoff \
+        --proto =http,https --location --max-redirs 0 --suppress-connect-headers \
+        --connect-timeout 30 --speed-limit 1024 --speed-time 30 --dump-header /dev/fd/3 \
+        --write-out '%{stderr}\n%{http_code} %{redirect_url}\n'
+    echo "exit $?" >&2
+}
+
+# request FROM: one request for $target, whose bytes from there on are appended to $piece.
 request() {
     (umask 0 && : >"$reply.headers") # for curl to open; the folder is root's alone
     {
@@ -49,18 +60,12 @@ request() {
         printf 'url = "%s"\n' "$(printf %s "$target" | sed 's/[\\"]/\\&/g')"
         [ -z "${token:-}" ] || ! at_hub || printf 'header = "Authorization: Bearer %s"\n' "$token"
         [ -n "$unranged" ] || echo "range = $1-$((end - 1))"
+        echo "max-filesize = $((end - start + 65536))"
         [ "$lane_rate" = 0 ] || echo "limit-rate = $lane_rate"
     } | (
         ulimit -f "$(((end - start) / 512 + 128))" # an endless reply must not fill the disk
-        # Not as the build's user, whose code could read the token from curl's memory.
-        # On a fast line the hash is what takes longest, so it goes first.
-        run_as _apt nice -n 9 curl -q --config - --silent --show-error --fail --globoff \
-            --proto =http,https --location --max-redirs 0 --suppress-connect-headers \
-            --connect-timeout 30 --speed-limit 1024 --speed-time 30 \
-            --max-filesize "$((end - $1 + 65536))" --dump-header /dev/fd/3 \
-            --write-out '%{stderr}\n%{http_code} %{redirect_url}\n'
+        if [ -n "$unranged" ]; then transfer | tail -c "+$(($1 + 1))"; else transfer; fi
     ) >>"$piece" 2>"$reply.said" 3>>"$reply.headers"
-    status=$?
     read_reply
 }
 
@@ -92,12 +97,12 @@ judge() {
             # A hotel's login page is no reason to give up what we have.
             if [ "${length:-$size}" != "$size" ] || [ "${type%%;*}" = text/html ]; then
                 said="the server sent something else, of ${length:-unknown} bytes"
-            elif [ "$1 $end" = "0 $size" ]; then
+            elif [ -n "$unranged" ] || [ "$1 $end" = "0 $size" ]; then
                 [ "$status" != 23 ] || fail unwritable "$said" || return
                 [ "$(bytes "$piece")" -gt "$size" ] || return 0
             else
                 said="the server ignores Range"
-                [ "$failures" -lt 1 ] || fail unranged "$said"
+                [ "$last_said" != "$said" ] || fail unranged "$said" # twice running
             fi ;;
         401 | 403) ! at_hub || fail login "HTTP $http" ;; # elsewhere, a signed URL has expired
         404 | 410) ! at_hub || fail gone "HTTP $http" ;;
@@ -120,24 +125,19 @@ patience() {
     }'
 }
 
-# Fills the piece from $start to $end. Only tries during which the whole file stood still count.
+# Fills $piece from $start to $end. Only tries during which the whole file stood still count.
 fill_piece() {
-    piece=$file.pieces/$start reply=$work/$start
-    joined=$(($(bytes "$file.part") - start))
-    [ "$(bytes "$piece")" -le "$((end - start))" ] || rm -f -- "$piece"
-    # Where the .part ends inside this piece, a hole stands for what it already has.
-    truncate -s ">$((joined > 0 ? joined : 0))" -- "$piece" || fail unwritable "" || return
-    failures=0 best=
+    reply=$work/$start failures=0 best='' said=''
     while from=$((start + $(bytes "$piece"))) && [ "$from" -lt "$end" ]; do
         ! has_failed || return 1
         best=${best:-$(stored "$file")}
-        [ -z "$unranged" ] || { from=0 && : >"$piece"; }
+        last_said=$said
         # curl lets short transfers burst, so the lane also stays taken for their share of time.
-        [ "$lane_rate" = 0 ] || began=$(date +%s%3N)
+        [ "$lane_rate" = 0 ] || began=$(clock)
         follow "$from" && judge "$from" || return 1
         got=$((start + $(bytes "$piece") - from))
-        [ "$lane_rate" = 0 ] || early=$((began + got * 1000 / lane_rate - $(date +%s%3N)))
-        [ "${early:-0}" -le 0 ] || sleep "${early}e-3"
+        [ "$lane_rate" = 0 ] || early=$((began + got * 1000 / lane_rate - $(clock)))
+        [ "${early:-0}" -le 0 ] || sleep "$((early / 1000)).$(printf %03d "$((early % 1000))")"
         [ "$((from + got))" -lt "$end" ] || break
 
         rm -f "$work/signed"
@@ -161,6 +161,13 @@ fill_piece() {
     rm -f "$reply".*
 }
 
+begin_piece() {
+    joined=$(($(bytes "$file.part") - start))
+    [ "$(bytes "$piece")" -le "$((end - start))" ] || rm -f -- "$piece"
+    # Where the .part ends inside this piece, a hole stands for what it already has.
+    truncate -s ">$((joined > 0 ? joined : 0))" -- "$piece" || fail unwritable ""
+}
+
 join_piece() {
     whole=$(bytes "$file.part")
     if [ "$whole" = 0 ]; then
@@ -171,16 +178,25 @@ join_piece() {
     fi
 }
 
-# Completes $file.part, and prints its size each time it has grown.
-fill_part() {
+check_room() {
+    free=$(free_bytes "${file%/*}")
+    has_room "$((size - $(stored "$file")))" "$free" || fail full "$lacking"
+}
+
+# For a server that ignores Range. Each try reads past what the .part has.
+fill_in_one() {
+    piece=$file.part start=0 end=$size lane_rate=$rate
+    : >>"$piece" && check_room && fill_piece
+}
+
+# Prints the size of the .part each time it has grown.
+fill_in_ranges() {
     step=$((size / 32 > MOST_RANGE ? MOST_RANGE : size / 32 < LEAST_RANGE ? LEAST_RANGE : size / 32))
-    [ -z "$unranged" ] || step=$size
     joining=$(($(bytes "$file.part") / step * step))
     [ "$(bytes "$file.part")" -lt "$size" ] || joining=$size
-    next=$joining at_first=$(stored "$file")
+    next=$joining
     lanes=$(((size - next) / step + 1))
     [ "$lanes" -le "$connections" ] || lanes=$connections
-    [ -z "$unranged" ] || lanes=1
     [ "$rate" = 0 ] || [ "$lanes" -le "$((rate / 65536))" ] || lanes=$((rate / 65536))
     lane_rate=$((rate / lanes))
     # A line in this pipe is a free lane. More pieces than lanes wait, so a slow one idles no other.
@@ -189,14 +205,13 @@ fill_part() {
 
     set -- # the processes of the pieces under way, in order
     while [ "$joining" -lt "$size" ]; do
-        free=$(free_bytes "${file%/*}")
-        has_room "$((size - $(stored "$file")))" "$free" || { fail full "$lacking"; break; }
+        check_room || break
         while [ "$next" -lt "$size" ] && [ $# -lt "$((2 * lanes))" ]; do
             (
-                start=$next end=$((next + step < size ? next + step : size))
+                piece=$file.pieces/$next start=$next end=$((next + step < size ? next + step : size))
                 read -r _ <&7
                 trap 'echo >&7' EXIT
-                fill_piece
+                begin_piece && fill_piece
             ) &
             set -- "$@" $!
             next=$((next + step))
@@ -208,6 +223,11 @@ fill_part() {
         joining=$((joining + step))
     done
     wait
+}
+
+fill_part() {
+    at_first=$(stored "$file")
+    if [ -n "$unranged" ]; then fill_in_one; else fill_in_ranges; fi
     ! has_failed || return 1
     echo "$size"
     doing checking

@@ -15,16 +15,20 @@ has_room() {
 
 is_stored() { case ${1%/*/*} in "$models_dir" | "$MODELS") ;; *) return 1 ;; esac; }
 
+# In milliseconds. The date of Ubuntu 26.04 has no reliable fractions.
+clock() { awk '{ printf "%.0f\n", $1 * 1000 }' /proc/uptime; }
+
 sha() { openssl dgst -sha256 -r | cut -c1-64; } # several times faster than sha256sum
 
 # Past the page cache, which would hide a rotten disk for as long as a server has the file mapped.
-sha_on_disk() {
-    if dd if="$1" of=/dev/null bs=4096 count=1 iflag=direct 2>/dev/null; then
-        dd if="$1" bs=4M iflag=direct status=none
-    else
-        cat -- "$1"
-    fi | sha
-}
+sha_on_disk() (
+    said=$({ dd if="$1" bs=4M iflag=direct status=none 2>&4 | sha; } 4>&1)
+    case $said in
+        *Input/output*) echo unreadable ;;
+        *dd:*) sha <"$1" ;; # not every file system, nor every dd, can
+        *) echo "$said" ;;
+    esac
+)
 
 # The file's hash, if it is as it was when we hashed it.
 known_sha() (
@@ -65,7 +69,7 @@ copies() (
     set -f
     IFS=$nl
     # shellcheck disable=SC2086
-    timeout 120 find -L "$@" $sources -maxdepth 12 -type f -size "${size}c" \
+    timeout 600 find -L "$@" $sources -maxdepth 12 -type f -size "${size}c" \
         ! -path "*$nl*" ! -name '*.gguf.part*' ! -path '*.gguf.pieces/*' \
         -printf '%D:%i %p\n' 2>/dev/null |
         awk -v sha="$sha256" '{ print (index($0, sha) ? 1 : 2), $0 }' | sort -s -k1,1 |

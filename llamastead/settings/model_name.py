@@ -3,7 +3,6 @@
 import posixpath
 import re
 from dataclasses import dataclass
-from typing import Literal
 from urllib.parse import unquote
 
 from llamastead.problems import Refused
@@ -30,15 +29,16 @@ class HubModel:
     choice: str  # a quant, a path in the repository, or nothing
     revision: str | None = None
     origin: str | None = None  # the host of a pasted URL
-    # A quant names another file for each. A companion is a draft from the model's own repository.
-    role: Literal["model", "draft", "companion"] = "model"
+    # For a draft, a quant may name another file. From a model's own repository, it is beside that.
+    is_draft: bool = False
+    beside: "HubModel | None" = None
 
     @property
     def key(self) -> str:
         """Its name in the lock: the same for every spelling."""
         revision = "" if self.revision in (None, "main") else f"@{self.revision}"
         choice = self.choice if is_path(self.choice) else self.choice.upper()
-        role = "" if self.role == "model" else f" as {self.role}"
+        role = " as draft" * self.is_draft + (f" for {self.beside.key}" if self.beside else "")
         return f"{self.repo.lower()}{revision}:{choice}{role}"
 
     def __str__(self) -> str:

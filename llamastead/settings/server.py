@@ -180,9 +180,9 @@ def _with_companions(server: Server) -> Server:
     if isinstance(draft, HubModel):
         if isinstance(model, HubModel) and draft.repo.lower() in ("", repo.lower()):
             revision = model.revision if draft.revision in (None, "main") else draft.revision
-            draft = replace(draft, repo=repo, revision=revision, role="companion")
+            draft = replace(draft, repo=repo, revision=revision, is_draft=True, beside=model)
         elif draft.repo:
-            draft = replace(draft, role="draft")
+            draft = replace(draft, is_draft=True)
         else:
             raise Refused(
                 'a model on the host has no repository to take "draft" from.',

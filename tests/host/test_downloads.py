@@ -13,7 +13,7 @@ from tests.lab.waiting import wait_for
 MODELS = "tasks/models.py"
 NO_HUB = f"http://127.0.0.1:{CLOSED_PORT}"
 TOKEN = "hf_NotARealTokenButItMustNotLeak"
-KILL = "for job in /run/llamastead/jobs/model-*; do kill -9 -$(cat $job/pid); done 2>&1; true"
+KILL = "pkill -KILL -s $(cat /run/llamastead/jobs/model-*/pid | paste -sd,)"
 
 
 def traces_of(site, secret):
@@ -63,6 +63,16 @@ def test_a_server_that_ignores_range_is_read_from_the_start(site, sample):
     site.converge(MODELS)
     assert site.holds(sample)
 
+    # What is there is kept, even so.
+    site.machine.sh(f"rm {sample.path}")
+    site.machine.write(f"{sample.path}.part", sample.content[:2_900_000])
+    site.hub.faults.cut_after = [0, 0, 2_950_000, *[1000] * 9]
+    site.task("models").fails("could not be downloaded")
+    assert site.machine.host.file(f"{sample.path}.part").content == sample.content[:2_950_000]
+    site.hub.faults.cut_after = []
+    site.task("models").succeeds()
+    assert site.holds(sample)
+
 
 @pytest.mark.slow
 def test_retries_are_bounded_and_the_server_goes_on(site, sample):
@@ -88,6 +98,7 @@ def test_a_download_of_an_earlier_release_is_resumed_or_if_damaged_begun_again(s
 def cut_off_at_three_fifths(site, sample, how):
     """Returns how many times over the file was sent in all."""
     site.interrupt(lambda: site.hub.bytes_sent > sample.size * 3 // 5)
+    resolved = sum("/resolve/" in path for path in site.hub.requests)
     {
         "cut": site.hub.drop_connections,
         "killed": lambda: site.machine.sh(KILL),
@@ -97,6 +108,8 @@ def cut_off_at_three_fifths(site, sample, how):
     site.hub.faults.bytes_per_second = None
     site.converge()
     assert site.holds(sample)
+    # Only a download that was disturbed goes back to the Hub.
+    assert sum("/resolve/" in path for path in site.hub.requests) > resolved
     return site.hub.bytes_sent / sample.size
 
 
@@ -209,7 +222,7 @@ def test_files_are_pushed_to_a_host_that_reaches_no_hub(site, tmp_path):
         blobs.mkdir(parents=True)
         site.settings["llama_hub"] = NO_HUB
         (blobs / sample.sha256).write_bytes(bytes(sample.size))
-        site.task("models").fails("arrived with SHA-256")
+        site.task("models").fails("is damaged, so we pass it over", "cannot be reached")
         (blobs / sample.sha256).write_bytes(sample.content)
         site.converge(MODELS)
         assert site.holds(sample)

@@ -112,6 +112,41 @@ def test_verify_repairs_the_host_from_the_archive_and_the_archive_from_the_host(
     assert site.task("verify").succeeds().changed == []
 
 
+@pytest.mark.slow
+def test_rot_in_an_unused_file_is_reported_and_never_reaches_the_archive(site, sample):
+    site.deploy().succeeds()
+    rot(site, sample.path)
+    entry = site.servers.pop("sample")
+    site.task("verify").succeeds()
+    assert f"{sample.path} is not verified" in site.task("verify").succeeds().text
+    site.servers["sample"] = entry
+    site.converge()
+    assert site.holds(sample)
+
+    rot(site, sample.path)
+    site.settings["llama_model_archive"] = "/srv/later"
+    site.converge()
+    assert site.holds(sample)
+    assert site.holds(sample, sample.path.replace(STORE, "/srv/later"))
+
+    site.machine.sh(f"rm {sample.path}")
+    assert "1 damaged" in site.task("verify").succeeds().text
+    assert site.holds(sample)
+
+
+@pytest.mark.slow
+def test_after_a_move_prune_frees_the_default_folder_only_once_the_files_are_over(site, sample):
+    site.task("models").succeeds()
+    site.settings |= {"llama_models_dir": "/srv/moved", "llama_rollback_depth": 0}
+    site.task("prune").succeeds()
+    assert site.holds(sample)
+    site.hub.reset()
+    site.converge()
+    site.converge("tasks/prune.py")
+    assert (site.holds(sample), site.hub.bytes_sent) == (False, 0)
+    assert site.deploy().succeeds().changed == []
+
+
 def test_prune_keeps_what_servers_and_rollbacks_need_and_what_is_not_ours(site):
     samples = []
     for seed in range(3):

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from llamastead.facts.proxies import parse_proxies
 from llamastead.facts.transfers import endings, progress
 from llamastead.problems import Refused
 from llamastead.settings.host import read_settings
@@ -48,12 +49,12 @@ def test_any_text_is_a_model_a_path_or_a_refusal(parts):
 @pytest.mark.parametrize(
     ("keys", "key"),
     [
-        ({"draft": "true"}, "o/r: as companion"),
-        ({"draft": "q4_0", "revision": "v2"}, "o/r@v2:Q4_0 as companion"),
-        ({"draft": "MTP/mtp-m.gguf"}, "o/r:MTP/mtp-m.gguf as companion"),
+        ({"draft": "true"}, "o/r: as draft for o/r:Q8_0"),
+        ({"draft": "q4_0", "revision": "v2"}, "o/r@v2:Q4_0 as draft for o/r@v2:Q8_0"),
+        ({"draft": "MTP/mtp-m.gguf"}, "o/r:MTP/mtp-m.gguf as draft for o/r:Q8_0"),
         (
             {"draft": "https://hf.co/o/r/blob/main/MTP/mtp-m.gguf"},
-            "o/r:MTP/mtp-m.gguf as companion",
+            "o/r:MTP/mtp-m.gguf as draft for o/r:Q8_0",
         ),
         ({"draft": "o/small:q4_0", "revision": "v2"}, "o/small:Q4_0 as draft"),
         ({"args": "-hfd o/small:Q4_0"}, "o/small:Q4_0 as draft"),
@@ -108,7 +109,7 @@ def test_bad_download_settings_are_explained(settings, phrase):
 
 
 def ticks(doing, *counts, later=0):
-    rows = (f"{n}.0 {c * 2**20} {doing} {2**32} {later} /m/a b.gguf" for n, c in enumerate(counts))
+    rows = (f"{n}000 {c * 2**20} {doing} {2**32} {later} /m/a b.gguf" for n, c in enumerate(counts))
     return "\n".join(rows)
 
 
@@ -134,4 +135,22 @@ def test_progress_has_bytes_rate_and_time_left(said, shown):
 def test_a_log_cut_anywhere_is_read_without_error(parts):
     log = "".join(parts)
     assert "\n" not in progress(log)
-    assert all(f"ended\t{path}\t{end.kind}\t" in log for path, end in endings(log).items())
+    assert all(f"ended\t{path}\t{end.kind}" in log for path, end in endings(log).items())
+
+
+def test_the_last_ending_may_have_lost_its_empty_text():
+    assert endings("ended\t/a\tok\tchecked\nended\t/b\tgone")["/b"].kind == "gone"
+
+
+def test_the_hosts_proxy_variables_are_read_as_its_login_would():
+    lines = [
+        'http_proxy=""',
+        "export HTTPS_PROXY='http://a:1' # office",
+        "no_proxy=x",
+        "NO_PROXY=y",
+    ]
+    found = parse_proxies([*lines, "#all_proxy=b", "my_proxy=c"])
+    assert found == {"https_proxy": "http://a:1", "no_proxy": "x"}
+    with pytest.raises(Refused, match="https_proxy has a login") as caught:
+        parse_proxies(["https_proxy=http://me:s3cret/word@proxy:3128"])
+    assert "s3cret" not in str(caught.value)

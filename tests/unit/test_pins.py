@@ -8,8 +8,10 @@ import yaml
 from huggingface_hub import hf_hub_download
 
 from llamastead.hub import list_repository
+from llamastead.hub_files import locate, read
 from llamastead.lock import Lock, read_lock
 from llamastead.pins import Resolver
+from llamastead.planning.models import ModelFile, Origin
 from llamastead.problems import Refused
 from llamastead.settings.host import read_settings
 from llamastead.upstream import resolve_ref
@@ -216,7 +218,7 @@ def test_a_head_added_later_comes_from_the_models_own_commit(hub, upstream):
     hub.publish("Lab/Model", {"m-Q8_0.gguf": b"newer", "MTP/mtp-m-Q4_0.gguf": b"newer head"})
     settings = read_settings(data(hub, upstream, chat={"model": "lab/model:Q8_0", "draft": True}))
     pins = Resolver(lock).pins_for(settings).models
-    assert pins["lab/model: as companion"].files[0].sha256 == Blob.of(b"head").sha256
+    assert pins["lab/model: as draft for lab/model:Q8_0"].files[0].sha256 == Blob.of(b"head").sha256
 
 
 def test_check_reports_all_that_changed_upstream_and_writes_nothing(hub, upstream, tmp_path):
@@ -251,3 +253,36 @@ def test_update_keeps_the_pins_of_hosts_that_it_leaves_out(hub, upstream, tmp_pa
     after = read_lock(folder.lock).models
     assert after["lab/model:Q4_0"] == before["lab/model:Q4_0"]
     assert after["lab/model:Q8_0"].mmproj["F16"].sha256 == Blob.of(b"eyeseyes").sha256
+
+
+def test_projectors_move_together_also_when_the_weights_stay(hub, upstream, tmp_path):
+    folder, files = Folder(tmp_path), FILES | {"mmproj-F32.gguf": b"wide"}
+    hub.publish("Lab/Model", files)
+    chats = {p: {"model": "lab/model:Q8_0", "mmproj": p} for p in ("F16", "F32")}
+    folder.inventory(**{p: data(hub, upstream, chat=chat) for p, chat in chats.items()})
+    folder.llamastead("update").succeeds()
+    hub.publish("Lab/Model", files | {"mmproj-F16.gguf": b"new", "mmproj-F32.gguf": b"newer"})
+    assert "none" not in folder.llamastead("update", "--models", "--limit", "F16").succeeds().text
+    (pin,) = read_lock(folder.lock).models.values()
+    assert pin.mmproj["F32"].sha256 == Blob.of(b"newer").sha256
+
+
+def test_a_gated_file_is_found_with_the_login_after_its_history_is_squashed(hub, token):
+    token("hf_good")
+    hub.tokens["hf_good"] = hub.gated = {"Lab/Model"}
+    commit = hub.publish("Lab/Model", {"new-Q8_0.gguf": b"eight"}, squash=True)
+    origin = Origin(hub.url, "Lab/Model", ("0" * 40, "main"))
+    file = ModelFile("m-Q8_0.gguf", "/m", Blob.of(b"eight").sha256, 5, origin, "fetch")
+    location = locate(file, origin)
+    assert location.url == f"{hub.url}/Lab/Model/resolve/{commit}/new-Q8_0.gguf"
+    assert b"".join(read(location, 1, 4, 5)) == b"igh"
+    hub.faults.ignore_range, hub.faults.cut_after = True, [2]
+    assert b"".join(read(location, 1, 5, 5)) == b"ight"
+
+
+@pytest.mark.parametrize("proxy", ["socks://127.0.0.1:1", "http://me:s3cret/word@127.0.0.1:1"])
+def test_a_proxy_that_cannot_be_used_is_named_without_its_password(hub, upstream, tmp_path, proxy):
+    folder = Folder(tmp_path)
+    folder.inventory(box=data(hub, upstream))
+    folder.environment = {"all_proxy": proxy}
+    assert "s3cret" not in folder.llamastead("update").fails("all_proxy cannot be used").text
