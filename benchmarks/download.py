@@ -20,7 +20,6 @@ from tests.lab.upstream import Upstream
 
 GB = 10**9
 CAP = 5_000_000  # bytes a second, for each connection
-ROUNDS = 3
 LEAST_SPEED_CAPPED, MOST_TIME_UNCAPPED, MOST_MIB, MOST_GROWTH = 4.0, 1.15, 200, 1.15
 FILE = "large-Q8_0.gguf"
 
@@ -63,11 +62,13 @@ class Race:
         return elapsed
 
     def run(self, size, cap=None):
+        """With a cap, one round is enough: the cap sets the pace, and not this machine's load."""
+        ways = dict(list(self.ways.items())[: 3 if cap else 2])
         self.publish(size)
         self.site.hub.faults.bytes_per_second = cap
-        times = {name: [] for name in self.ways}
-        for _ in range(ROUNDS):
-            for name, way in self.ways.items():
+        times = {name: [] for name in ways}
+        for _ in range(1 if cap else 3):
+            for name, way in ways.items():
                 times[name].append(self.seconds(way))
         print(f"{size / GB:g} GB, {f'{cap / 1e6:g} MB/s a connection' if cap else 'no cap'}:")
         for name, each in times.items():
@@ -101,17 +102,15 @@ def main():
     ):
         upstream.commit(tag="v1.0.0")
         race = Race(Site(machine, Folder(Path(scratch, "folder")), hub, upstream), Path(scratch))
-        ours, *others = race.run(GB // 2, CAP)
-        speed = min(others) / ours
-        middle, curl, _ = race.run(5 * GB)
-        whole, curl_whole, _ = race.run(10 * GB)
-        pss, rss = race.peak_memory()
+        quarter, _ = race.run(10 * GB // 4)
+        whole, curl = race.run(10 * GB)
         hub.faults.bytes_per_second = 4 * CAP  # so that every connection is open at once
-        pss, rss = map(max, (pss, rss), race.peak_memory())
-    share, growth = max(middle / curl, whole / curl_whole), whole / middle / 2
+        pss, rss = race.peak_memory()
+        ours, *others = race.run(GB // 2, CAP)
+    speed, share, growth = min(others) / ours, whole / curl, whole / quarter / 4
     print(f"capped: {speed:.2f} times the speed of the faster; at least {LEAST_SPEED_CAPPED}")
-    print(f"no cap: {share:.2f} of curl and openssl's time; at most {MOST_TIME_UNCAPPED}")
-    print(f"10 GB against 5: {growth:.2f} of the time for each byte; at most {MOST_GROWTH}")
+    print(f"10 GB, no cap: {share:.2f} of curl and openssl's time; at most {MOST_TIME_UNCAPPED}")
+    print(f"10 GB against 2.5: {growth:.2f} of the time for each byte; at most {MOST_GROWTH}")
     print(f"memory for 10 GB: {pss:.0f} MiB (PSS), {rss:.0f} MiB (RSS summed); under {MOST_MIB}")
     met = speed >= LEAST_SPEED_CAPPED, share <= MOST_TIME_UNCAPPED, growth <= MOST_GROWTH
     return not all((*met, pss < MOST_MIB))

@@ -6,6 +6,7 @@
 LEAST_PROGRESS=65536
 LEAST_RANGE=1048576
 MOST_RANGE=67108864
+LONG_RANGE=268435456
 
 # fail KIND TEXT: ends the download. The first failure is the one that is reported.
 fail() {
@@ -43,9 +44,8 @@ END
 at_hub() { case $target in "$origin"/*) ;; *) return 1 ;; esac; }
 
 # Not as the build's user, whose code could read the token from curl's memory.
-# On a fast line the hash is what takes longest, so it goes first.
 transfer() {
-    run_as _apt nice -n 9 curl -q --config - --silent --show-error --fail --globoff \
+    run_as _apt curl -q --config - --silent --show-error --fail --globoff \
         --proto =http,https --location --max-redirs 0 --suppress-connect-headers \
         --connect-timeout 30 --speed-limit 1024 --speed-time 30 --dump-header /dev/fd/3 \
         --write-out '%{stderr}\n%{http_code} %{redirect_url}\n'
@@ -60,7 +60,8 @@ request() {
         printf 'url = "%s"\n' "$(printf %s "$target" | sed 's/[\\"]/\\&/g')"
         [ -z "${token:-}" ] || ! at_hub || printf 'header = "Authorization: Bearer %s"\n' "$token"
         [ -n "$unranged" ] || echo "range = $1-$((end - 1))"
-        echo "max-filesize = $((end - start + 65536))"
+        echo "max-filesize = $((${unranged:+$1 +} end - $1 + 65536))"
+        [ -z "${deadline:-}" ] || echo "max-time = $deadline"
         [ "$lane_rate" = 0 ] || echo "limit-rate = $lane_rate"
     } | (
         ulimit -f "$(((end - start) / 512 + 128))" # an endless reply must not fill the disk
@@ -173,9 +174,19 @@ join_piece() {
     if [ "$whole" = 0 ]; then
         mv -fT -- "$file.pieces/$1" "$file.part"
     else
-        nice -n 9 dd if="$file.pieces/$1" of="$file.part" bs=1M iflag=skip_bytes skip="$((whole - $1))" \
-            oflag=append conv=notrunc status=none && rm -- "$file.pieces/$1"
+        dd if="$file.pieces/$1" of="$file.part" bs=1M iflag=skip_bytes skip="$((whole - $1))" \
+            oflag=append conv=notrunc,fdatasync status=none && rm -- "$file.pieces/$1"
     fi
+}
+
+# Prints what the .part has gained, in the background. Waiting for the last such read holds a fast
+# line back to the pace of the hash, which then finds its bytes still in memory and a core free.
+read_back() {
+    [ -z "$reader" ] || wait "$reader"
+    to=$(bytes "$file.part")
+    dd if="$file.part" bs=1M iflag=skip_bytes,count_bytes skip="$printed" \
+        count="$((to - printed))" status=none &
+    reader=$! printed=$to
 }
 
 check_room() {
@@ -189,7 +200,23 @@ fill_in_one() {
     : >>"$piece" && check_room && fill_piece
 }
 
-# Prints the size of the .part each time it has grown.
+# While one connection fills a gigabit line, as from a mirror nearby, more would only cost the time
+# of joining their pieces. Half a second shows whether it does.
+fill_while_fast() {
+    piece=$file.part reply=$work/0 start=0 lane_rate=0 last_said=''
+    span=$((LONG_RANGE / 8)) deadline=0.5 strikes=1
+    : >>"$piece"
+    while from=$(bytes "$piece") && [ "$from" -lt "$size" ] && [ "$strikes" != 2 ]; do
+        end=$((from + span < size ? from + span : size))
+        check_room && follow "$from" && judge "$from" || break
+        strikes=$(($(bytes "$piece") == end ? 0 : strikes + 1))
+        [ "$strikes" = 2 ] || { read_back && sync -d -- "$piece"; }
+        span=$LONG_RANGE deadline=2.5
+    done
+    deadline=''
+    ! has_failed
+}
+
 fill_in_ranges() {
     step=$((size / 32 > MOST_RANGE ? MOST_RANGE : size / 32 < LEAST_RANGE ? LEAST_RANGE : size / 32))
     joining=$(($(bytes "$file.part") / step * step))
@@ -219,19 +246,26 @@ fill_in_ranges() {
         wait "$1" || { fail killed ""; break; }
         shift
         said=$(join_piece "$joining" 2>&1) || { fail unwritable "$said"; break; }
-        bytes "$file.part"
+        read_back
         joining=$((joining + step))
     done
     wait
+    reader=''
 }
 
 fill_part() {
-    at_first=$(stored "$file")
-    if [ -n "$unranged" ]; then fill_in_one; else fill_in_ranges; fi
+    at_first=$(stored "$file") reader='' printed=0
+    if [ -n "$unranged" ]; then
+        fill_in_one
+    elif [ "$rate" = 0 ] && [ "$size" -gt "$LONG_RANGE" ] && [ -z "$(ls "$file.pieces")" ]; then
+        fill_while_fast && fill_in_ranges
+    else
+        fill_in_ranges
+    fi
     ! has_failed || return 1
-    echo "$size"
     doing checking
-    said=$(sync -- "$file.part" 2>&1) || fail unwritable "$said"
+    read_back
+    wait
 }
 
 # Prints the hash of the whole .part, which is read back as it grows. Or fails, in $work/failure.
@@ -242,13 +276,6 @@ download() (
     mkdir -p -- "$file.pieces" || fail unwritable "" || exit
     [ "$(bytes "$file.part")" -le "$size" ] || rm -f -- "$file.part"
     doing fetching
-    fill_part | {
-        from=0
-        while read -r to; do
-            dd if="$file.part" bs=1M iflag=skip_bytes,count_bytes skip="$from" \
-                count="$((to - from))" status=none
-            from=$to
-        done
-    } | sha
+    fill_part | sha
     ! has_failed
 )

@@ -136,6 +136,18 @@ def test_two_gigabytes_cut_off_at_three_fifths_cost_a_tenth_more_at_most(site, t
         site.machine.sh(f"rm -rf {STORE}/{sample.sha256}")
 
 
+@pytest.mark.slow
+def test_a_fast_connection_is_used_alone_and_others_take_over_when_it_fails(site, tmp_path):
+    sample = large.blob(tmp_path / "large", 700_000_000)
+    site.hub.publish("lab/near", {"near-Q8_0.gguf": sample})
+    site.servers["near"] = server(model="lab/near:Q8_0", enabled=False)
+    site.hub.faults.cut_after = [2**25, 100_000_001, 7]
+    site.converge(MODELS)
+    assert site.holds(sample, f"{STORE}/{sample.sha256}/near-Q8_0.gguf")
+    assert site.hub.ranges[0] == f"bytes=0-{2**25 - 1}"
+    assert (site.hub.most_connections > 1, site.hub.bytes_sent < 1.05 * sample.size) == (True, True)
+
+
 def test_a_file_of_over_fifty_gigabytes_is_asked_for_in_bounded_ranges(site, tmp_path, disk):
     site.hub.publish("lab/huge", {"huge-BF16.gguf": large.hole(tmp_path / "h", MOST_AT_ONCE + 1)})
     site.settings["llama_models_dir"] = disk("/srv/huge", 60_000)
@@ -145,7 +157,7 @@ def test_a_file_of_over_fifty_gigabytes_is_asked_for_in_bounded_ranges(site, tmp
     wait_for(lambda: len(site.hub.connections) == 8, "eight connections")
     site.machine.sh(KILL)
     spans = [re.fullmatch(r"bytes=(\d+)-(\d+)", asked).groups() for asked in site.hub.ranges]
-    assert {int(last) + 1 - int(first) for first, last in spans} == {2**26}
+    assert max(int(last) + 1 - int(first) for first, last in spans) == 2**26
 
 
 def test_a_gated_file_takes_the_token_to_the_hub_alone_and_leaves_it_nowhere(site, tmp_path):
