@@ -2,6 +2,7 @@
 
 All three run on one lab host against the stand-in Hub, in turn. Ours is the whole of
 `pyinfra … tasks/models.py` over SSH, with its start, its survey and the flush to disk.
+The argument `capped` or `uncapped` runs that half alone.
 """
 
 import statistics
@@ -93,7 +94,27 @@ class Race:
         return peaks
 
 
-def main():
+def uncapped(race):
+    quarter, _ = race.run(10 * GB // 4)
+    whole, curl = race.run(10 * GB)
+    race.site.hub.faults.bytes_per_second = 4 * CAP  # so that every connection is open at once
+    pss, rss = race.peak_memory()
+    share, growth = whole / curl, whole / quarter / 4
+    print(f"10 GB, no cap: {share:.2f} of curl and openssl's time; at most {MOST_TIME_UNCAPPED}")
+    print(f"10 GB against 2.5: {growth:.2f} of the time for each byte; at most {MOST_GROWTH}")
+    print(f"memory for 10 GB: {pss:.0f} MiB (PSS), {rss:.0f} MiB (RSS summed); under {MOST_MIB}")
+    return share <= MOST_TIME_UNCAPPED and growth <= MOST_GROWTH and pss < MOST_MIB
+
+
+def capped(race):
+    ours, *others = race.run(GB // 2, CAP)
+    speed = min(others) / ours
+    print(f"capped: {speed:.2f} times the speed of the faster; at least {LEAST_SPEED_CAPPED}")
+    return speed >= LEAST_SPEED_CAPPED
+
+
+def main(names):
+    halves = [{"uncapped": uncapped, "capped": capped}[name] for name in names]
     with (
         tempfile.TemporaryDirectory(dir=cache.CACHE) as scratch,
         Hub() as hub,
@@ -102,19 +123,8 @@ def main():
     ):
         upstream.commit(tag="v1.0.0")
         race = Race(Site(machine, Folder(Path(scratch, "folder")), hub, upstream), Path(scratch))
-        quarter, _ = race.run(10 * GB // 4)
-        whole, curl = race.run(10 * GB)
-        hub.faults.bytes_per_second = 4 * CAP  # so that every connection is open at once
-        pss, rss = race.peak_memory()
-        ours, *others = race.run(GB // 2, CAP)
-    speed, share, growth = min(others) / ours, whole / curl, whole / quarter / 4
-    print(f"capped: {speed:.2f} times the speed of the faster; at least {LEAST_SPEED_CAPPED}")
-    print(f"10 GB, no cap: {share:.2f} of curl and openssl's time; at most {MOST_TIME_UNCAPPED}")
-    print(f"10 GB against 2.5: {growth:.2f} of the time for each byte; at most {MOST_GROWTH}")
-    print(f"memory for 10 GB: {pss:.0f} MiB (PSS), {rss:.0f} MiB (RSS summed); under {MOST_MIB}")
-    met = speed >= LEAST_SPEED_CAPPED, share <= MOST_TIME_UNCAPPED, growth <= MOST_GROWTH
-    return not all((*met, pss < MOST_MIB))
+        return [half(race) for half in halves].count(False)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(sys.argv[1:] or ["uncapped", "capped"]))
