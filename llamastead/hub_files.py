@@ -18,7 +18,7 @@ from llamastead.problems import Refused, size
 from llamastead.quants import on_offer
 
 RANGE = 2**28
-_KEEP = 'Hosts that have it keep serving it. With a copy, name its folder in "llama_model_sources".'
+_KEEP = 'Or, if you have a copy, name its folder in "llama_model_sources".'
 
 
 @dataclass(frozen=True)
@@ -43,12 +43,12 @@ def locate(file: ModelFile, origin: Origin) -> Location:
         raise Refused(
             f"{file.name} changed upstream: {origin.repo} now has {now.sha256[:12]} "
             f"({size(now.size)}) under that name, and the pinned {str(file.sha256)[:12]} is gone.",
-            f'"llamastead update INVENTORY --models" takes the new one. {_KEEP}',
+            f'"llamastead update INVENTORY SERVER --keep-llama" takes the new one. {_KEEP}',
         )
     offer = on_offer(listing.files, like=file.name) or "nothing like it"
     raise Refused(
         f"{origin.repo} no longer gives out {file.name}. It now has: {offer}.",
-        f'Name one of those, or run "llamastead update INVENTORY --models". {_KEEP}',
+        f'Name one, or run "llamastead update INVENTORY SERVER --keep-llama". {_KEEP}',
     )
 
 

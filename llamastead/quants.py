@@ -66,6 +66,12 @@ def choose_draft(
     heads, models = [group for group in groups if is_head(group[0].path)], _models(groups)
     if not choice and heads_first and len(heads) == 1:
         return _pins(repo, heads[0])
+    if not choice and heads_first and not heads:
+        raise Refused(
+            f'{repo} has no separate MTP head for "draft" to take.',
+            'If the model has one inside, remove "draft" and set "spec-type" to "draft-mtp" in '
+            '"args". Or name a smaller model, as "owner/repo:QUANT".',
+        )
     first, second = (heads, models) if heads_first else (models, heads)
     candidates = first if _matches(choice, first) else second
     return _pins(repo, _one(repo, "draft", choice, candidates, [*heads, *models]))

@@ -25,6 +25,7 @@ class Supply:
         self._settings = settings
         self._shell = shell
         self.locations: dict[str, Location] = {}  # by path on the host
+        self._empty_sources: list[str] = []
         self.pushes = settings.llama_download_via == "controller"
         archive = filter(None, [settings.llama_model_archive])
         # The variables of scripts/store.sh.
@@ -44,7 +45,9 @@ class Supply:
         """More sections of the survey."""
         words = [word for f in files for word in (f.path, str(f.size), f.sha256 or "")]
         text = script("copies", words, **self.store)
-        return self._shell.must("look for copies of the models", text, timeout=1800).sections
+        output = self._shell.must("look for copies of the models", text, timeout=3600)
+        self._empty_sources = output["empty-sources"].splitlines()
+        return output.sections
 
     def locate(self, file: ModelFile) -> "Location":
         from llamastead.hub_files import locate
@@ -55,6 +58,10 @@ class Supply:
 
     def look_ahead(self, plan: Plan) -> Iterator[Problem | Decision]:
         """What would otherwise fail late, after the packages and the build."""
+        for folder in self._settings.llama_model_sources:
+            if folder in self._empty_sources:
+                why = 'it is in "llama_model_sources", but is no folder, or is empty or unmounted'
+                yield Decision("model", f"take nothing from {folder}", why, warning=True)
         for file in plan.files:
             if file.action == "fetch" and not self._is_here(file):
                 try:

@@ -4,5 +4,4 @@ from llamastead.operations import verify
 from llamastead.run import planned
 
 if planned(adding=False):
-    verify.verify(name="Hash the models again, and repair them")
-    verify.restart_repaired(name="Restart the servers of repaired models")
+    verify.verify(name="Hash the models again; repair any, and restart its servers")

@@ -17,11 +17,11 @@
     or take a smaller quant.
 - pattern: failed to open .*'/(home|root|tmp|var/tmp)/
   fix: >-
-    A server cannot see /home, /root or /tmp, except for its "model" and "mmproj". Put the file
-    elsewhere, such as in /srv, and let everyone read it.
+    A server cannot see /home, /root or /tmp, except for its "model", "mmproj" and "draft". Put
+    the file elsewhere, such as in /srv, and let everyone read it.
 - pattern: permission denied
   fix: Make the file readable by the user llamastead (chmod o+r), or move it.
 - pattern: couldn't bind|cannot assign requested address
   fix: Give the server a free "port", and a "listen" address that this host has.
 - pattern: invalid magic|failed to load model
-  fix: Check that "model" is a whole GGUF file, and that "args" suit it.
+  fix: Check that "model", and any "draft" or "mmproj", is a whole GGUF file that "args" suit.

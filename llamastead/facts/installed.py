@@ -14,6 +14,7 @@ class HostFile:
     size: int
     modified: str
     sha256: str | None  # known only while the file is as it was when we hashed it
+    recorded: str = ""  # its hash then
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,8 @@ def parse_file(text: str) -> HostFile:
     stamp, _, record = text.strip().partition("\n")
     recorded_stamp, _, sha256 = record.rpartition(" ")
     size, modified, *_ = *stamp.split(), "0", "0"
-    return HostFile(int(size), modified, sha256 if recorded_stamp == stamp and sha256 else None)
+    known = sha256 if recorded_stamp == stamp and sha256 else None
+    return HostFile(int(size), modified, known, sha256)
 
 
 def parse_access(text: str) -> Access:

@@ -1,12 +1,11 @@
 """Hashes the model files again, from the disk, and repairs those that have rotted."""
 
-from functools import partial
-
 from llamastead import report
 from llamastead.deployment import Deployment
 from llamastead.operations import jobs, models, servers
 from llamastead.operations.step import Changes, step
-from llamastead.planning.servers import UNFINISHED
+from llamastead.planning.servers import UNFINISHED, ServerPlan
+from llamastead.problems import Problem, Refused
 from llamastead.scripts import script
 
 _JOB = "verify"
@@ -17,7 +16,7 @@ def verify(deployment: Deployment) -> Changes:
     if not deployment.host.state.is_executing:
         # Only the hashes can tell, and --dry is not to take that long.
         yield lambda: None
-    elif rotten := _rotten(deployment):
+    elif (rotten := _rotten(deployment)) or _to_restart(deployment):
         yield lambda: _repair(deployment, rotten)
 
 
@@ -26,20 +25,21 @@ def _rotten(deployment: Deployment) -> list[str]:
     files, survey = deployment.plan.files, deployment.survey
     launchers = "".join(server.launcher for server in survey.servers.values())
     had = [f for f in files if f.path in survey.files or f"/{f.path.split('/')[-2]}/" in launchers]
-    hashes = {path: file.sha256 for path, file in survey.files.items() if file.sha256}
+    used = {file.path for file in files}
+    hashes = {p: f.recorded for p, f in survey.files.items() if f.recorded and p not in used}
     hashes |= {file.path: file.sha256 for file in had if file.sha256}
     originals = {file.archived: file.path for file in had if file.archived in survey.archived}
     hashes |= {archived: hashes[path] for archived, path in originals.items()}
     rotten = _rehash(deployment, hashes) if hashes else []
 
     said = [f"{deployment.host.name}: {len(hashes)} read, {len(rotten)} damaged."]
-    used = {file.path for file in files} | originals.keys()
     for path in rotten:
-        later = "" if path in used else " No server uses it: it is repaired when one does."
-        said.append(f"{path} was damaged.{later}")
+        unused = (
+            "" if path in {*used, *originals} else " It is repaired when a server next uses it."
+        )
+        said.append(f"{path} was damaged.{unused}")
     for path in survey.files.keys() - hashes.keys():
-        why = 'it has no "sha256"' if path in used else "it is hashed when a server next uses it"
-        said.append(f"{path} is not verified: {why}.")
+        said.append(f"{path} is not verified: we have no hash for it.")
     said += [f"{f.name} is not on the host yet: deploy." for f in files if f not in had]
     report.at_the_end("\n  ".join(said))
     return [originals.get(path, path) for path in rotten]
@@ -58,15 +58,40 @@ def _rehash(deployment: Deployment, hashes: dict[str, str]) -> list[str]:
 def _repair(deployment: Deployment, paths: list[str]) -> None:
     deployment.shell.must("note the damage", script("distrust", paths))
     deployment.changed()
-    if files := [file for file in deployment.plan.files if file.path in paths]:
-        models.provide(deployment, files, again=True)
-
-
-@step
-def restart_repaired(deployment: Deployment) -> Changes:
-    """A server has the damaged bytes mapped until it restarts."""
+    problems: list[Problem] = []
+    try:
+        if files := [file for file in deployment.plan.files if file.path in paths]:
+            models.provide(deployment, files, again=True)
+    except Refused as refused:
+        problems += refused.problems  # the other files' servers must still restart
+    deployment.changed()
+    said = [
+        f"{file.name} is {'NOT repaired' if file.needs_work else 'repaired'}."
+        for file in deployment.plan.files
+        if file.path in paths
+    ]
+    restarting = _to_restart(deployment)
     for server in deployment.plan.servers:
-        if server.runs and server.reason == UNFINISHED:
-            yield partial(servers.restart, deployment, server)
-        elif server.runs and server.installed and server.installed.needs_restart:
-            report.at_the_end(f'{deployment.host.name}: deploy, to restart "{server.name}".')
+        if server in restarting:
+            try:
+                servers.restart(deployment, server)
+                said.append(f'"{server.name}" is restarted and proven.')
+            except Refused as refused:
+                problems += refused.problems
+        elif server.installed and server.installed.needs_restart and server.installed.active:
+            said.append(f'"{server.name}" runs on the damaged bytes until a deploy restarts it.')
+    if said:
+        report.at_the_end("\n".join(f"{deployment.host.name}: {line}" for line in said))
+    if problems:
+        raise Refused.over(problems)
+
+
+def _to_restart(deployment: Deployment) -> list[ServerPlan]:
+    """Those whose files are sound again, and that a restart would change in nothing else."""
+    return [
+        server
+        for server in deployment.plan.servers
+        if server.runs
+        and server.reason == UNFINISHED
+        and all(file.action == "keep" for file in server.files.all)
+    ]

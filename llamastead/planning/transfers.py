@@ -6,7 +6,7 @@ from llamastead.facts.transfers import Ending
 from llamastead.planning.models import ModelFile
 from llamastead.problems import Problem, quoted_lines, size
 
-_UPDATE = '"llamastead update INVENTORY --models" moves the pin to what the Hub has now.'
+_UPDATE = '"llamastead update INVENTORY SERVER --keep-llama" pins what the Hub has now.'
 # After these, this machine asks the Hub where the file is now, or brings it itself.
 ELSEWHERE = ("gone", "changed", "login")
 

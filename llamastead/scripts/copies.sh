@@ -4,4 +4,8 @@ while [ $# != 0 ]; do
     copies "$1" "$2" "$3"
     shift 3
 done
+section empty-sources
+printf '%s\n' "$sources" | while IFS= read -r folder; do
+    [ -n "$(ls -A -- "$folder/" 2>/dev/null)" ] || printf '%s\n' "$folder"
+done
 exit 0

@@ -1,6 +1,6 @@
-# Has each of the files "$@" hashed again before it is next used. An empty record still says "ours".
+# Has each of the files "$@" hashed again before it is next used. Its record keeps the hash.
 set -e
 for file in "$@"; do
     record=$(verified_record "$file")
-    [ ! -e "$record" ] || : >"$record"
+    [ ! -e "$record" ] || sed -i 's/^[0-9][0-9]* /doubted /' "$record"
 done

@@ -59,8 +59,9 @@ request() {
         # On standard input, since the token and a signed URL are secrets.
         printf 'url = "%s"\n' "$(printf %s "$target" | sed 's/[\\"]/\\&/g')"
         [ -z "${token:-}" ] || ! at_hub || printf 'header = "Authorization: Bearer %s"\n' "$token"
-        [ -n "$unranged" ] || echo "range = $1-$((end - 1))"
-        echo "max-filesize = $((${unranged:+$1 +} end - $1 + 65536))"
+        # The slack is for the body of a redirect.
+        [ -n "$unranged" ] || printf 'range = %s\nmax-filesize = %s\n' \
+            "$1-$((end - 1))" "$((end - $1 + 65536))"
         [ -z "${deadline:-}" ] || echo "max-time = $deadline"
         [ "$lane_rate" = 0 ] || echo "limit-rate = $lane_rate"
     } | (

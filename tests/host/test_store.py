@@ -52,7 +52,9 @@ def test_the_users_copies_are_adopted_by_hash_and_left_as_they_are(site, sample)
     site.settings |= {"llama_model_sources": ["/srv/my files/", "/mnt/absent"]}
     before = listing(site, blobs, "'/srv/my files'")
     site.hub.reset()
-    assert "copied from /srv/my files/b/-any $(name).bin" in site.converge().text
+    said = site.converge().text
+    assert "copied from /srv/my files/b/-any $(name).bin" in said
+    assert "take nothing from /mnt/absent" in said
     assert site.holds(sample)
     assert site.holds(cached)
     assert (site.hub.requests, listing(site, blobs, "'/srv/my files'")) == ([], before)
@@ -101,10 +103,11 @@ def test_verify_repairs_the_host_from_the_archive_and_the_archive_from_the_host(
     assert site.hub.bytes_sent == 0
     assert site.invocations()["chat"] != before["chat"]
 
-    rot(site, sample.path)
-    rot(site, archived)
+    # One that cannot be repaired does not leave another's server on damaged bytes.
+    for each in (sample.path, archived, path):
+        rot(site, each)
     site.hub.faults.cdn = [416] * 99
-    site.task("verify").fails("changed upstream")
+    site.task("verify").fails("sample-Q4_0.gguf is NOT repaired", '"chat" is restarted and proven')
     site.hub.reset()
     site.converge()
     assert site.holds(sample)
@@ -118,7 +121,7 @@ def test_rot_in_an_unused_file_is_reported_and_never_reaches_the_archive(site, s
     rot(site, sample.path)
     entry = site.servers.pop("sample")
     site.task("verify").succeeds()
-    assert f"{sample.path} is not verified" in site.task("verify").succeeds().text
+    assert f"{sample.path} was damaged" in site.task("verify").succeeds().text
     site.servers["sample"] = entry
     site.converge()
     assert site.holds(sample)

@@ -132,6 +132,11 @@ def test_one_of_several_heads_is_not_guessed():
         choose_draft("o/r", "", GEMMA[2], heads_first=True)
 
 
+def test_a_missing_head_is_named_as_such():
+    with pytest.raises(Refused, match="no separate MTP head"):
+        choose_draft("o/r", "", WITH_MTP[2], heads_first=True)
+
+
 def test_a_precision_means_that_projector():
     for choice in ("F16", "BF16", "F32"):
         assert choose_projector("o/r", choice, SMALL[2]).path == f"mmproj-{choice}.gguf"
