@@ -3,7 +3,9 @@
 work=$RUN/fetch
 
 # For the screen: a line each second, with the time, how far it is, and what is being done.
-doing() { echo "$1 $size $later $file" >"$work/doing.new" && mv -f "$work/doing.new" "$work/doing"; }
+doing() {
+    printf '%s\n' "$1 $size $later $file" >"$work/doing.new" && mv -f "$work/doing.new" "$work/doing"
+}
 tick() {
     while sleep 1 && kill -0 $$; do
         read -r verb size later file <"$work/doing" || continue
@@ -13,7 +15,8 @@ tick() {
             archiving) have=$(bytes "$(cat "$work/archive")") ;;
             *) have=0 ;;
         esac
-        { tail -n 14 "$work/progress"; echo "$(clock) $have $verb $size $later $file"; } >"$work/tick"
+        tail -n 14 "$work/progress" >"$work/tick"
+        printf '%s\n' "$(clock) $have $verb $size $later $file" >>"$work/tick"
         mv -f "$work/tick" "$work/progress"
     done
 }
@@ -75,7 +78,7 @@ adopt() {
         fi
         doing checking
         [ "$(sha <"$draft")" != "$sha256" ] || { put_in_place "$draft"; return 0; }
-        echo "$copy has the right size, and other bytes."
+        printf '%s has the right size, and other bytes.\n' "$copy"
     done <"$work/copies"
     rm -f -- "$draft"
     return 1
@@ -139,7 +142,7 @@ fill_archive() {
 }
 
 provide() {
-    how="as it was" copy=
+    how="as it was"
     # Rot leaves the record true, and must not reach the archive.
     if [ "$(known_sha "$file")" != "$sha256" ] ||
         { [ -n "$archived" ] && [ "$(bytes "$archived")" != "$size" ]; }; then
