@@ -57,6 +57,7 @@ def test_a_stalled_connection_is_given_up_and_resumed(site, sample):
     assert site.hub.bytes_sent == sample.size
 
 
+@pytest.mark.slow
 def test_a_server_that_ignores_range_is_read_from_the_start(site, sample):
     site.hub.faults.ignore_range = True
     site.hub.faults.cut_after = [1_000_000] * 8
@@ -113,6 +114,7 @@ def cut_off_at_three_fifths(site, sample, how):
     return site.hub.bytes_sent / sample.size
 
 
+@pytest.mark.slow
 def test_a_killed_download_is_resumed(site):
     sample = site.sample("killed", 2**25)
     site.hub.faults.bytes_per_second = 500_000
@@ -216,6 +218,7 @@ def test_the_rate_limit_holds_for_all_connections_together(site):
     assert sample.size / took <= 2_000_000 * 1.05
 
 
+@pytest.mark.slow
 def test_files_are_pushed_to_a_host_that_reaches_no_hub(site, tmp_path):
     sample = site.sample("pushed", 40_000_000)
     site.settings["llama_download_via"] = "controller"

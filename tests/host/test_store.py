@@ -84,6 +84,7 @@ def test_the_lock_and_the_archive_bring_a_wiped_host_back_without_the_hub(site):
         assert (machine.arguments("chat"), site.hub.requests) == (served, [])
 
 
+@pytest.mark.slow
 def test_verify_repairs_the_host_from_the_archive_and_the_archive_from_the_host(site, sample):
     site.settings["llama_model_archive"] = "/srv/archive"
     site.converge()
