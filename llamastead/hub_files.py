@@ -5,7 +5,6 @@ import re
 import time
 from collections.abc import Generator
 from dataclasses import dataclass, field
-from itertools import count
 from pathlib import Path
 
 import httpx2
@@ -78,7 +77,7 @@ def cached_copies(file: ModelFile) -> list[Path]:
 
 def read(location: Location, start: int, end: int, total: int) -> Generator[bytes, None, None]:
     """Those bytes of a file of `total`. Each range goes back to the Hub for a fresh signature."""
-    failures = count(1)
+    failures = 0
     while start < end:
         before = start
         with reaching(location.origin.hub):
@@ -89,12 +88,10 @@ def read(location: Location, start: int, end: int, total: int) -> Generator[byte
                 if start == before:
                     raise httpx2.ReadError("its reply was empty")
             except httpx2.TransportError:
-                if start - before >= 2**16:
-                    failures = count(1)
-                elif (failed := next(failures)) >= TRIES:
+                failures = 0 if start - before >= 2**16 else failures + 1
+                if failures >= TRIES:
                     raise
-                else:
-                    time.sleep(failed)
+                time.sleep(failures)
 
 
 def _range(location: Location, start: int, end: int, total: int) -> Generator[bytes, None, None]:

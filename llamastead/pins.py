@@ -61,10 +61,10 @@ class Resolver:
         if isinstance(server.model, HubModel):
             model = self._model(settings, server.model)
             _check_digest(model, server.sha256, name)
-            choices = [server.hub_projector] if server.hub_projector else []
-            projectors = {
-                projector_key(c): self.projector(settings, server.model, model, c) for c in choices
-            }
+            projectors = {}
+            if choice := server.hub_projector:
+                file = self.projector(settings, server.model, model, choice)
+                projectors = {projector_key(choice): file}
             pins[server.model.key] = model.model_copy(update={"mmproj": projectors})
         if isinstance(server.draft, HubModel):
             beside = server.draft.beside
