@@ -24,6 +24,7 @@ test-slow: lab
 benchmark: lab
 	$(AS_ROOT) $(BIN)/python -B -m benchmarks.no_change
 	$(AS_ROOT) $(BIN)/python -B -m benchmarks.download
+	$(AS_ROOT) $(BIN)/python -B -m benchmarks.update
 
 docs: $(VENV)/.dev
 	$(BIN)/python -B -m tests.unit.support_table

@@ -12,11 +12,13 @@ from llamastead.pins import Resolver
 from llamastead.planning.models import own_files
 from llamastead.planning.offers import Offers
 from llamastead.planning.plan import Plan, make_plan
+from llamastead.planning.system import check_system
 from llamastead.problems import Problem, Refused
 from llamastead.scripts import script
 from llamastead.settings.host import Settings, read_settings
 from llamastead.shell import Shell
 from llamastead.supply import Supply
+from llamastead.turn import take_turn
 
 
 @cache
@@ -43,7 +45,7 @@ class Deployment:
     def __init__(self, host: Host, folder: Path, adding: bool = True) -> None:
         self.host = host
         self.folder = folder
-        self.settings = read_settings(host.data.dict())
+        self.settings = self._read_settings()
         self._keys = _read_keys(self.settings, folder)
         self.pins = _resolver(folder).pins_for(self.settings)
         self._locked = _resolver(folder).hosts.get(host.name)
@@ -65,10 +67,22 @@ class Deployment:
         """The next step surveys and plans again, so that it acts on what is really there."""
         self._current = None
 
+    def take_turn(self) -> bool:
+        """Before the first change. True if another run has been at work since the survey."""
+        if self.shell.turn:
+            return False
+        seen = self.survey.last_turn
+        if stale := take_turn(self.host, self.shell) != seen:
+            self.changed()
+        return stale
+
     def learn(self, offers: Offers) -> None:
         """Plans again with what apt turned out to have."""
         self.offers = {**self.offers, **offers}
         self._current = self.survey, self._plan(self.survey, check_room=True)
+
+    def _read_settings(self) -> Settings:
+        return read_settings(self.host.data.dict())
 
     def _fresh(self) -> tuple[Survey, Plan]:
         self._current = self._current or self._look()
@@ -111,3 +125,14 @@ class Deployment:
             locked=self._locked,
             offers=self.offers,
         )
+
+
+class Departure(Deployment):
+    """For leaving a host. Only a system or records that we do not know stand in the way."""
+
+    def _read_settings(self) -> Settings:
+        data = self.host.data.dict()
+        return read_settings({key: data[key] for key in data if key.lower() != "llama_servers"})
+
+    def _plan(self, survey: Survey, check_room: bool) -> Plan:
+        return Plan(system=check_system(self.settings, survey))

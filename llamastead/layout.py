@@ -18,6 +18,17 @@ UNITS = "/etc/systemd/system"
 TOOLS = "/opt/llamastead/tools"
 DOWNLOADS = "/var/cache/llamastead/downloads"
 
+CURRENT = "/opt/llamastead/current"
+ON_PATH = "/usr/local/bin"
+INSTALLED = "/var/lib/llamastead/installed.yaml"
+ADDED_PACKAGES = "/var/lib/llamastead/packages"
+
+TURN = "/run/llamastead/turn"
+LEASE_SECONDS = 45  # of silence, after which a run counts as gone
+SWITCHES = "/var/lib/llamastead/switches"
+GUARD = "/opt/llamastead/guard"
+GUARD_UNIT = "/etc/systemd/system/llamastead-guard.service"
+
 DRIVER_RECORD = "/var/lib/llamastead/driver.json"
 CARD_UNIT = "/etc/systemd/system/llamastead-nvidia.service"
 NO_NOUVEAU = "/etc/modprobe.d/llamastead-nouveau.conf"

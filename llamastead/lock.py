@@ -14,7 +14,7 @@ from llamastead.problems import Refused
 from llamastead.settings.validation import Strict
 from llamastead.tables import Loader
 
-FORMAT = 2
+FORMAT = 3
 MAX_BYTES = 4 * 2**20
 MAX_NESTING = 16
 _HEADER = "# Written by llamastead. Keep it in git; move a pin with `llamastead update`.\n"
@@ -27,6 +27,8 @@ Line = Annotated[str, StringConstraints(max_length=1024, pattern=r"^[^\x00-\x1f]
 class SourcePin(Strict):
     commit: Commit
     tag: Line | None = None
+    build: Annotated[int, Field(gt=0, lt=2**31)] | None = None  # from the commit's "b" tag
+    web_chat: Sha256 | None = None  # of the archive that upstream published for that build
 
     def __str__(self) -> str:
         return f"{self.tag} ({self.commit[:12]})" if self.tag else self.commit[:12]
@@ -83,7 +85,7 @@ def read_lock(path: Path) -> Lock:
     except OSError as error:
         raise Refused(f"{path} cannot be read: {error.strerror}.", "Make it readable.") from None
     try:
-        return _parse(content)
+        return parse_lock(content)
     except ValueError as error:
         raise Refused(
             f"{path} is damaged: {error}.",
@@ -109,12 +111,13 @@ def add_to_lock(path: Path, pins: Lock, *, move: bool = False) -> None:
 
 def dump(lock: Lock) -> str:
     pins = lock.model_dump(mode="json", exclude_defaults=True)
-    # Format 2 added the hosts. A lock without them stays readable to earlier releases.
-    version = FORMAT if lock.hosts else 1
+    # The lowest format that holds it all, so that earlier releases can read what they could.
+    numbered = any(p.build or p.web_chat for refs in lock.llama_cpp.values() for p in refs.values())
+    version = 3 if numbered else 2 if lock.hosts else 1
     return _HEADER + yaml.safe_dump({"format": version, **pins}, sort_keys=True, width=4096)
 
 
-def _parse(content: bytes) -> Lock:
+def parse_lock(content: bytes) -> Lock:
     if len(content) > MAX_BYTES:
         raise ValueError(f"it is larger than {MAX_BYTES // 2**20} MiB")
     if b"\n<<<<<<< " in b"\n" + content:

@@ -13,6 +13,7 @@ from llamastead.settings.host import Settings
 from llamastead.settings.model_name import HubModel, is_path
 from llamastead.settings.server import Server
 from llamastead.upstream import resolve_ref
+from llamastead.web_chat import with_web_chat
 
 if TYPE_CHECKING:
     from llamastead.hub import Listing
@@ -95,7 +96,8 @@ class Resolver:
         if pin := self._lock.llama_cpp.get(repo, {}).get(ref):
             return pin
         _check_may_add(settings, f'llama.cpp "{ref}"')
-        return self._once(("git", repo, ref), lambda: resolve_ref(repo, ref))
+        pin = self._once(("git", repo, ref), lambda: resolve_ref(repo, ref))
+        return self._once(("chat", repo, ref), lambda: with_web_chat(settings.llama_hub, pin))
 
     def _listing(self, hub: str, repo: str, revision: str) -> "Listing":
         from llamastead.hub import list_repository

@@ -89,7 +89,8 @@ def mend_exits(state: State) -> None:
 
     def interrupted(number: int, _: object) -> None:
         leave(
-            "Interrupted. Builds and downloads go on, on the host. Run it again to finish.",
+            "Interrupted. Builds and downloads go on, and a host undoes a switch that was not yet "
+            "proven. Run it again to finish.",
             128 + number,
         )
 

@@ -41,13 +41,15 @@ def at_the_end(text: str) -> None:
 _last_words: list[str] = []
 
 
-def server_summary(host: Host, server: ServerPlan, folder: Path) -> str:
+def server_summary(host: Host, server: ServerPlan, folder: Path, notes: list[str]) -> str:
     head = f'{host.name}: "{server.name}"'
+    notes = [*(f"Translated: {change}." for change in server.translations), *notes]
     proof = server.installed.proof if server.installed else None
     if not server.runs or proof is None:
         unit = f"sudo systemctl start {layout.unit_name(server.name)}"
         start = unit if server.generation.unit else layout.launcher(server.name)
-        return f"{head} is installed, and neither started nor proven. To start it:\n  {start}"
+        first = f"{head} is installed, and neither started nor proven."
+        return "\n  ".join([first, *notes, "To start it:", start])
 
     settings = server.settings
     local = host.name == "@local"
@@ -63,6 +65,7 @@ def server_summary(host: Host, server: ServerPlan, folder: Path) -> str:
             f"{size(proof.locked)} locked in memory." if settings.mlock else "not locked in memory."
         ),
         *proof.notes,
+        *notes,
     ]
     if settings.on_loopback and not local:
         lines.append(f"Try it on that host, or here through: {_tunnel(host, remote, server)}")

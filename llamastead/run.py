@@ -1,15 +1,18 @@
 """What deploy files call: `deploy()`, `task(NAME)`, and in a task, `planned()`."""
 
 import ast
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from pyinfra.api.host import Host
 from pyinfra.context import ctx_host, ctx_state
 
 from llamastead import project, pyinfra_internals, report
-from llamastead.deployment import Deployment
+from llamastead.deployment import Departure, Deployment
+from llamastead.planning.decision import Decision
 from llamastead.planning.plan import Plan
-from llamastead.problems import Refused
+from llamastead.problems import Problem, Refused
 
 _deployments: dict[Host, Deployment | None] = {}
 _tasks_done: set[tuple[Host, str]] = set()
@@ -37,16 +40,25 @@ def planned(*after: str, adding: bool = True) -> Plan | None:
 
     A task that is not `adding` to the host goes ahead on a full disk, and with files gone upstream.
     """
-    host = _host()
-    if host not in _deployments:
-        _deployments[host] = None
-        _deployments[host] = _prepare(host, adding)
-    deployment = _deployments[host]
+    deployment = _deployment(Deployment, adding)
     if deployment is None:
         return None
     for name in after:
         task(name)
     return deployment.plan
+
+
+def leaving() -> bool:
+    """As `planned`, for a task that needs no pins, no keys and no working card."""
+    return _deployment(Departure, adding=False) is not None
+
+
+def _deployment(kind: type[Deployment], adding: bool) -> Deployment | None:
+    host = _host()
+    if host not in _deployments:
+        _deployments[host] = None
+        _deployments[host] = _prepare(kind, host, adding)
+    return _deployments[host]
 
 
 def current_deployment() -> Deployment:
@@ -60,21 +72,33 @@ def _host() -> Host:
     return host
 
 
-def _prepare(host: Host, adding: bool) -> Deployment | None:
+def _prepare(kind: type[Deployment], host: Host, adding: bool) -> Deployment | None:
     configure()
     pyinfra_internals.count_every_failure(host.state)
-    try:
+    with refusing(host):
         folder = project.folder_of_deploy(Path(host.state.current_deploy_filename or "deploy.py"))
         _check_group_data(folder)
-        deployment = Deployment(host, folder, adding)
+        deployment = kind(host, folder, adding)
         report.decisions(host, deployment.plan.decisions if adding else [])
         if deployment.plan.problems:
             raise Refused.over(deployment.plan.problems)
+        report.decisions(host, map(_as_warning, deployment.plan.setbacks if adding else []))
+        return deployment
+    return None
+
+
+def _as_warning(problem: Problem) -> Decision:
+    return Decision("servers", "stop before any switch", problem.cause.partition("\n")[0], True)
+
+
+@contextmanager
+def refusing(host: Host) -> Iterator[None]:
+    """Before any operation, a refusal fails this host alone."""
+    try:
+        yield
     except Refused as refused:
         report.problems(host, refused.problems)
         pyinfra_internals.drop_host(host)
-        return None
-    return deployment
 
 
 def _check_group_data(folder: Path) -> None:

@@ -22,10 +22,11 @@ _LINE = 3 * 2**13  # needs no padding, and fits one SSH packet
 
 
 class ConnectionLost(Refused):
-    def __init__(self, detail: str) -> None:
+    def __init__(self, detail: str, what: str = "the host stopped answering") -> None:
         super().__init__(
-            f"the host stopped answering ({detail}).",
-            "Run the same command again. Builds and downloads go on, and it attaches to them.",
+            f"{what} ({detail}).",
+            "Run the same command again. Builds and downloads go on, and it attaches to them. "
+            "The host itself undoes a switch that was not proven.",
         )
 
 
@@ -53,6 +54,7 @@ class Output:
 class Shell:
     def __init__(self, host: Host) -> None:
         self._host = host
+        self.turn = ""  # our token, once the host is ours to change
         self._arguments = connector_arguments(host)
         self.sudo = bool(self._arguments.get("_sudo"))
         if self._command("id -u")[-1:] != ["0"]:
@@ -63,7 +65,7 @@ class Shell:
         """The script finds `feed`, in base64, on descriptor 3."""
         boundary = secrets.token_hex(8)
         wrapped = (
-            f"boundary={boundary}\n"
+            f"boundary={boundary}\nturn={self.turn}\n"
             "{ (\n" + text + "\n) </dev/null 2>&1; "
             'printf "\\n%s exit\\n%s" "$boundary" "$?"; } | { echo "$boundary"; base64; }\n'
         )
@@ -81,6 +83,8 @@ class Shell:
         output = Output.parse(raw.decode(errors="replace"), boundary)
         if "exit" not in output.sections:
             raise ConnectionLost("its reply was cut short")
+        if "turn-lost" in output.sections:
+            raise ConnectionLost("it was silent for too long", "this run lost its turn on the host")
         return output
 
     def must(self, doing: str, text: str, timeout: int = 300, feed: bytes | None = None) -> Output:

@@ -14,7 +14,7 @@ _TIMEOUT = 300
 
 
 def resolve_ref(repo: str, ref: str) -> SourcePin:
-    listing = _git("ls-remote", "--", repo)
+    listing = git("ls-remote", "--", repo)
     if listing.returncode:
         raise Refused(
             f"the git repository {repo} cannot be read:"
@@ -22,6 +22,16 @@ def resolve_ref(repo: str, ref: str) -> SourcePin:
             'Check "llama_repo" and this machine\'s network.',
         )
     refs = {name: commit for commit, name in re.findall(r"(?m)^(\w{40})\t(.+)$", listing.stdout)}
+    pin = _choose(repo, ref, refs)
+    builds = [
+        int(tag[1:])
+        for tag, commit in _under("refs/tags/", refs).items()
+        if commit == pin.commit and re.fullmatch(r"b[1-9]\d{0,8}", tag)
+    ]
+    return pin.model_copy(update={"build": max(builds, default=None)})
+
+
+def _choose(repo: str, ref: str, refs: dict[str, str]) -> SourcePin:
     tags = _under("refs/tags/", refs)
     branches = _under("refs/heads/", refs)
 
@@ -70,17 +80,17 @@ def _find_commit(repo: str, start: str, refs: dict[str, str]) -> str | None:
     if start in _under("refs/", refs).values():
         return start
     with tempfile.TemporaryDirectory() as folder:
-        _git("init", "--quiet", "--bare", folder)
+        git("init", "--quiet", "--bare", folder)
         # Commits alone, without their files. A short id can only be found among all of them.
         wanted = ["--depth=1", "--", repo, start]
         if len(start) < 40:
             wanted = ["--tags", "--update-shallow", "--", repo, "+refs/heads/*:refs/heads/*"]
-        _git("-C", folder, "fetch", "--quiet", "--filter=tree:0", *wanted)
-        found = _git("-C", folder, "rev-parse", "--verify", "--quiet", f"{start}^{{commit}}")
+        git("-C", folder, "fetch", "--quiet", "--filter=tree:0", *wanted)
+        found = git("-C", folder, "rev-parse", "--verify", "--quiet", f"{start}^{{commit}}")
     return found.stdout.strip() or None
 
 
-def _git(*arguments: str) -> subprocess.CompletedProcess[str]:
+def git(*arguments: str) -> subprocess.CompletedProcess[str]:
     # Under a git hook, GIT_DIR would point these commands at the user's own repository.
     environment = {k: v for k, v in os.environ.items() if k not in ("GIT_DIR", "GIT_WORK_TREE")}
     try:

@@ -5,4 +5,5 @@ from llamastead.run import planned
 
 if planned("build", "models", "driver"):
     servers.serve(name="Start and prove the servers")
+    servers.publish(name="Record what is installed")
     servers.summarise(name="Report")

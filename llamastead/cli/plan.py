@@ -1,7 +1,7 @@
 """`llamastead plan`."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,8 @@ def plan_hosts(hosts: list[Host], folder: Path) -> dict[str, Plan]:
 def _plan_host(host: Host, folder: Path) -> Plan:
     try:
         host.connect(show_errors=False, raise_exceptions=True)
-        return Deployment(host, folder).plan
+        plan = Deployment(host, folder).plan
+        return replace(plan, problems=[*plan.problems, *plan.setbacks])
     except Refused as refused:
         return Plan(problems=list(refused.problems))
     except PyinfraError as error:
@@ -87,6 +88,7 @@ def _as_data(plan: Plan) -> dict[str, Any]:
                     {"path": f.name, "sha256": f.sha256, "size": f.size} for f in server.files.all
                 ],
                 "args": server.args,
+                "rolled_back": server.hold is not None,
             }
             for server in plan.servers
         },

@@ -73,6 +73,12 @@ def update(
         before = old.models.get(key)
         if before and _is_within(pin, before):
             new.models[key] = before
+    # A Hub that is down today must not take the web chat from a commit that stays.
+    for repo, refs in new.llama_cpp.items():
+        for ref, source in refs.items():
+            known = old.llama_cpp.get(repo, {}).get(ref)
+            if known and known.commit == source.commit and known.web_chat and not source.web_chat:
+                refs[ref] = known.model_copy(update={"tag": source.tag})
     if not check:
         add_to_lock(path, new, move=True)
     merged = old.overlaid(new)
@@ -142,6 +148,9 @@ def _lines(move: Move) -> list[str]:
         return [f"{move.name}: pinned to {_describe(move.new)}"]
     if move.old == move.new:
         return [f"{move.name}: stays at {_describe(move.new)}"]
+    if isinstance(move.new, SourcePin) and str(move.old) == str(move.new):
+        gained = "web chat" if move.new.web_chat else "build number"
+        return [f"{move.name}: stays at {move.new}, and its {gained} is pinned anew"]
     if isinstance(move.old, SourcePin) or isinstance(move.new, SourcePin):
         return [f"{move.name}: {move.old} -> {move.new}"]
     old, new = _files(move.old), _files(move.new)

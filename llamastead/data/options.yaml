@@ -31,6 +31,69 @@ spellings:
 # These take on or off, so True and False become those words.
 on_off: [--fit, --flash-attn, --log-colors, --reasoning]
 
+# Names for one option, newest first. A build gets one that it has. "--no-" forms follow along.
+renamed:
+  - [--ctx-checkpoints, -ctxcp, --swa-checkpoints]
+  - [--spec-draft-device, --device-draft]
+  - [--spec-draft-model, --model-draft]
+  - [--spec-draft-ngl, --n-gpu-layers-draft]
+  - [--spec-draft-p-min, --draft-p-min]
+  - [--spec-draft-p-split, --draft-p-split]
+  - [--spec-draft-type-k, --cache-type-k-draft]
+  - [--spec-draft-type-v, --cache-type-v-draft]
+  - [--temperature, --temp]
+  - [--ui, --webui]
+  - [--ui-config, --webui-config]
+  - [--ui-config-file, --webui-config-file]
+  - [--ui-mcp-proxy, --webui-mcp-proxy]
+
+# The same, but a build that has the first name lists the others only to refuse them.
+replaced:
+  - [--spec-draft-n-max, --draft-max, --draft, --draft-n]
+  - [--spec-draft-n-min, --draft-min, --draft-n-min]
+
+# Options that went without a successor, because they had stopped mattering.
+dropped:
+  - [--ctx-size-draft, -cd]
+  - [--defrag-thold, -dt]
+
+# Each --load-mode, and the flags that meant it before.
+load_modes:
+  auto: []
+  mmap: []
+  none: [--no-mmap]
+  mmap+mlock: [--mlock]
+  mlock: [--no-mmap, --mlock]
+  dio: [--direct-io]
+
+# What --help puts after an option that takes a number, or a list of them.
+number_hints: 'N|P|F|L|SEED|INDEX|PORT|SECONDS|SIMILARITY|<0[|.]+\d+>'
+list_hints: '(N|P|MiB)0,.*'
+
+cache_types:
+  # The names of K's option and of V's: for the model, then for its draft.
+  options:
+    - - [--cache-type-k, LLAMA_ARG_CACHE_TYPE_K]
+      - [--cache-type-v, LLAMA_ARG_CACHE_TYPE_V]
+    - - [--spec-draft-type-k, --cache-type-k-draft, -ctkd, --ctkd]
+      - [--spec-draft-type-v, --cache-type-v-draft, -ctvd, --ctvd]
+  upstream: [f32, f16, bf16, q8_0, q4_0, q4_1, iq4_nl, q5_0, q5_1, f8_e4m3]
+  # CUDA's flash attention: the types that it has kernels for, and those whose like pair it builds
+  # unasked. Commits before 1.0.0 refuse to hear of f8_e4m3, so we name it only where it is used.
+  with_kernels: [f16, bf16, q8_0, q4_0, q4_1, q5_0, q5_1, f8_e4m3]
+  built_anyway: [f16, bf16, q8_0, q4_0, f8_e4m3]
+  always_named: [f16, bf16, q8_0, q4_0]
+
+# What the server logs (any letter case) when it starts without an option that it was given.
+turned_off:
+  --context-shift: ctx_shift is not supported|KV cache shifting is not supported
+  --cache-reuse: cache_reuse is not supported
+  --swa-full: swa_full is not supported
+  --cache-idle-slots: cache-idle-slots requires
+  --flash-attn: flash.att.* (forcing off|set to disabled)
+  --ignore-eos: ignoring --ignore-eos
+  --spec-type: speculative decoding not supported
+
 # A draft with one of these in its name needs the --spec-type of that name. The first match wins.
 special_drafts: [dflash2, dflash, dspark, eagle3, lilicorr]
 

@@ -10,7 +10,9 @@
     llama.cpp cannot see the card, and we do not serve from the CPU instead. Check that
     nvidia-smi works, and that the user llamastead may open /dev/nvidia* and /dev/nvidia-uvm.
 - pattern: unknown model architecture
-  fix: The model is newer than this llama.cpp. Run "llamastead update INVENTORY", then deploy.
+  fix: >-
+    The model is newer than this build. Update llama.cpp: run "llamastead update INVENTORY", then
+    deploy. If no release has it yet, set "llama_ref" to "nightly".
 - pattern: out of memory|unable to allocate|failed to allocate|oom-kill
   fix: >-
     It does not fit. In "args", lower "ctx-size", or set "n-cpu-moe" or "n-gpu-layers";
@@ -25,3 +27,7 @@
   fix: Give the server a free "port", and a "listen" address that this host has.
 - pattern: invalid magic|failed to load model
   fix: Check that "model", and any "draft" or "mmproj", is a whole GGUF file that "args" suit.
+- pattern: status=(4/ILL|6/ABRT|7/BUS|8/FPE|11/SEGV)
+  fix: >-
+    llama.cpp crashed. Try another "llama_ref", and report it upstream with the log that
+    "journalctl -u llama-NAME" shows.

@@ -3,7 +3,8 @@
 import json
 import posixpath
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
+from typing import TypeVar
 
 from llamastead.facts.procfs import kilobytes
 from llamastead.layout import HOST_FORMAT
@@ -27,7 +28,16 @@ class Access:
 
 
 @dataclass(frozen=True)
-class Proof:
+class Record:
+    def to_json(self) -> str:
+        return json.dumps({"format": HOST_FORMAT, **asdict(self)}, indent=2)
+
+
+_Record = TypeVar("_Record", bound=Record)
+
+
+@dataclass(frozen=True)
+class Proof(Record):
     """What one start of one generation was shown to do."""
 
     generation: str
@@ -41,8 +51,24 @@ class Proof:
     locked: int
     notes: list[str]
 
-    def to_json(self) -> str:
-        return json.dumps({"format": HOST_FORMAT, **asdict(self)}, indent=2)
+
+@dataclass(frozen=True)
+class Failure(Record):
+    """Why a generation was given up."""
+
+    question: str
+    cause: str
+
+
+@dataclass(frozen=True)
+class Hold(Record):
+    """A rollback: the generation that a server stays on, while its intent is the same."""
+
+    intent: str
+    left: str  # the generation that it came from
+    launcher: str
+    unit: str
+    question: str
 
 
 @dataclass(frozen=True)
@@ -60,6 +86,7 @@ class InstalledServer:
     locked: int
     sockets: frozenset[str]
     proof: Proof | None
+    hold: Hold | None = None
 
     @property
     def serving(self) -> bool:
@@ -80,7 +107,9 @@ def parse_access(text: str) -> Access:
     return Access(real_path, "readable" in rights, "reachable" in rights)
 
 
-def parse_server(properties: str, launcher: str, unit: str, proof: str) -> InstalledServer:
+def parse_server(
+    properties: str, launcher: str, unit: str, proof: str, hold: str = ""
+) -> InstalledServer:
     values = dict(line.partition("=")[::2] for line in properties.splitlines())
     port = re.match(r"\w+://[^/]*:(\d+)", values.get("Url", ""))
     return InstalledServer(
@@ -96,17 +125,23 @@ def parse_server(properties: str, launcher: str, unit: str, proof: str) -> Insta
         healthy=values.get("Health") == "200",
         locked=kilobytes(properties, "VmLck"),
         sockets=frozenset(re.findall(r"\d+", values.get("Sockets", ""))),
-        proof=_parse_proof(proof),
+        proof=parse_proof(proof),
+        hold=parse_record(Hold, hold),
     )
 
 
-def _parse_proof(text: str) -> Proof | None:
-    """A damaged record counts as none, and the server is proven anew."""
+def parse_record(kind: type[_Record], text: str) -> _Record | None:
+    """A damaged record counts as none."""
     try:
-        fields = json.loads(text)
-        del fields["format"]  # the host's own version covers it
-        proof = Proof(**fields)
-    except (ValueError, TypeError, KeyError):
+        values = json.loads(text)
+        del values["format"]  # the host's own version covers it
+        record = kind(**values)
+    except (ValueError, TypeError, KeyError, RecursionError):
         return None
-    sound = all(isinstance(n, int) for n in (proof.context, proof.host_weights, proof.locked))
-    return proof if sound and re.fullmatch(r"[0-9a-f]+", str(proof.generation)) else None
+    plain = [field for field in fields(record) if field.type in (int, str)]
+    return record if all(type(getattr(record, f.name)) is f.type for f in plain) else None
+
+
+def parse_proof(text: str) -> Proof | None:
+    proof = parse_record(Proof, text)
+    return proof if proof and re.fullmatch(r"[0-9a-f]+", proof.generation) else None

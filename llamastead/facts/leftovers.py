@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from llamastead.facts.installed import Proof, parse_proof
 from llamastead.facts.survey import sections_of
 
 
@@ -20,6 +21,8 @@ class StoredGeneration:
     used_at: float
     untried: bool  # it never came into use
     launcher: str
+    unit: str = ""
+    proof: Proof | None = None  # its last one
 
 
 @dataclass(frozen=True)
@@ -39,5 +42,10 @@ def parse_leftovers(sections: Mapping[str, str]) -> Leftovers:
     for folder, text in sections_of("generation", sections).items():
         state, _, launcher = text.partition("\n")
         used_at, _, untried = state.partition(" ")
-        generations.append(StoredGeneration(folder, float(used_at or 0), bool(untried), launcher))
+        unit, proof = (sections.get(f"{kind} {folder}", "") for kind in ("unit", "proof"))
+        generations.append(
+            StoredGeneration(
+                folder, float(used_at or 0), bool(untried), launcher, unit, parse_proof(proof)
+            )
+        )
     return Leftovers(tuple(items), tuple(generations), sections.get("in-use", ""))

@@ -1,21 +1,25 @@
 """What a host is, from one run of scripts/survey.sh."""
 
+import json
 import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from llamastead.facts import nvidia, procfs, proxmox
-from llamastead.facts.driver_record import DriverRecord, parse_record
+from llamastead.facts import driver_record, nvidia, procfs, proxmox
+from llamastead.facts.driver_record import DriverRecord
 from llamastead.facts.installed import (
     Access,
+    Failure,
     HostFile,
     InstalledServer,
     parse_access,
     parse_file,
+    parse_record,
     parse_server,
 )
 from llamastead.facts.pci import PciDevice, parse_pci
+from llamastead.lock import SourcePin
 from llamastead.versions import kernel_order
 
 
@@ -66,6 +70,13 @@ class Survey:
     format: str
     disks: Mapping[str, Disk]  # none for a path that is no folder
     builds: Mapping[str, frozenset[str]]  # each whole build's folder to its options
+    sources: Mapping[str, SourcePin]  # what each of those was built from
+    programs: frozenset[str]  # in any of them
+    missed_chats: Mapping[str, str]  # the web chats that could not be had, by hash, and why
+    links: Mapping[str, str]  # llama-* on the PATH, and our own link; each with its target, if any
+    installed: str  # the readable record
+    last_turn: str  # the token of the last run that changed the host, or "busy"
+    failures: Mapping[str, Failure]  # by generation's folder
     files: Mapping[str, HostFile]
     partials: Mapping[str, int]  # how much of a model file an unfinished download holds
     archived: Mapping[str, int]  # the sizes of the archive's files
@@ -132,7 +143,7 @@ def parse_survey(sections: Mapping[str, str]) -> Survey:
         power=nvidia.parse_power(part("power")),
         dkms=nvidia.parse_dkms(part("dkms")),
         dkms_logs=tuple(part("failed-dkms").split()),
-        driver_record=parse_record(part("driver-record")),
+        driver_record=driver_record.parse_record(part("driver-record")),
         upkeep=each("upkeep"),
         guests_with_card=tuple(
             name for name, config in each("guest").items() if proxmox.uses_card(config)
@@ -153,6 +164,19 @@ def parse_survey(sections: Mapping[str, str]) -> Survey:
         format=part("format"),
         disks={path: disk for path, text in each("disk").items() if (disk := _disk(text))},
         builds={path: frozenset(text.split()) for path, text in each("build").items()},
+        sources={
+            path: pin for path, text in each("build-record").items() if (pin := _source(text))
+        },
+        programs=frozenset(part("programs").splitlines()),
+        missed_chats={sha256: why.strip() for sha256, why in each("missed-chat").items()},
+        links=dict(line.partition(" ")[::2] for line in part("links").splitlines()),
+        installed=sections.get("installed", ""),
+        last_turn=part("turn"),
+        failures={
+            folder: failure
+            for folder, text in each("failed").items()
+            if (failure := parse_record(Failure, text))
+        },
         files={path: parse_file(text) for path, text in each("file").items()},
         partials={path: _count(text) for path, text in each("partial").items()},
         archived={path: _count(text) for path, text in each("archived").items()},
@@ -164,11 +188,22 @@ def parse_survey(sections: Mapping[str, str]) -> Survey:
         servers={
             name: parse_server(
                 text,
-                *(sections.get(f"{kind} {name}", "") for kind in ("launcher", "unit", "proof")),
+                *(
+                    sections.get(f"{kind} {name}", "")
+                    for kind in ("launcher", "unit", "proof", "hold")
+                ),
             )
             for name, text in each("server").items()
         },
     )
+
+
+def _source(record: str) -> SourcePin | None:
+    try:
+        build = json.loads(record)
+        return SourcePin(commit=build["commit"], tag=build["tag"], web_chat=build.get("web_chat"))
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return None
 
 
 def _count(text: str) -> int:

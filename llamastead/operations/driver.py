@@ -10,6 +10,7 @@ from llamastead.problems import Refused
 from llamastead.pyinfra_internals import reconnect
 from llamastead.scripts import script
 from llamastead.shell import ConnectionLost
+from llamastead.turn import take_turn
 
 REBOOT_SECONDS = 900
 INITRAMFS_SECONDS = 1200  # one for each kernel
@@ -76,6 +77,7 @@ def _reboot(deployment: Deployment) -> None:
             if reconnect(deployment.host):
                 boot = deployment.shell.run(script("reboot", reboot=""), timeout=150)
                 if boot.ok and boot.text != old_boot:
+                    take_turn(deployment.host, deployment.shell)  # ours went with /run
                     return
         except ConnectionLost:
             continue

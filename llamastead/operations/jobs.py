@@ -11,7 +11,7 @@ from llamastead import layout, report
 from llamastead.deployment import Deployment
 from llamastead.facts import job_log, transfers
 from llamastead.problems import Refused, quoted_lines
-from llamastead.scripts import script
+from llamastead.scripts import exports, script
 from llamastead.shell import Output
 
 POLL_SECONDS = 10
@@ -47,9 +47,11 @@ def start(
     `text` is stored on the host. `environment`, and `secrets`, which is more variables, are not.
     """
     if again or job not in deployment.started_jobs:
-        lines = [f"export {key}={shlex.quote(value)}" for key, value in (environment or {}).items()]
+        lines = [exports(environment or {})]
         lines += [f"{key}={shlex.quote(value)}" for key, value in (secrets or {}).items()]
-        text = script("job_start", job=job, text=text, secrets="\n".join(lines))
+        # dpkg holds locks that others wait for, so it keeps its priority.
+        gentle = "" if job == PACKAGES else "yes"
+        text = script("job_start", job=job, text=text, secrets="\n".join(lines), gentle=gentle)
         deployment.shell.must(f"start the job {job}", text)
         deployment.started_jobs.add(job)
 

@@ -1,14 +1,19 @@
 """Builds llama.cpp on the host."""
 
+from llamastead import layout, report, web_chat
 from llamastead.deployment import Deployment
+from llamastead.lock import SourcePin
 from llamastead.operations import jobs
 from llamastead.operations.step import Changes, step
 from llamastead.planning.build import TOOLS, Build
-from llamastead.scripts import script
+from llamastead.planning.translation import BARE_FLASH
+from llamastead.problems import Refused
+from llamastead.scripts import exports, script
 
 _FIXES = {
     "No space left": "Free some disk space, then deploy again.",
     "Killed signal": "The compiler ran out of memory. Free some, then deploy again.",
+    "UI: missing required": 'The web chat is not for this commit. Set "llama_web_chat" to False.',
     "== Compiling": 'Try another "llama_ref", or check "llama_cmake_args".',
     "== Configuring": 'Check "llama_cmake_args" and "nvidia_cuda", or try another "llama_ref".',
     "exception specification": 'Its headers clash with this glibc. Set "nvidia_cuda" to "13.3" or, '
@@ -22,8 +27,45 @@ _FIXES = {
 @step
 def build(deployment: Deployment) -> Changes:
     planned = deployment.plan.build
-    if planned and not planned.present:
-        yield lambda: _build(deployment, planned)
+    if planned and (
+        not planned.present or (planned.missed_chat and deployment.settings.llama_retry)
+    ):
+        yield lambda: _provide(deployment, planned)
+
+
+def _provide(deployment: Deployment, planned: Build) -> None:
+    # Whether the web chat can be had decides which build this is.
+    if planned.web_chat or planned.missed_chat:
+        _fetch_chat(deployment, planned.source)
+        deployment.changed()
+        assert deployment.plan.build
+        planned = deployment.plan.build
+        report.decisions(deployment.host, (d for d in planned.decisions if d.warning))
+    if not planned.present:
+        _build(deployment, planned)
+
+
+def _chat_file(sha256: str | None) -> str:
+    return f"{layout.DOWNLOADS}/chat-{sha256}.tar.gz" if sha256 else ""
+
+
+def _fetch_chat(deployment: Deployment, source: SourcePin) -> None:
+    url, why, content = web_chat.archive_url(deployment.settings.llama_hub, source), "", None
+    if deployment.supply.pushes:
+        try:
+            url, content = "", web_chat.fetch(url, web_chat.MAX_BYTES)
+        except Refused as refused:
+            why = refused.problems[0].cause.rstrip(".")
+    text = script(
+        "web_chat",
+        file=_chat_file(source.web_chat),
+        sha256=source.web_chat,
+        url=url,
+        why=why,
+        most=web_chat.MAX_BYTES,
+    )
+    text = f"{exports(deployment.supply.proxies)}\n{text}"
+    deployment.shell.must("fetch the web chat", text, timeout=600, feed=content)
 
 
 def _build(deployment: Deployment, planned: Build) -> None:
@@ -38,6 +80,8 @@ def _build(deployment: Deployment, planned: Build) -> None:
         jobs=planned.jobs,
         tools=" ".join(TOOLS),
         record=planned.record,
+        web_chat=_chat_file(planned.web_chat),
+        bare_flash=BARE_FLASH,
         cmake=cuda.cmake if cuda else "cmake",
         nvcc=cuda.nvcc if cuda else "",
         compiler=cuda.compiler if cuda else "",

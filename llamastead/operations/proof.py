@@ -8,6 +8,7 @@ from llamastead.facts.installed import Proof
 from llamastead.planning import proof as judging
 from llamastead.planning.servers import ServerPlan, url
 from llamastead.scripts import script
+from llamastead.tables import table
 
 LOAD_SECONDS = 1800  # 100 GB from a hard disk
 HUNG_SECONDS = 30  # for a process that was healthy before, and so is not loading
@@ -21,14 +22,15 @@ def prove(deployment: Deployment, server: ServerPlan) -> Proof:
         and installed.proof
         and installed.proof.invocation == installed.invocation
     )
-    wait_until_healthy(deployment, server.name, HUNG_SECONDS if loaded else LOAD_SECONDS)
+    _wait_until_healthy(deployment, server.name, HUNG_SECONDS if loaded else LOAD_SECONDS)
     question = server.settings.known_answer
     for tokens in judging.ANSWER_TOKENS:
         text = script(
             "evidence",
             name=server.name,
             url=url(server.settings),
-            key=server.key,
+            keyed="yes" if server.keyed else "",
+            turned_off="|".join(table("options")["turned_off"].values()),
             request=judging.request_body(server.name, question, tokens) if question else "",
         )
         evidence = deployment.shell.must("question the server", text, timeout=1200).sections
@@ -37,7 +39,7 @@ def prove(deployment: Deployment, server: ServerPlan) -> Proof:
     return judging.judge(server, evidence)
 
 
-def wait_until_healthy(deployment: Deployment, name: str, seconds: int = LOAD_SECONDS) -> None:
+def _wait_until_healthy(deployment: Deployment, name: str, seconds: int) -> None:
     deadline = time.monotonic() + seconds
     first = None
     while True:

@@ -2,12 +2,11 @@
 
 from llamastead import report
 from llamastead.deployment import Deployment
-from llamastead.facts.leftovers import parse_leftovers
+from llamastead.facts.leftovers import Leftovers, parse_leftovers
 from llamastead.operations.step import Changes, step
-from llamastead.planning.leftovers import Pruning, plan_pruning
+from llamastead.planning.leftovers import Pruning, outdated_builds, plan_pruning
 from llamastead.problems import Refused, size
-from llamastead.pyinfra_internals import drop_host
-from llamastead.run import current_deployment
+from llamastead.run import current_deployment, refusing
 from llamastead.scripts import script
 
 
@@ -18,30 +17,48 @@ def prune(*, name: str) -> None:
     def changes(deployment: Deployment) -> Changes:
         deployment.changed()  # time has passed at the prompt
         if paths := [path for path in _pruning(deployment).paths if path in listed]:
-            yield lambda: _delete(deployment, paths)
+            yield lambda: delete(deployment, paths)
 
     deployment = current_deployment()
-    try:
+    with refusing(deployment.host):
         pruning = _pruning(deployment)
-    except Refused as refused:
-        report.problems(deployment.host, refused.problems)
-        drop_host(deployment.host)
+        report.decisions(deployment.host, pruning.decisions)
+        listed.update(pruning.paths)
+        step(changes)(name=name)
+
+
+def trim(deployment: Deployment) -> None:
+    """After a deploy, so that weekly updates do not fill the disk. Models wait for a prune."""
+    depth = deployment.settings.llama_rollback_depth
+    if len(deployment.survey.builds) <= depth + 1:
         return
-    report.decisions(deployment.host, pruning.decisions)
-    listed.update(pruning.paths)
-    step(changes)(name=name)
+    deployment.changed()
+    plan, found = deployment.plan, leftovers(deployment)
+    pruning = plan_pruning(plan, deployment.survey.servers, found, deployment.settings)
+    if not plan.problems and (paths := outdated_builds(pruning, found, depth)):
+        output = deployment.shell.must(
+            "delete old builds", script("prune", paths, **deployment.supply.store)
+        )
+        if output["freed"]:
+            why = f'"llama_rollback_depth" is {depth}'
+            report.progress(
+                deployment.host, f"deleted {size(int(output['freed']))} of old builds ({why})"
+            )
+
+
+def leftovers(deployment: Deployment) -> Leftovers:
+    text = script("leftovers", **deployment.supply.store)
+    return parse_leftovers(deployment.shell.must("list our files", text).sections)
 
 
 def _pruning(deployment: Deployment) -> Pruning:
     plan = deployment.plan
     if plan.problems:  # it would lack the servers that they concern
         raise Refused.over(plan.problems)
-    text = script("leftovers", **deployment.supply.store)
-    leftovers = parse_leftovers(deployment.shell.must("list our files", text).sections)
-    return plan_pruning(plan, deployment.survey.servers, leftovers, deployment.settings)
+    return plan_pruning(plan, deployment.survey.servers, leftovers(deployment), deployment.settings)
 
 
-def _delete(deployment: Deployment, paths: list[str]) -> None:
+def delete(deployment: Deployment, paths: list[str]) -> None:
     text = script("prune", paths, **deployment.supply.store)
     output = deployment.shell.must("delete what is not needed", text, timeout=3600)
     if "busy" in output.sections:

@@ -23,22 +23,31 @@ class Step(Protocol):
     def __call__(self, *, name: str) -> None: ...
 
 
-def step(changes: Callable[[Deployment], Changes], *, touches_host: bool = True) -> Step:
+def step(
+    changes: Callable[[Deployment], Changes], *, touches_host: bool = True, replans: bool = True
+) -> Step:
     """pyinfra runs `changes` to list what would change, and again to do it. It must only read."""
+
+    def checked(deployment: Deployment) -> Changes:
+        if deployment.plan.problems:
+            raise Refused.over(deployment.plan.problems)
+        for change in changes(deployment):
+            if touches_host and deployment.host.state.is_executing and deployment.take_turn():
+                yield from checked(deployment)
+                return
+            yield change
 
     @operation()
     @wraps(changes)
     def commands(deployment: Deployment) -> Generator[PyinfraCommand | str, None, None]:
         changed = False
         try:
-            if deployment.plan.problems:
-                raise Refused.over(deployment.plan.problems)
-            for change in changes(deployment):
+            for change in checked(deployment):
                 changed = True
                 yield FunctionCommand(_attempt, (change,), {}) if callable(change) else change
         except Refused as refused:
             yield FunctionCommand(_fail, (refused,), {})
-        if changed and touches_host and deployment.host.state.is_executing:
+        if changed and replans and deployment.host.state.is_executing:
             deployment.changed()
 
     def add(*, name: str) -> None:
@@ -49,7 +58,7 @@ def step(changes: Callable[[Deployment], Changes], *, touches_host: bool = True)
 
 
 def controller_step(changes: Callable[[Deployment], Changes]) -> Step:
-    return step(changes, touches_host=False)
+    return step(changes, touches_host=False, replans=False)
 
 
 # pyinfra heeds a function's False only if its parameters have these two names.

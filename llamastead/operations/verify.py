@@ -2,8 +2,9 @@
 
 from llamastead import report
 from llamastead.deployment import Deployment
-from llamastead.operations import jobs, models, servers
+from llamastead.operations import jobs, models
 from llamastead.operations.step import Changes, step
+from llamastead.operations.switch import switch
 from llamastead.planning.servers import UNFINISHED, ServerPlan
 from llamastead.problems import Problem, Refused
 from llamastead.scripts import script
@@ -16,7 +17,9 @@ def verify(deployment: Deployment) -> Changes:
     if not deployment.host.state.is_executing:
         # Only the hashes can tell, and --dry is not to take that long.
         yield lambda: None
-    elif (rotten := _rotten(deployment)) or _to_restart(deployment):
+        return
+    deployment.take_turn()
+    if (rotten := _rotten(deployment)) or _to_restart(deployment):
         yield lambda: _repair(deployment, rotten)
 
 
@@ -74,7 +77,7 @@ def _repair(deployment: Deployment, paths: list[str]) -> None:
     for server in deployment.plan.servers:
         if server in restarting:
             try:
-                servers.restart(deployment, server)
+                switch(deployment, [server])
                 said.append(f'"{server.name}" is restarted and proven.')
             except Refused as refused:
                 problems += refused.problems

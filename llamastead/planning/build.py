@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from llamastead import layout
 from llamastead.facts.survey import Survey
 from llamastead.lock import SourcePin
+from llamastead.planning.cache_types import extra_kernels
 from llamastead.planning.decision import Decision
 from llamastead.planning.stack import Stack
 from llamastead.planning.toolkits import Cuda
@@ -35,7 +36,7 @@ _ALWAYS = (
     "-DLLAMA_BUILD_EXAMPLES=OFF",
     "-DLLAMA_BUILD_APP=OFF",
     "-DLLAMA_CURL=OFF",
-    # Upstream's default downloads the newest web chat, so one commit could build two ways.
+    # Upstream's default may download the newest web chat. We put the pinned one in its place.
     "-DLLAMA_USE_PREBUILT_UI=OFF",
     "-DLLAMA_BUILD_UI=OFF",
 )
@@ -52,7 +53,9 @@ class Build:
     folder: str
     record: str
     options: frozenset[str] | None  # what its llama-server accepts, once it exists
-    decision: Decision
+    decisions: tuple[Decision, ...]
+    web_chat: str | None  # the hash of the archive to build in
+    missed_chat: bool  # one is pinned, but this host could not get it
 
     @property
     def present(self) -> bool:
@@ -75,12 +78,31 @@ def plan_build(settings: Settings, survey: Survey, source: SourcePin, stack: Sta
         "cpu": sorted(filter(_INSTRUCTIONS.fullmatch, survey.cpu_flags)),
         "cmake_args": settings.llama_cmake_args,
     }
-    digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
-    folder = f"{layout.BUILDS}/{source.commit[:12]}-{'-'.join(backends)}-{digest[:8]}"
+    own = " ".join(settings.llama_cmake_args)
+    kernels = extra_kernels(settings.llama_servers.values()) if cuda else []
+    kernels = [] if re.search("GGML_CUDA_FA_(ALL_)?QUANTS", own) else kernels
+    wants_chat = settings.llama_web_chat and not re.search(r"LLAMA_\w+_(WEB)?UI\b", own)
+    web_chat = source.web_chat if wants_chat else None
+
+    def named(chat: str | None) -> tuple[dict[str, object], str]:
+        # Left out when empty, so that the builds of earlier releases keep their names.
+        more = {"flash_attention": kernels, "web_chat": chat}
+        whole: dict[str, object] = {
+            **identity,
+            **{key: value for key, value in more.items() if value},
+        }
+        digest = hashlib.sha256(json.dumps(whole, sort_keys=True).encode()).hexdigest()
+        return whole, f"{layout.BUILDS}/{source.commit[:12]}-{'-'.join(backends)}-{digest[:8]}"
+
+    missed = None
+    if web_chat in survey.missed_chats and named(web_chat)[1] not in survey.builds:
+        missed, web_chat = survey.missed_chats[web_chat or ""], None
+    contents, folder = named(web_chat)
     cmake = (
         *_ALWAYS,
         *_version(source),
         *_backend(cuda, architectures),
+        *([f"-DGGML_CUDA_FA_QUANTS={';'.join(kernels)}"] if kernels else []),
         *(["-DGGML_VULKAN=ON"] if stack.vulkan else []),
         *settings.llama_cmake_args,
     )
@@ -104,7 +126,17 @@ def plan_build(settings: Settings, survey: Survey, source: SourcePin, stack: Sta
             f'"{settings.llama_ref}" stands for it; {survey.cores} cores, '
             f"{size(survey.ram_available)} of RAM free",
         )
-    record = {"format": layout.HOST_FORMAT, **identity, "tag": source.tag, "cmake": cmake}
+    decisions = [decision]
+    if kernels:
+        reason = "the servers' cache types need more than the default"
+        decisions.append(Decision("build", f"flash attention for {', '.join(kernels)}", reason))
+    if missed is not None:
+        reason = f"this host could not get it ({missed}); to try again: --data llama_retry=true"
+        decisions.append(Decision("web chat", "none", reason, warning=True))
+    elif wants_chat and not web_chat and folder not in survey.builds:
+        reason = 'the lock has none for this commit; "llamastead update" looks again'
+        decisions.append(Decision("web chat", "none", reason))
+    record = {"format": layout.HOST_FORMAT, **contents, "tag": source.tag, "cmake": cmake}
     return Build(
         repo=settings.llama_repo,
         source=source,
@@ -115,15 +147,20 @@ def plan_build(settings: Settings, survey: Survey, source: SourcePin, stack: Sta
         folder=folder,
         record=json.dumps(record, indent=2),
         options=survey.builds.get(folder),
-        decision=decision,
+        decisions=tuple(decisions),
+        web_chat=web_chat,
+        missed_chat=missed is not None,
     )
 
 
 def _version(source: SourcePin) -> list[str]:
     tag = source.tag or ""
-    if re.fullmatch(r"b\d+", tag):
-        return [f"-DLLAMA_BUILD_NUMBER={tag[1:]}"]  # a shallow clone would count itself as 1
-    return ["-DLLAMA_BUILD_IS_DEV=OFF"] if re.fullmatch(r"v[\d.]+", tag) else []
+    # A shallow clone would call itself build 1. With no number here, the host counts the commits.
+    number = tag[1:] if re.fullmatch(r"b\d+", tag) else source.build
+    return [
+        *([f"-DLLAMA_BUILD_NUMBER={number}"] if number else []),
+        *(["-DLLAMA_BUILD_IS_DEV=OFF"] if re.fullmatch(r"v[\d.]+", tag) else []),
+    ]
 
 
 def _backend(cuda: Cuda | None, architectures: list[str]) -> list[str]:

@@ -24,6 +24,11 @@ class Pruning:
     decisions: tuple[Decision, ...]
 
 
+def is_model(item: Item) -> bool:
+    """Or part of one, in a folder that is named as ours are."""
+    return item.kind in ("model", "moved", "partial") and bool(_STORED.fullmatch(item.path))
+
+
 def plan_pruning(
     plan: Plan, installed: Mapping[str, InstalledServer], leftovers: Leftovers, settings: Settings
 ) -> Pruning:
@@ -32,7 +37,8 @@ def plan_pruning(
     planned += [file.real_path for file in plan.files]
     needs = {"": "\n".join([*planned, plan.cuda.nvcc if plan.cuda else ""])}
     doomed = []
-    for generation, reason in _generations(installed, leftovers, settings.llama_rollback_depth):
+    depth, folders = settings.llama_rollback_depth, {s.generation.folder for s in plan.servers}
+    for generation, reason in _generations(installed, leftovers, depth, folders):
         if reason is None:
             doomed.append(generation.folder)
         else:
@@ -46,7 +52,7 @@ def plan_pruning(
     lacking = [file for file in plan.files if file.action != "keep"]
     theirs = tuple(f"{folder}/" for folder in settings.llama_model_sources)
     for item in leftovers.items:
-        if item.kind in ("model", "moved", "partial") and not _STORED.fullmatch(item.path):
+        if item.kind not in ("build", "toolkit") and not is_model(item):
             continue
         reason = _reason(item, needs)
         if item.kind == "partial":
@@ -65,7 +71,7 @@ def plan_pruning(
 
 
 def _generations(
-    installed: Mapping[str, InstalledServer], leftovers: Leftovers, depth: int
+    installed: Mapping[str, InstalledServer], leftovers: Leftovers, depth: int, planned: set[str]
 ) -> Iterator[tuple[StoredGeneration, str | None]]:
     """Each with why it stays: for its server, which goes without saying; or for a rollback."""
     newest_first = sorted(leftovers.generations, key=lambda generation: -generation.used_at)
@@ -78,6 +84,8 @@ def _generations(
                 continue
             if own_name in current:
                 yield generation, ""
+            elif generation.untried and generation.folder in planned:
+                yield generation, ""  # it may hold the record of a failure
             elif left and not generation.untried:
                 left -= 1
                 yield generation, f'"{name}" can go back to it; "llama_rollback_depth" is {depth}'
@@ -98,3 +106,22 @@ def _reason(item: Item, needs: Mapping[str, str]) -> str | None:
         "moved": first,
     }.get(item.kind, f"/{posixpath.basename(item.path)}/")
     return next((reason for reason, text in needs.items() if sign in text), None)
+
+
+def outdated_builds(pruning: Pruning, leftovers: Leftovers, depth: int) -> list[str]:
+    """Of what prune would delete, the builds that have served, less the `depth` latest ones.
+
+    Their generations come first. Counting builds keeps a few changes of settings from using up
+    the way back to the last llama.cpp.
+    """
+    builds = [item for item in leftovers.items if item.kind == "build"]
+    users = {
+        build.path: [g for g in leftovers.generations if f"{build.path}/" in g.launcher]
+        for build in builds
+    }
+    served = sorted(
+        (path for path, generations in users.items() if generations),
+        key=lambda path: -max(0 if g.untried else g.used_at for g in users[path]),
+    )
+    going = [path for path in served[depth + 1 :] if path in pruning.paths]
+    return [*(generation.folder for path in going for generation in users[path]), *going]

@@ -3,12 +3,12 @@
 import re
 from dataclasses import dataclass
 
+from llamastead.facts.launcher import parse_launcher
 from llamastead.planning.hardware import VULKAN_VARIABLE, Hardware
+from llamastead.planning.translation import ALL_LAYERS
 from llamastead.problems import Refused
-from llamastead.settings.args import value_of
+from llamastead.settings.args import Options, value_of
 from llamastead.settings.server import Server
-
-ALL_LAYERS = 999  # older builds do not know "all"
 
 
 @dataclass(frozen=True)
@@ -35,11 +35,15 @@ class Placement:
         return f"{count or f'{self.layers} layers'} on {', '.join(names)}"
 
 
-def place(server: Server, hardware: Hardware, old_launcher: str = "") -> Placement:
-    given = value_of(server.args, "--n-gpu-layers") or "all"
-    layers = {"all": ALL_LAYERS, "auto": None, "-1": None}.get(given, ALL_LAYERS)
+def layers_of(args: Options) -> int | None:
+    given = value_of(args, "--n-gpu-layers") or "all"
     if given.isdecimal():
-        layers = min(int(given), ALL_LAYERS)
+        return min(int(given), ALL_LAYERS)
+    return None if given in ("auto", "-1") else ALL_LAYERS
+
+
+def place(server: Server, hardware: Hardware, old_launcher: str = "") -> Placement:
+    layers = layers_of(server.args)
     devices = _choose(server, hardware) if layers != 0 else []
 
     has_vulkan = "vulkan" in hardware.backends
@@ -58,10 +62,10 @@ def place(server: Server, hardware: Hardware, old_launcher: str = "") -> Placeme
         names = {f"Vulkan{number}": f"Vulkan{n}" for n, number in enumerate(used)}
         devices = [names.get(device, device) for device in devices]
     by_default = server.gpus is None and not named
-    before = re.search(r"-v wanted='?([\da-f:. ]+)", old_launcher)
-    if by_default and shown[0].integrated and before and shown[0].address not in before[1]:
+    before = launch.vulkan_cards if (launch := parse_launcher(old_launcher)) else ()
+    if by_default and shown[0].integrated and before and shown[0].address not in before:
         raise Refused(
-            f"its card at {before[1].strip()} is gone, and only {shown[0]} is left.",
+            f"its card at {' '.join(before)} is gone, and only {shown[0]} is left.",
             'Check that the card is seated. To use the integrated GPU, set "gpus" to [0].',
         )
     on_nvidia = len(devices) > len(used) or any(card.capability for card in shown)

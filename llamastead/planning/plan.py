@@ -14,7 +14,8 @@ from llamastead.planning.driver import Driver
 from llamastead.planning.models import ModelFile, check_mounts, plan_files
 from llamastead.planning.offers import Offers
 from llamastead.planning.packages import Packages, plan_packages
-from llamastead.planning.servers import ServerPlan, plan_server, unlisted_options
+from llamastead.planning.rollback import held, shared_ports
+from llamastead.planning.servers import ServerPlan, known_failures, plan_server, remarks
 from llamastead.planning.stack import Stack, choose_stack
 from llamastead.planning.system import System, check_system
 from llamastead.planning.toolkits import Cuda
@@ -34,6 +35,8 @@ class Plan:
     retired: list[str] = field(default_factory=list)
     decisions: list[Decision] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
+    # These stop only the switching of servers. What comes before it may be their cure.
+    setbacks: list[Problem] = field(default_factory=list)
 
     @property
     def cards(self) -> tuple[Card, ...]:
@@ -97,7 +100,7 @@ def _plan_platform(
     if settings.llama_servers:
         source = pins.llama_cpp[settings.llama_repo][settings.llama_ref]
         plan.build = plan_build(settings, survey, source, plan.stack)
-        plan.decisions.append(plan.build.decision)
+        plan.decisions += plan.build.decisions
     else:
         plan.decisions.append(Decision("build", "none", '"llama_servers" is empty'))
 
@@ -119,25 +122,30 @@ def _plan_servers(
     for name, server in settings.llama_servers.items():
         assert plan.build
         try:
-            plan.servers.append(
-                plan_server(
-                    name,
-                    server,
-                    plan_files(server, settings, survey, pins),
-                    keys.get(name, ""),
-                    survey=survey,
-                    build=plan.build,
-                    hardware=plan.stack.hardware,
-                    systemd=settings.llama_runtime == "systemd",
-                )
+            planned = plan_server(
+                name,
+                server,
+                plan_files(server, settings, survey, pins),
+                keys.get(name, ""),
+                survey=survey,
+                build=plan.build,
+                hardware=plan.stack.hardware,
+                systemd=settings.llama_runtime == "systemd",
             )
+            hold = planned.installed.hold if planned.installed else None
+            if hold and hold.intent == planned.intent and not settings.llama_retry:
+                planned = held(planned, hold, survey)
+            plan.servers.append(planned)
         except Refused as refused:
             plan.problems += refused.about(f'server "{name}"').problems
     plan.retired = sorted(survey.servers.keys() - settings.llama_servers.keys())
     plan.decisions += [file.decision for file in plan.files]
     plan.decisions += [server.decision for server in plan.servers]
-    if plan.build and plan.build.options:
-        plan.decisions += unlisted_options(plan.servers, plan.build.options)
+    for planned in plan.servers:
+        plan.decisions += remarks(planned, plan.build.options if plan.build else None)
+    plan.problems += shared_ports({s.name: s.settings.port for s in plan.servers if s.runs})
+    if not settings.llama_retry:
+        plan.setbacks += known_failures(plan.servers, survey)
     plan.decisions += [
         Decision(f'server "{name}"', f"remove {layout.unit_name(name)}", "it left the inventory")
         for name in plan.retired

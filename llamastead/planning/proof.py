@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from llamastead import layout
@@ -10,7 +10,8 @@ from llamastead.facts import procfs
 from llamastead.facts.installed import Proof
 from llamastead.facts.load_log import UNNAMED_CARDS, LoadLog, parse_load_log
 from llamastead.planning.servers import ServerPlan, question_text
-from llamastead.problems import Refused, did_you_mean, quoted_lines, size
+from llamastead.planning.verdict import known_fix
+from llamastead.problems import Refused, quoted_lines, size
 from llamastead.settings.args import value_of
 from llamastead.settings.server import Question
 from llamastead.tables import table
@@ -19,6 +20,8 @@ Evidence = Mapping[str, str]  # the sections of scripts/evidence.sh
 
 # A short try suits most models. One that thinks although asked not to gets a long one.
 ANSWER_TOKENS = (24, 2048)
+NO_WEB_CHAT = "It has no web chat; the API is not affected."
+_NO_CHAT = {"--no-ui", "--no-webui"}
 _CONTEXT_STEP = 256  # llama.cpp rounds each slot's context up to this
 _LOCK_SLACK = 2**20  # the log rounds its figures
 
@@ -45,7 +48,9 @@ def judge(server: ServerPlan, evidence: Evidence) -> Proof:
     _check_identity(server, props, evidence)
     answer = _check_answer(server, evidence)
     context = int(_dig(props, "default_generation_settings", "n_ctx") or 0)
-    notes = []
+    notes = list(_turned_off(server, evidence.get("log", "")))
+    if evidence.get("web-chat", "").strip() == "404" and not {*server.args} & _NO_CHAT:
+        notes.append(NO_WEB_CHAT)
 
     log = parse_load_log(evidence.get("log", ""))
     earlier = server.installed.proof if server.installed else None
@@ -100,37 +105,18 @@ def judge(server: ServerPlan, evidence: Evidence) -> Proof:
 def start_failure(name: str, what: str, log: str) -> Refused:
     lines = [line for line in log.splitlines() if line.strip()]
     errors = [line for line in lines if re.search(r"(?i)^[\d.]+ E |error|failed|killed", line)]
-    fix = _known_fix(log) or f'"journalctl -u {layout.unit_name(name)}" shows its whole log.'
+    fix = known_fix(log) or f'"journalctl -u {layout.unit_name(name)}" shows its whole log.'
     return Refused(f"{what}:{quoted_lines(errors[:4] or lines[-4:])}", fix)
 
 
-def rejection(said: str, known: frozenset[str]) -> Refused:
-    """The binary's verdict on a command line."""
-    lines = [line for line in said.splitlines() if line.strip() and "complete usage" not in line]
-    first = next((n for n, line in enumerate(lines) if "error" in line), 0)
-    unknown = re.search(r"invalid argument: (--\S+)", said)
-    fix = _known_fix(said) or f'{did_you_mean(unknown[1], known) if unknown else ""}Correct "args".'
-    return Refused(
-        f"llama-server rejects its options:{quoted_lines(lines[first : first + 6])}", fix
-    )
-
-
-def lacks_device(said: str) -> bool:
-    return re.search(r"(?i)invalid (vulkan )?device|Vulkan does not list", said) is not None
-
-
-def missing_device(said: str, seen: Mapping[str, str]) -> Refused:
-    lines = [line for line in said.splitlines() if lacks_device(line) or "failed to init" in line]
-    names = ", ".join(f"{device} ({name})" for device, name in seen.items())
-    return Refused(
-        f"it cannot use its card:{quoted_lines(lines[:3])}\nllama.cpp sees {names or 'no GPU'}.",
-        _known_fix(said) or "",
-    )
-
-
-def _known_fix(log: str) -> str | None:
-    rows = table("start_failures")
-    return next((row["fix"] for row in rows if re.search(row["pattern"], log, re.I)), None)
+def _turned_off(server: ServerPlan, log: str) -> Iterator[str]:
+    for flag, pattern in table("options")["turned_off"].items():
+        asked = (
+            flag in server.args
+            or f"LLAMA_ARG_{flag[2:].upper().replace('-', '_')}" in server.settings.env
+        )
+        if asked and (found := re.search(rf"(?i)({pattern}).*", log)):
+            yield f'It turned {flag} off: "{found[0].strip()}"'
 
 
 def _json(evidence: Evidence, name: str) -> dict[str, Any]:
@@ -169,7 +155,7 @@ def _check_identity(server: ServerPlan, props: Mapping[str, Any], evidence: Evid
             'A draft needs the same vocabulary as the model, and a "spec-type" in "args" that '
             f'suits it. "journalctl -u {layout.unit_name(server.name)}" says what is wrong.',
         )
-    if server.key and evidence.get("without-key", "").strip() != "401":
+    if server.keyed and evidence.get("without-key", "").strip() != "401":
         raise Refused("it answers requests that carry no API key.", restart)
 
 

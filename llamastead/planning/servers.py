@@ -2,23 +2,25 @@
 
 import hashlib
 import shlex
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 from llamastead import layout
-from llamastead.facts.installed import InstalledServer
+from llamastead.facts.installed import Hold, InstalledServer
 from llamastead.facts.survey import Survey
 from llamastead.planning.build import Build
+from llamastead.planning.cache_types import check_cache, doubtful_types
 from llamastead.planning.command_line import command_line
 from llamastead.planning.decision import Decision
 from llamastead.planning.hardware import Hardware
 from llamastead.planning.models import ServerFiles
 from llamastead.planning.placement import Placement, place
+from llamastead.planning.translation import translate
 from llamastead.planning.unit import is_hidden, render_launcher, render_unit
-from llamastead.problems import Refused, did_you_mean
+from llamastead.problems import Problem, Refused, did_you_mean
 from llamastead.settings.args import value_of
-from llamastead.settings.server import Server
+from llamastead.settings.server import Question, Server
 
 Action = Literal["keep", "enable", "prove", "start", "install"]
 UNFINISHED = "an earlier change to it is not finished"
@@ -59,11 +61,21 @@ class ServerPlan:
     action: Action
     reason: str
     key: str = field(repr=False, default="")
+    program: str = ""
+    translations: tuple[str, ...] = ()
+    intent: str = ""  # changes with its pins and settings, whether or not their build exists yet
+    hold: Hold | None = None
+
+    @property
+    def keyed(self) -> bool:
+        return "--api-key-file" in self.args
 
     @property
     def decision(self) -> Decision:
         traits = [str(self.placement), *(["locked in memory"] * self.settings.mlock)]
         where = url(self.settings, self.settings.listen)
+        if self.hold:
+            traits.append("rolled back")
         if not self.runs:
             traits.append("stopped")
         return Decision(
@@ -103,19 +115,26 @@ def plan_server(
         )
     runs = systemd and server.enabled
     if runs:
-        _check_port(server, survey)
+        check_port(server, survey)
+        check_cache(server)
     # A drop-in may give the server other rights.
     if runs and f"{layout.unit_name(name)}.d" not in survey.unit_files:
         _check_access(files, survey)
     placement = place(server, hardware, installed.launcher if installed else "")
     has_cards = hardware.backends != ("cpu",)
+    program = f"{build.folder}/llama-server"
+    unit = render_unit(name, server, files, placement) if systemd else ""
+
+    def generation_for(words: list[str]) -> Generation:
+        return Generation(
+            name, render_launcher(name, server, program, words, files, placement), unit
+        )
+
     args = command_line(name, server, files, placement, has_cards, build.options)
-    generation = Generation(
-        name,
-        render_launcher(name, server, f"{build.folder}/llama-server", args, files, placement),
-        render_unit(name, server, files, placement) if systemd else "",
-    )
-    action, reason = _next_step(server, generation, key, runs, installed)
+    generation = generation_for(args)
+    action, reason = next_step(server, generation, key, runs, installed)
+    if installed and installed.hold and action == "keep":
+        action, reason = "prove" if runs else "install", "its rollback ends"
     return ServerPlan(
         name,
         server,
@@ -128,24 +147,48 @@ def plan_server(
         action,
         reason,
         key,
+        program,
+        translate(server, build.options).changes,
+        generation_for(command_line(name, server, files, placement, has_cards, None)).name,
     )
 
 
-def unlisted_options(servers: Iterable[ServerPlan], known: frozenset[str]) -> Iterator[Decision]:
-    """Only a warning: --help may leave an option out, so the binary has the last word."""
+def remarks(server: ServerPlan, known: frozenset[str] | None) -> Iterator[Decision]:
+    """On the options of a server that is about to start."""
+    if server.action not in ("start", "install") or server.hold:
+        return
+    subject = f'server "{server.name}"'
+    for change in server.translations:
+        yield Decision(subject, f"translate {change}", "llama.cpp's options have changed")
+    yield from doubtful_types(server.name, server.settings)
+    # Only a warning: --help may leave an option out, so the binary has the last word.
+    for flag in (option.flag for option in server.settings.args):
+        if known and flag.startswith("--") and flag in server.args and flag not in known:
+            reason = f"{did_you_mean(flag, known)}It is not in this build's --help"
+            yield Decision(subject, f"try {flag}", reason, warning=True)
+
+
+def known_failures(servers: Sequence[ServerPlan], survey: Survey) -> Iterator[Problem]:
+    """A generation that has failed is tried again only where that takes no good server down."""
+    staying = {server.name for server in servers if server.runs}
+    good = {name for name, server in survey.servers.items() if server.active and server.healthy}
     for server in servers:
-        for flag in (option.flag for option in server.settings.args):
-            if (
-                server.action != "keep"
-                and flag.startswith("--")
-                and flag in server.args
-                and flag not in known
-            ):
-                reason = f"{did_you_mean(flag, known)}It is not in this build's --help"
-                yield Decision(f'server "{server.name}"', f"try {flag}", reason, warning=True)
+        failure = survey.failures.get(server.generation.folder)
+        if (
+            failure
+            and server.action == "start"
+            and failure.question == question_text(server.settings)
+            and (server.name in good or good - staying)
+        ):
+            yield Problem(
+                f'server "{server.name}" was left as it is, since this build, model and these '
+                f"settings failed before: {failure.cause}",
+                "Change them, or put the lock back. If the cause was on the host and is gone, "
+                "deploy with --data llama_retry=true.",
+            )
 
 
-def _check_port(server: Server, survey: Survey) -> None:
+def check_port(server: Server, survey: Survey) -> None:
     ours = {inode for installed in survey.servers.values() for inode in installed.sockets}
     for listener in survey.listeners:
         addresses = {listener.address, server.listen}
@@ -173,7 +216,7 @@ def _check_access(files: ServerFiles, survey: Survey) -> None:
             )
 
 
-def _next_step(
+def next_step(
     server: Server, generation: Generation, key: str, runs: bool, installed: InstalledServer | None
 ) -> tuple[Action, str]:
     change: Action = "start" if runs else "install"
@@ -211,6 +254,11 @@ def _next_step(
 def question_text(server: Server) -> str:
     question = server.known_answer
     return f"{question.prompt} => {question.expect}" if question else ""
+
+
+def question_of(text: str) -> Question | None:
+    prompt, _, expect = text.rpartition(" => ")
+    return Question(prompt, expect) if text else None
 
 
 def ports_held(survey: Survey) -> dict[str, int]:

@@ -15,6 +15,11 @@ def arriving(simulation: str) -> dict[str, str]:
     return dict(re.findall(r"(?m)^Inst ([^\s:]+)\S* (?:\[\S+\] )?\(([^\s)]+)", simulation))
 
 
+def going(simulation: str, but: Collection[str]) -> list[str]:
+    names = re.findall(r"(?m)^(?:Remv|Purg) ([^\s:]+)", simulation)
+    return [name for name in names if name not in but]
+
+
 def check_kernel(simulation: str, survey: Survey) -> None:
     """The kernel that will boot must get its headers, or a prebuilt module."""
     new = arriving(simulation)
@@ -34,8 +39,7 @@ def check_kernel(simulation: str, survey: Survey) -> None:
 def check_simulation(
     simulation: str, driver: Driver, installed: Mapping[str, str], may_go: Collection[str] = ()
 ) -> None:
-    going = re.findall(r"(?m)^(?:Remv|Purg) ([^\s:]+)", simulation)
-    if removed := [name for name in going if name not in may_go]:
+    if removed := going(simulation, but=may_go):
         raise Refused(
             f"to install what is needed, apt would remove {', '.join(removed[:20])}.",
             "Nothing was installed. If those can go, remove them yourself and deploy again.",

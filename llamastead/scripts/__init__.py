@@ -1,7 +1,7 @@
 """The shell scripts that run on hosts, and how values reach them."""
 
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 
@@ -10,7 +10,9 @@ from llamastead import layout
 # Files of functions, each with how the names of the scripts that use it begin.
 _LIBRARIES = {
     "prelude": ("",),
-    "apt_tools": ("apt_", "download", "driver_install"),
+    "turns": ("go_back", "guard", "retire", "settle", "survey", "switch", "turn_", "uninstall"),
+    "units": ("go_back", "guard", "retire", "settle", "stage", "switch", "turn_take", "uninstall"),
+    "apt_tools": ("apt_", "download", "driver_"),
     "store": ("copies", "fetch", "leftovers", "prune", "push", "rehash", "survey"),
     "ranges": ("fetch",),
 }
@@ -27,3 +29,7 @@ def script(name: str, arguments: Iterable[str] = (), /, **values: object) -> str
     lines = [f"{key}={shlex.quote(str(value))}" for key, value in variables.items()]
     parts = [*(library for library, users in _LIBRARIES.items() if name.startswith(users)), name]
     return "\n".join([*lines, f"set -- {shlex.join(arguments)}", *map(_source, parts)])
+
+
+def exports(environment: Mapping[str, str]) -> str:
+    return "\n".join(f"export {key}={shlex.quote(value)}" for key, value in environment.items())

@@ -1,4 +1,10 @@
 # A job, so that neither Ctrl-C nor a dropped connection can stop dpkg half way.
 set -e
 finish_dpkg
+# For tasks/uninstall.py. Noted first, in case the power fails.
+mkdir -p "$STATE"
+for package in "$@"; do
+    case $package in /*) package=$(dpkg-deb --field "$package" Package) ;; esac
+    [ -n "$(with_architectures "$package")" ] || echo "$package" >>"$ADDED_PACKAGES"
+done
 apt_install "$@"

@@ -1,10 +1,19 @@
 # Functions for the scripts that use apt, whose names are in scripts/__init__.py.
 export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 APT_LISTCHANGES_FRONTEND=none
 
-apt_get() {
-    apt-get -q --yes -o DPkg::Lock::Timeout=900 -o Acquire::Retries=3 \
-        -o Dpkg::Options::=--force-confdef -o Dpkg::Options::=--force-confold "$@"
-}
+# apt waits for dpkg's lock by itself, but not for that of its downloads.
+apt_get() (
+    exec 4>&1
+    end=$(($(date +%s) + 900))
+    until errors=$(apt-get -q --yes -o DPkg::Lock::Timeout=900 -o Acquire::Retries=3 \
+        -o Dpkg::Options::=--force-confdef -o Dpkg::Options::=--force-confold "$@" 2>&1 >&4); do
+        case $errors in *"Could not get lock"*) [ "$(date +%s)" -lt "$end" ] ;; *) false ;; esac ||
+            { printf '%s\n' "$errors" >&2; exit 100; }
+        echo "Waiting for apt's lock"
+        sleep 3
+    done
+    [ -z "$errors" ] || printf '%s\n' "$errors" >&2
+)
 
 apt_install() { apt_get --no-remove --no-install-recommends install "$@"; }
 
@@ -18,6 +27,15 @@ finish_dpkg() {
 with_architectures() {
     [ $# = 0 ] || dpkg-query -W -f '${db:Status-Abbrev} ${Package}:${Architecture}\n' "$@" \
         2>/dev/null | awk '$1 !~ /^.n/ { print $2 }'
+}
+
+# The packages "$@", and whatever NVIDIA's installer has put there.
+remove_driver() {
+    # shellcheck disable=SC2046
+    [ $# = 0 ] || apt_get purge $(with_architectures "$@")
+    [ ! -e /usr/bin/nvidia-uninstall ] || nvidia-uninstall --silent
+    # It exits 0 even when it fails.
+    [ ! -e /usr/bin/nvidia-uninstall ] || { echo "error: the old driver is still there"; exit 1; }
 }
 
 # download URL FILE MOST_BYTES. A bare host has no curl, but apt can resume and knows the proxy.

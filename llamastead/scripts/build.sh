@@ -14,16 +14,58 @@ chown -hR "$BUILD_USER:" "$home" "$CACHE/ccache"
 cpu=$(gcc -march=native -Q --help=target | digest | cut -c1-16)
 builder() {
     run_as "$BUILD_USER" env -C "$home" PATH=/usr/bin:/bin HOME="$home" LANG=C.UTF-8 \
-        CCACHE_DIR="$CACHE/ccache" CCACHE_NAMESPACE="$cpu" GIT_TERMINAL_PROMPT=0 nice -n 10 "$@"
+        CCACHE_DIR="$CACHE/ccache" CCACHE_NAMESPACE="$cpu" GIT_TERMINAL_PROMPT=0 "$@"
+}
+
+list_options() {
+    heads=$(grep '^-')
+    printf '%s\n' "$heads" | grep -oE '(^|, +)--[a-z][a-z0-9.-]*' | tr -d ', ' | sort -u
+    case $heads in *'--flash-attn  '*) echo "$bare_flash" ;; esac
 }
 
 echo "== Fetching the source"
 builder rm -rf src work
 builder git config --global --replace-all safe.directory '*' # $repo may be another user's folder
+
+# A build's number is its count of commits. Those come without their files, and stay for next time.
+count_commits() {
+    builder git init --quiet --bare --initial-branch=build history &&
+        builder timeout 120 git -C history fetch --quiet --filter=tree:0 --update-shallow -- \
+            "$repo" "+$commit:refs/heads/build" &&
+        first=$(builder git -C history rev-list --max-parents=0 "$commit") &&
+        ! builder grep -qsF "$first" history/shallow &&
+        builder git -C history rev-list --count "$commit"
+}
+case " $* " in
+    *" -DLLAMA_BUILD_NUMBER"[=:]*) counted= ;;
+    *)
+        counted=$RUN/build.number
+        # 0 is llama.cpp's own word for an unknown number.
+        { count_commits 2>/dev/null || echo 0; } >"$counted" &
+        ;;
+esac
+
 builder git init --quiet --initial-branch=build src
 builder git -C src fetch --quiet --depth=1 -- "$repo" "$commit" ||
     builder git -C src fetch --quiet --tags --update-shallow -- "$repo" '+refs/heads/*:refs/up/*'
 builder git -C src checkout --quiet --detach "$commit"
+wait
+[ -z "$counted" ] || set -- "-DLLAMA_BUILD_NUMBER=$(cat "$counted")" "$@"
+
+# Older commits have one switch for all of the kernels.
+case "$*" in *-DGGML_CUDA_FA_QUANTS=*)
+    builder grep -qs GGML_CUDA_FA_QUANTS src/ggml/CMakeLists.txt ||
+        set -- -DGGML_CUDA_FA_ALL_QUANTS=ON "$@" ;;
+esac
+
+# The build takes the web chat from the dist folder beside its sources, if there is one.
+if [ -n "$web_chat" ]; then
+    for place in ui/apps/chat tools/ui; do
+        builder test -f "src/$place/CMakeLists.txt" || continue
+        builder mkdir -p "src/$place/dist"
+        builder tar -C "src/$place/dist" -xzf - <"$web_chat"
+    done
+fi
 
 if [ -n "$nvcc" ]; then
     # A toolkit that cannot work here should say so now, and not deep in the build.
@@ -59,8 +101,7 @@ mkdir "$draft"
 builder tar -C work/bin -cf staged.tar .
 builder cat staged.tar | tar -C "$draft" --no-same-owner --no-same-permissions -xf -
 builder "$draft/llama-server" --version
-options=$(builder "$draft/llama-server" --help 2>/dev/null |
-    grep '^-' | grep -oE '(^|, +)--[a-z][a-z0-9.-]*' | tr -d ', ' | sort -u)
+options=$(builder "$draft/llama-server" --help 2>/dev/null | list_options)
 echo "$options" | put "$draft/options" 444
 echo "$record" | put "$draft/build.json" 444
 chmod -R a-w,a+rX "$draft"
@@ -71,3 +112,4 @@ sync -f "$draft"
 mv -T "$draft" "$folder"
 rm -rf "$BUILDS/.old"
 builder rm -rf src work staged.tar
+rm -f -- "$web_chat"

@@ -13,11 +13,8 @@ mkdir -p "$STATE"
 echo "$begun" | put "$DRIVER_RECORD" 644
 if [ -n "$replacing" ]; then
     echo "== Removing the old driver"
-    # shellcheck disable=SC2046,SC2086
-    [ -z "$removes" ] || apt_get purge $(with_architectures $removes)
-    [ ! -e /usr/bin/nvidia-uninstall ] || nvidia-uninstall --silent
-    # It exits 0 even when it fails.
-    [ ! -e /usr/bin/nvidia-uninstall ] || { echo "error: the old driver is still there"; exit 1; }
+    # shellcheck disable=SC2086
+    remove_driver $removes
 fi
 
 has_module() { grep -qsE "$MODULE_FILE" "/lib/modules/$1/modules.dep"; }

@@ -1,16 +1,18 @@
 # What a healthy server says of itself, and what the kernel and its log say of it.
 unit=llama-$name.service
-# The key goes by standard input, never on curl's command line.
-ask_with_key() { printf '%s\n' "${key:+Authorization: Bearer $key}" | ask -H @- "$@"; }
+key=
+[ -z "$keyed" ] || key=$KEYS/$name.key
 
-section props; ask_with_key -m 60 "$url/props"
-section models; ask_with_key -m 60 "$url/v1/models"
-section slots; ask_with_key -m 60 "$url/slots"
+section props; ask_with_key "$key" -m 60 "$url/props"
+section models; ask_with_key "$key" -m 60 "$url/v1/models"
+section slots; ask_with_key "$key" -m 60 "$url/slots"
+section web-chat
+ask_with_key "$key" -m 60 -H 'Accept-Encoding: gzip' -o /dev/null -w '%{http_code}' "$url/"
 section without-key
 [ -z "$key" ] || ask -m 60 -o /dev/null -w '%{http_code}' -d '{}' "$url/v1/chat/completions"
 if [ -n "$request" ]; then
     section completion
-    ask_with_key -m 900 -H 'Content-Type: application/json' --data-raw "$request" \
+    ask_with_key "$key" -m 900 -H 'Content-Type: application/json' --data-raw "$request" \
         "$url/v1/chat/completions"
 fi
 
@@ -23,5 +25,6 @@ section limits; cat "/proc/$pid/limits"
 section log
 journalctl --sync
 journalctl -q -o cat "_SYSTEMD_INVOCATION_ID=$invocation" | sed '/listening on http/q' |
-    grep -aE 'model buffer size|layers to GPU|n_ctx +=|mlock|using device' | head -n 20000
+    grep -aiE "model buffer size|layers to GPU|n_ctx +=|mlock|using device|$turned_off" |
+    head -n 20000
 exit 0

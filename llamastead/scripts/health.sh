@@ -11,13 +11,15 @@ while :; do
         echo dead
         break
     fi
-    [ "$(ask -m 5 -o /dev/null -w '%{http_code}' "$url/health")" = 200 ] && echo healthy && break
+    [ "$(ask -m 5 -o /dev/null -w '%{http_code}' "$url/health")" = 200 ] && healthy=yes &&
+        echo healthy && break
     [ "$(date +%s)" -lt "$end" ] || { echo waiting; break; }
     sleep 0.2
 done
 section invocation
 echo "$invocation"
 section log
+[ -z "${healthy:-}" ] || exit 0
 journalctl --sync
 journalctl -q -o cat -n 400 "_SYSTEMD_INVOCATION_ID=$invocation" + "INVOCATION_ID=$invocation"
 exit 0

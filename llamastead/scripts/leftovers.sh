@@ -32,8 +32,11 @@ done
 for folder in "$GENERATIONS"/*/*; do
     [ -d "$folder" ] || continue
     section "generation $folder"
-    echo "$(stat -c %.9Y "$folder") $([ -e "$folder/untried" ] && echo untried)"
+    echo "$(grep -x '[0-9]*' "$folder/used" || stat -c %.9Y "$folder")" \
+        "$([ -e "$folder/untried" ] && echo untried)"
     cat "$folder/launch"
+    section "unit $folder"; cat "$folder/unit"
+    section "proof $folder"; cat "$folder/proof.json"
 done
 
 # Whatever runs, and whatever the user's own units and drop-ins name.

@@ -43,8 +43,22 @@ run_as() (
 # The server is on this host, so a proxy must not be asked, nor a certificate's name be checked.
 ask() { curl -q --silent --globoff --insecure --noproxy '*' "$@"; }
 
+# ask_with_key KEY_FILE OPTION...: the key goes by standard input, never on curl's command line.
+ask_with_key() (
+    file=$1
+    shift
+    sed -n '1s/^/Authorization: Bearer /p' "$file" 2>/dev/null | ask -H @- "$@"
+)
+
 # Asking for a device node makes it. An unprivileged, hardened server cannot do that itself.
 wake_cards() {
     nvidia-smi -L >/dev/null 2>&1 || true
     nvidia-modprobe -c0 -u >/dev/null 2>&1 || true
 }
+
+# A run that has the host to itself sets $turn. Once another has taken over, it may do no more.
+has_turn() {
+    [ -z "${turn:-}" ] || ! read -r holder _ 2>/dev/null <"$TURN" || [ "$holder" = "$turn" ]
+}
+check_turn() { has_turn || { section turn-lost; exit 1; }; }
+check_turn

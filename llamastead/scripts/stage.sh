@@ -1,6 +1,11 @@
 # Writes a generation beside the one in use, and has the binary judge its command line.
+# "$@" is the files that it needs, its model first.
 set -e
+for file in "$@" "$program"; do
+    [ -f "$file" ] || { section missing && printf '%s\n' "$file" && exit 0; }
+done
 [ -d "$generation" ] || { mkdir -p "$generation" && touch "$generation/untried"; }
+keep_date "$generation"
 mkdir -p "$STATE/servers/$name"
 printf %s "$launcher" | put "$generation/launch" 755
 printf %s "$unit" | put "$generation/unit" 644
@@ -20,3 +25,15 @@ run_as "$SERVICE_USER" env HOME=/nonexistent timeout 120 "$generation/launch" --
     status=0 || status=$?
 section status
 echo "$status"
+
+# From here on, the cards are the running server's.
+without_cards() {
+    run_as "$SERVICE_USER" env HOME=/nonexistent CUDA_VISIBLE_DEVICES= GGML_DISABLE_VULKAN=1 \
+        timeout 60 "$@"
+}
+section help
+without_cards "$program" --help 2>/dev/null || true
+# This tool reads the model's header as the server will, and loads no weights.
+section model
+[ -z "$try_model" ] || without_cards "${program%/*}/llama-fit-params" --model "$1" --ctx-size 256 \
+    --fit-print on 2>&1 | grep -a 'unknown model architecture' || true

@@ -134,8 +134,20 @@ for folder in "$models_dir" ${archive:+"$archive"}; do
 done
 
 for build in "$BUILDS"/*; do
-    build_is_whole "$build" && section "build $build" && cat "$build/options"
+    build_is_whole "$build" || continue
+    section "build $build"; cat "$build/options"
+    section "build-record $build"; cat "$build/build.json"
 done
+for file in "$STATE"/missed-chats/*; do
+    [ -f "$file" ] && section "missed-chat ${file##*/}" && cat "$file"
+done
+section programs; printf '%s\n' "$BUILDS"/*/llama-*
+section links
+find "$CURRENT" "$ON_PATH/" /usr/local/sbin/ /usr/sbin/ /usr/bin/ -maxdepth 1 \
+    \( -name 'llama-*' -o -path "$CURRENT" \) -printf '%p %l\n'
+section installed; cat "$INSTALLED"
+section turn
+if turn_is_held || ls "$SWITCHES"/*.undo >/dev/null; then echo busy; else echo "$holder"; fi
 
 for file in "$models_dir"/*/*.gguf "$@"; do
     [ -f "$file" ] || continue
@@ -174,7 +186,7 @@ for folder in "$GENERATIONS"/*; do
     url=$(cat "${launcher%/*}/url")
     echo "Launcher=$launcher"
     echo "Url=$url"
-    [ -e "$STATE/servers/$name/restart" ] && echo Restart=yes
+    [ -e "$STATE/servers/$name/restart" ] || [ -e "$SWITCHES/$name.undo" ] && echo Restart=yes
     [ -f "$KEYS/$name.key" ] &&
         echo "Key=$(digest <"$KEYS/$name.key") $(stat -c '%a %U %G' "$KEYS/$name.key")"
     properties=$(systemctl show "$unit" -p ActiveState,UnitFileState,MainPID,InvocationID)
@@ -188,5 +200,10 @@ for folder in "$GENERATIONS"/*; do
     section "launcher $name"; [ -x "$launcher" ] && cat "$launcher"
     section "unit $name"; cat "$UNITS/$unit"
     section "proof $name"; cat "$STATE/servers/$name/proof.json"
+    [ -f "$STATE/servers/$name/hold.json" ] && section "hold $name" &&
+        cat "$STATE/servers/$name/hold.json"
+    for file in "$folder"/*/failed.json; do
+        [ -f "$file" ] && section "failed ${file%/*}" && cat "$file"
+    done
 done
 exit 0

@@ -17,6 +17,9 @@ UNPASSABLE = re.compile("[\0\ud800-\udfff]")  # what no argument or variable can
 
 _FLAG = re.compile(r"--?[A-Za-z][A-Za-z0-9_.-]*")
 _PROGRAM = re.compile(r"\A\s*(\S*/)?llama(-server| serve)(?=\s|\Z)")
+_ASSIGNMENT = re.compile(
+    r"""\ufeff?\s*([A-Za-z_][A-Za-z0-9_]*)=('[^']*'|"[^"\\]*"|[^\s'"\\]*)\s(?:\s*\\[ \t]*\r?\n)*"""
+)
 # Quoted text and escapes are matched too, so that a line break inside them is left alone.
 _CONTINUATION = re.compile(r"""'[^']*'|"(?:[^"\\]|\\.)*"|(\\[ \t]*\r?\n)|\\.""", re.DOTALL)
 
@@ -27,6 +30,9 @@ class Option:
     values: tuple[str, ...] = ()
     # Written as False. What that means depends on whether the build has an opposite flag.
     off: bool = False
+
+    def __str__(self) -> str:
+        return " ".join([self.flag, *self.values, *["False"] * self.off])
 
 
 Options = tuple[Option, ...]
@@ -51,6 +57,16 @@ def parse_args(args: object) -> Options:
     if any(UNPASSABLE.search(value) for value in values):
         raise Refused("holds a NUL or an invalid character.", "Remove it.")
     return options
+
+
+def split_variables(args: object) -> tuple[dict[str, str], object]:
+    """A pasted command may begin with NAME=value."""
+    variables = {}
+    if isinstance(args, str) and len(args) <= MAX_TEXT:
+        while found := _ASSIGNMENT.match(args):
+            variables[found[1]] = "".join(shlex.split(found[2]))
+            args = args[found.end() :]
+    return variables, args
 
 
 def value_of(options: Options, flag: str) -> str | None:

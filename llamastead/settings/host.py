@@ -199,6 +199,13 @@ class Settings(Strict):
     llama_model_sources: Annotated[tuple[str, ...], read_with(_folders)] = ()
     llama_model_archive: Annotated[str | None, read_with(_folder)] = None
     llama_rollback_depth: Annotated[Whole, Field(le=100)] = 2
+    llama_rollback_steps: Annotated[Whole, Field(ge=1, le=100)] = 1
+    llama_rollback_servers: Annotated[tuple[Text, ...], read_with(items)] = ()
+    llama_retry: bool = False
+    llama_drain_seconds: Annotated[Whole, Field(le=3600)] = 120
+    llama_web_chat: bool = True
+    llama_remove_models: bool = False
+    llama_remove_driver: bool = False
     llama_locked: bool = False
     llama_servers: Annotated[dict[str, Server], read_with(_servers)] = {}
     nvidia_driver: Annotated[str, read_with(_driver)] = "auto"

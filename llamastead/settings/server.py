@@ -10,7 +10,14 @@ from pydantic import Field, InstanceOf
 
 from llamastead.problems import Refused
 from llamastead.settings.api_key import VARIABLE, KeySource, parse_key_source
-from llamastead.settings.args import MAX_TEXT, UNPASSABLE, Options, parse_args, value_of
+from llamastead.settings.args import (
+    MAX_TEXT,
+    UNPASSABLE,
+    Options,
+    parse_args,
+    split_variables,
+    value_of,
+)
 from llamastead.settings.model_name import HubModel, host_path, is_url, parse_model
 from llamastead.settings.validation import (
     Strict,
@@ -142,7 +149,7 @@ def read_server(name: str, entry: object) -> Server:
         raise Refused(
             f"is of type {type(entry).__name__}.", 'Give a dict: {"model": "owner/repo:QUANT"}.'
         )
-    server = _with_keys_from_args(entry)
+    server = _with_keys_from_args(_with_pasted_variables(entry))
     _check_args(name, server.args)
     if not server.on_loopback and server.api_key is None:
         raise Refused(
@@ -189,6 +196,18 @@ def _with_companions(server: Server) -> Server:
                 'Give "draft" as "owner/repo:QUANT", or as an absolute path.',
             )
     return server.model_copy(update={"draft": draft, "mmproj": mmproj})
+
+
+def _with_pasted_variables(entry: Mapping[Any, object]) -> Mapping[Any, object]:
+    given = fold_keys(entry)
+    variables, args = split_variables(given.get("args"))
+    env = given.get("env", {})
+    if not variables or not isinstance(env, Mapping):
+        return entry
+    stated = _environment({name: env[name] for name in variables if name in env})
+    if differing := [name for name, value in stated.items() if variables[name] != value]:
+        raise Refused(f'{differing[0]} in "args" disagrees with "env".', "Keep one of them.")
+    return given | {"env": {**env, **variables}, "args": args}
 
 
 def _with_keys_from_args(entry: Mapping[Any, object]) -> Server:

@@ -2,9 +2,11 @@ import copy
 
 import pytest
 
+from tests.lab import cache
 from tests.lab.folder import Folder
 from tests.lab.machine import Machine
 from tests.lab.site import Site, server
+from tests.lab.upstream import Upstream
 from tests.lab.vendors import Vendors
 
 
@@ -28,6 +30,15 @@ def site(first_deploy, tmp_path):
     yield site
     first.hub.reset()
     first.machine.sh("rm -rf /etc/systemd/system/llama-*.service.d && systemctl daemon-reload")
+
+
+@pytest.fixture
+def fork(site):
+    """An upstream of the test's own, to add commits to."""
+    with Upstream(cache.source()) as upstream:
+        site.upstream = upstream
+        site.deploy().succeeds()
+        yield upstream
 
 
 @pytest.fixture

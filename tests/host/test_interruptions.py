@@ -1,5 +1,7 @@
 import signal
 
+import pytest
+
 from tests.lab import cache
 from tests.lab.site import server
 
@@ -53,3 +55,27 @@ def test_a_download_that_is_no_longer_wanted_does_not_hold_up_the_next(site):
     site.converge()
     assert site.hub.bytes_sent < 2**25
     assert not running(site, "curl")()
+
+
+@pytest.mark.slow
+def test_a_deploy_waits_for_apts_locks(fresh):
+    machine = fresh.machine
+    machine.sh(
+        "apt-get update && apt-get install -y --no-install-recommends libfile-fcntllock-perl"
+    )
+    hold = (
+        'open my $f, ">>", shift; my $l = File::FcntlLock->new(l_type => F_WRLCK); '
+        "$l->lock($f, F_SETLK) or die; sleep shift"
+    )
+    for path, seconds in (
+        ("/var/lib/apt/lists/lock", 12),
+        ("/var/lib/dpkg/lock-frontend", 30),
+        ("/var/cache/apt/archives/lock", 40),
+    ):
+        command = f"systemd-run perl -MFile::FcntlLock -e %s {path} {seconds}"
+        machine.host.check_output(command, hold.replace("$", "$$"))
+    fresh.converge("tasks/packages.py")
+    log = machine.sh("cat /var/log/llamastead/packages.log")
+    assert "Waiting for cache lock" in log
+    assert "Waiting for apt's lock" in log
+    assert machine.host.package("ninja-build").is_installed

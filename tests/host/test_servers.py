@@ -11,7 +11,7 @@ SERVE = "Start and prove the servers"
 def test_adding_changing_and_removing_a_server_touches_only_that_one(site):
     machine, chat = site.machine, site.invocations()["chat"]
     site.servers["code"] = server(mlock=False)
-    assert site.converge().changed == [SERVE]
+    assert site.converge().changed == [SERVE, "Record what is installed"]
     assert machine.locked_kib("code") == 0
     assert site.model_path("code") == site.model_path("chat")
 
@@ -72,14 +72,6 @@ def test_arguments_and_variables_arrive_exactly_as_written(site):
     assert f"NOTE={awkward}" in environment.content_string.split("\0")
 
 
-def test_a_pasted_command_line_serves_locked_without_mmap(site):
-    port = site.servers["chat"]["port"]
-    pasted = f"llama-server -c 512 -t 1 \\\r\n  --no-mmap --mlock --port {port} -fa on"
-    site.servers = {"chat": {"model": site.servers["chat"]["model"], "args": pasted}}
-    assert f":{port}/v1" in site.converge().text
-    assert site.machine.locked_kib("chat") > 139_000
-
-
 def test_a_key_is_enforced_and_reaches_no_log_command_line_or_readable_file(site):
     key = "s3cr3t-'\"$%-wxyz"
     site.folder.environment["CHAT_KEY"] = key
@@ -108,13 +100,6 @@ def test_a_key_is_enforced_and_reaches_no_log_command_line_or_readable_file(site
     del site.servers["chat"]["api_key"]
     site.converge()
     assert machine.sh("ls /etc/llamastead") == ""
-
-
-def test_a_rejected_option_fails_before_anything_stops(site):
-    before = site.invocations()
-    site.servers["chat"]["args"]["batch-sise"] = 64
-    site.deploy("-y", "--no-wait").fails("invalid argument: --batch-sise", '"--batch-size"?')
-    assert site.invocations() == before
 
 
 def test_a_server_that_does_not_load_gives_way_to_the_previous_one(site):

@@ -54,6 +54,7 @@ class Faults:
     api: list = field(default_factory=list)
     ignore_range: bool = False
     bytes_per_second: int | None = None  # for each connection
+    line_speed: int | None = None  # bytes a second, for all of them together
     most_connections: int | None = None  # any more get 429
     signature_lasts: int | None = None  # transfers
     signs_method: bool = False  # a URL that was signed for HEAD does not serve GET
@@ -63,6 +64,7 @@ class Faults:
 class Hub:
     def __init__(self):
         self.repos = {}  # name -> {commit: {path: Blob}}, newest last
+        self.buckets = {}  # path -> bytes
         self.gated = set()
         self.private = set()
         self.tokens = {}  # each valid one, and the repositories that it may read
@@ -83,6 +85,14 @@ class Hub:
         self.connections = set()
         self.most_connections = 0
         self.first_transfer = None  # its time
+        self.line_free_at = 0
+
+    def publish_chat(self, build, archive):
+        """As upstream's release does. Returns the archive's path."""
+        path = f"/buckets/ggml-org/llama-ui/resolve/b{build}/dist.tar.gz"
+        digest = f"{hashlib.sha256(archive).hexdigest()}  dist.tar.gz\n"
+        self.buckets |= {path: archive, f"{path}.sha256": digest.encode()}
+        return path
 
     def drop_connections(self):
         for handler in list(self.connections):
@@ -138,6 +148,10 @@ class _Handler(BaseHTTPRequestHandler):
             self.hub.tokens_seen.add((f"http://127.0.0.1:{self.server.server_port}", self.token))
         if found := re.fullmatch(r"/cdn/(\w+)", url.path):
             return self._fault(self.hub.faults.cdn) or self._transfer(found[1], parse_qs(url.query))
+        if url.path in self.hub.buckets:
+            return self._reply(302, headers={"Location": f"{self.hub.cdn}/stored{url.path}"})
+        if content := self.hub.buckets.get(url.path.removeprefix("/stored")):
+            return self._reply(200, content)
         found = re.fullmatch(
             r"/api/models/([^/]+/[^/]+)(?:/(revision|tree)/([^/]+))?()", url.path
         ) or re.fullmatch(r"/([^/]+/[^/]+)/(resolve)/([^/]+)/(.+)", url.path)
@@ -254,9 +268,15 @@ class _Handler(BaseHTTPRequestHandler):
         end = min([end, *(start + count for count in (cut, stall) if count is not None)])
         with blob.open() as file:
             while start < end:
-                rate = hub.faults.bytes_per_second
-                count = min(end - start, 2**16 if rate else 2**20)
+                rate, line = hub.faults.bytes_per_second, hub.faults.line_speed
+                count = min(end - start, 2**16 if rate or line else 2**20)
                 time.sleep(count / rate if rate else 0)
+                if line:
+                    with hub.mutex:
+                        # A tenth of a second of buffer, so that a late wake-up loses no time.
+                        due = max(hub.line_free_at, time.monotonic() - 0.1) + count / line
+                        hub.line_free_at = due
+                    time.sleep(max(due - time.monotonic(), 0))
                 file.seek(start)  # sendfile does not, for offset 0 of bytes in memory
                 start += self.connection.sendfile(file, start, count)
                 with hub.mutex:
@@ -274,9 +294,10 @@ class _Handler(BaseHTTPRequestHandler):
         self._reply(status, {"error": code}, {"X-Error-Code": code})
 
     def _reply(self, status, data="", headers=None):
-        is_text = isinstance(data, str)
-        body = (data if is_text else json.dumps(data)).encode()
-        kind = "text/html" if is_text else "application/json"
+        kinds = {str: "text/html", bytes: "application/octet-stream"}
+        kind = kinds.get(type(data), "application/json")
+        body = data if type(data) in kinds else json.dumps(data)
+        body = body.encode() if isinstance(body, str) else body
         self.send_response(status)
         for name, value in {"Content-Type": kind, **(headers or {})}.items():
             self.send_header(name, value)

@@ -88,11 +88,11 @@ class Machine:
         return int(self.sh(f"grep VmLck /proc/{self.unit(name, 'MainPID')}/status").split()[1])
 
     def snapshot(self):
-        """Every file that a deploy could touch, and every start of a server."""
+        """Every file that a deploy could touch, less its lock, and every start of a server."""
         files = self.sh(
             "find /etc /opt /root /home /srv /usr/local /var/lib/llamastead /var/cache/llamastead "
             "/var/log/llamastead /run/llamastead /var/lib/dpkg/status /var/lib/apt/lists "
-            "! -type d -printf '%p %i %s %C@\\n' 2>/dev/null; true"
+            "! -type d ! -path '/run/llamastead/turn*' -printf '%p %i %s %C@\\n' 2>/dev/null; true"
         )
         units = self.sh("systemctl show -p Id,InvocationID 'llama-*.service' | paste - - -")
         return {*files.splitlines(), *units.splitlines()}

@@ -5,8 +5,10 @@ import os
 import random
 import signal
 import subprocess
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from tests.lab import cache
 from tests.lab.folder import Folder
 from tests.lab.hub import Blob, Hub
 from tests.lab.machine import SUDO_USER, Machine
@@ -48,16 +50,45 @@ class Site:
     def deploy(self, *flags, **options):
         return self.save().deploy(*flags, **options)
 
-    def task(self, name):
-        return self.deploy(file=f"tasks/{name}.py")
+    def task(self, name, *flags):
+        return self.deploy("-y", *flags, file=f"tasks/{name}.py")
 
     def converge(self, file="deploy.py"):
         return self.save().converge(self.machine, file)
 
+    def start(self):
+        command = ("pyinfra", "inventory/home.py", "deploy.py", "-y")
+        return self.save().start(*command, stderr=subprocess.STDOUT)
+
+    @contextmanager
+    def paused(self, condition):
+        """A deploy, left waiting for its first script after which the shell `condition` holds.
+
+        $count is that script's number. It gives None if the deploy succeeds before that.
+        """
+        flag = self.machine.root / "var/tmp/lab-paused"
+        # Each script's reply passes through base64.
+        self.machine.write(
+            "/usr/local/bin/base64",
+            '#!/bin/sh\nreply=$(/usr/bin/base64 "$@"); echo >>/var/tmp/lab-count\n'
+            "count=$(wc -l </var/tmp/lab-count)\n"
+            f"if [ -e $0 ] && {condition}; then rm $0; touch /var/tmp/lab-paused\n"
+            "  while [ -e /var/tmp/lab-paused ]; do sleep 0.1; done\nfi\n"
+            'echo "$reply"\n',
+            0o755,
+        )
+        process = self.start()
+        try:
+            wait_for(lambda: flag.exists() or process.poll() is not None, "the pause", 600)
+            assert flag.exists() or process.returncode == 0, process.stdout.read()
+            yield process if flag.exists() else None
+        finally:
+            for path in ("usr/local/bin/base64", "var/tmp/lab-count", "var/tmp/lab-paused"):
+                (self.machine.root / path).unlink(missing_ok=True)
+
     def interrupt(self, when, how=signal.SIGINT):
         """Signals a deploy's process group, as a terminal does, once `when()` holds."""
-        command = ("pyinfra", "inventory/home.py", "deploy.py", "-y")
-        process = self.save().start(*command, stderr=subprocess.STDOUT)
+        process = self.start()
         wait_for(lambda: process.poll() is not None or when(), "the moment to interrupt", 600)
         assert process.poll() is None, process.stdout.read()
         os.killpg(process.pid, how)
@@ -91,6 +122,26 @@ class Site:
     def invocations(self):
         return {name: self.machine.unit(name, "InvocationID") for name in self.servers}
 
-    def model_path(self, name):
+    def option(self, name, flag):
         arguments = self.machine.arguments(name)
-        return arguments[arguments.index("--model") + 1]
+        return arguments[arguments.index(flag) + 1]
+
+    def model_path(self, name):
+        return self.option(name, "--model")
+
+    def version(self, name):
+        """Of the program that is running."""
+        return self.machine.sh(f"{self.machine.arguments(name)[0]} --version 2>&1")
+
+    def commit_lock(self):
+        git = (
+            "git",
+            "-C",
+            self.folder.path,
+            "-c",
+            "user.name=lab",
+            "-c",
+            "user.email=lab@localhost",
+        )
+        for command in (["init"], ["add", "--all"], ["commit", "--message=lock"]):
+            cache.run(*git, *command)

@@ -14,9 +14,9 @@ _AUTHOR = ("-c", "user.name=lab", "-c", "user.email=lab@localhost")
 
 
 class Upstream:
-    """With `source`, a clone of it tagged v1.0.0. Without, an empty repository."""
+    """With `source`, a clone of it with that tag. Without, an empty repository."""
 
-    def __init__(self, source=None):
+    def __init__(self, source=None, tag="v1.0.0"):
         self._base = Path(tempfile.mkdtemp(prefix="upstream-"))
         self.folder = self._base / "llama.cpp"
         self._port = free_port()
@@ -24,7 +24,7 @@ class Upstream:
         if source:
             cache.run("git", "clone", "--quiet", source, self.folder)
             self.git("checkout", "--quiet", "-B", "master")
-            self.git("tag", "--annotate", "--message=release", "v1.0.0")
+            self.git("tag", "--annotate", "--message=release", tag)
         else:
             cache.run("git", "init", "--quiet", "--initial-branch=master", self.folder)
 
@@ -49,6 +49,10 @@ class Upstream:
         return cache.run(
             "git", "-C", self.folder, *_AUTHOR, *arguments, env=os.environ | dates
         ).strip()
+
+    def release(self, source, tag):
+        """Another checkout's commit, as a new release."""
+        self.git("fetch", "--quiet", "--update-shallow", source, f"HEAD:refs/tags/{tag}")
 
     def commit(self, tag=None, append=None):
         """A new commit on master. `append` maps a file to text for its end."""

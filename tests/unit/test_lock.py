@@ -52,7 +52,7 @@ def test_an_editors_variations_read_the_same(tmp_path, vary):
     [
         ("", "no format version"),
         ("- a", "no format version"),
-        ("format: 3\nanything: new", "newer llamastead"),
+        ("format: 4\nanything: new", "newer llamastead"),
         ("format: 1\nmodels: [", "not YAML"),
         ("format: 1\n<<<<<<< HEAD\n", "merge conflict"),
         ("format: 1\nmodels: {}\nmodels: {}", "repeated"),
@@ -124,3 +124,10 @@ def test_any_damage_gives_a_lock_or_a_refusal(tmp_path_factory, at, noise, cut):
         assert all(len(f.sha256) == 64 for m in read_lock(path).models.values() for f in m.files)
     except Refused as refused:
         assert "damaged" in str(refused) or "newer" in str(refused)
+
+
+def test_a_format_3_lock_opens_whole_and_is_written_back_the_same():
+    path = FORMAT_1.with_name("format-3.lock")
+    (pin,) = (pin for refs in read_lock(path).llama_cpp.values() for pin in refs.values())
+    assert (pin.build, pin.web_chat) == (11500, "3f" * 32)
+    assert dump(read_lock(path)) == path.read_text()

@@ -286,3 +286,24 @@ def test_a_proxy_that_cannot_be_used_is_named_without_its_password(hub, upstream
     folder.inventory(box=data(hub, upstream))
     folder.environment = {"all_proxy": proxy}
     assert "s3cret" not in folder.llamastead("update").fails("all_proxy cannot be used").text
+
+
+def test_the_web_chat_is_pinned_by_the_commits_own_build_and_never_the_newest(
+    hub, upstream, tmp_path
+):
+    folder = Folder(tmp_path / "folder")
+    folder.inventory(box=data(hub, upstream))
+
+    def pin():
+        folder.llamastead("update").succeeds()
+        source = read_lock(folder.lock).llama_cpp[upstream.url]["latest"]
+        return source.build, source.web_chat
+
+    upstream.git("tag", "b70")
+    upstream.commit(tag="b71")
+    hub.publish_chat(71, b"newer")
+    assert pin() == (70, None)
+    hub.publish_chat(70, b"its own")
+    assert pin() == (70, Blob.of(b"its own").sha256)
+    hub.buckets.clear()
+    assert pin() == (70, Blob.of(b"its own").sha256)

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from llamastead.facts.load_log import parse_load_log
-from llamastead.planning.proof import judge, needs_longer, rejection, start_failure
+from llamastead.planning.proof import judge, needs_longer, start_failure
 from llamastead.problems import Refused
 from llamastead.settings.server import Question
 from tests.unit.hosts import plan, working
@@ -94,7 +94,10 @@ def test_the_trial_load_of_a_verbose_log_is_passed_over():
         ({"evidence": {"props": "<html>"}}, "does not describe itself"),
         ({"evidence": {"completion": reply(content="In comparison, ////")}}, 'did not say "Paris"'),
         ({"evidence": {"completion": '{"error": {"message": "no logits"}}'}}, "no logits"),
-        ({"keys": {"chat": "k"}, "evidence": {"without-key": "400"}}, "carry no API key"),
+        (
+            {"api_key": {"env": "K"}, "keys": {"chat": "k"}, "evidence": {"without-key": "400"}},
+            "carry no API key",
+        ),
     ],
 )
 def test_a_soft_failure_fails_the_proof(case, phrase):
@@ -142,11 +145,14 @@ def test_a_failed_start_shows_its_error_and_the_fix(line, fix):
     assert fix in problem.fix
 
 
-def test_a_rejection_keeps_its_error_line_above_a_long_usage_text():
-    error = "error while handling argument: failed to open file '/home/me/t.jinja'"
-    (problem,) = rejection(f"a warning\n{error}\n" + "usage\n" * 20, frozenset()).problems
-    assert error in problem.cause
-    assert "cannot see /home" in problem.fix
+def test_options_that_it_turned_off_and_a_missing_web_chat_are_noted():
+    log = recorded("vulkan-all") + "W srv load: cache_reuse is not supported by multimodal, so\n"
+    assert prove(evidence={"log": log, "web-chat": "200"}).notes == []
+    assert prove(evidence={"log": log, "web-chat": "404"}, args="--cache-reuse 8").notes == [
+        'It turned --cache-reuse off: "cache_reuse is not supported by multimodal, so"',
+        "It has no web chat; the API is not affected.",
+    ]
+    assert prove(evidence={"web-chat": "404"}, args={"webui": False}).notes == []
 
 
 BUFFERS = {

@@ -1,0 +1,37 @@
+"""Returns servers to a generation that the host still has, and holds them there."""
+
+from llamastead import report
+from llamastead.deployment import Deployment
+from llamastead.operations import prune, servers
+from llamastead.operations.step import Changes, controller_step, step
+from llamastead.planning.rollback import Rollback, plan_rollback
+from llamastead.run import current_deployment, refusing
+
+
+def roll_back(*, name: str) -> bool:
+    """Says where each server goes before pyinfra asks. False if the host is refused."""
+    deployment = current_deployment()
+    with refusing(deployment.host):
+        report.decisions(deployment.host, _rollback(deployment).decisions)
+        step(_changes)(name=name)
+        return True
+    return False
+
+
+def _rollback(deployment: Deployment) -> Rollback:
+    stored = prune.leftovers(deployment).generations
+    return plan_rollback(deployment.plan.servers, deployment.survey, stored, deployment.settings)
+
+
+def _changes(deployment: Deployment) -> Changes:
+    chosen = list(_rollback(deployment).servers)
+    if any(server.action != "keep" for server in chosen):
+        yield lambda: servers.apply(deployment, chosen, [])
+
+
+@controller_step
+def summarise(deployment: Deployment) -> Changes:
+    if deployment.host.state.is_executing:
+        for server in _rollback(deployment).servers:
+            servers.report_on(deployment, server)
+    yield from ()

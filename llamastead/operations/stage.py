@@ -1,0 +1,59 @@
+"""Writes a generation beside the one in use, and finds what can be found without starting it."""
+
+import posixpath
+
+from llamastead.deployment import Deployment
+from llamastead.facts.devices import parse_devices
+from llamastead.facts.usage import parse_usage
+from llamastead.planning import verdict
+from llamastead.planning.servers import ServerPlan, key_file_content, url
+from llamastead.planning.translation import translate
+from llamastead.problems import Refused
+from llamastead.scripts import script
+
+
+def stage(deployment: Deployment, server: ServerPlan) -> None:
+    try:
+        _stage(deployment, server)
+    except Refused as refused:
+        raise refused.about(f'server "{server.name}"') from None
+
+
+def _stage(deployment: Deployment, server: ServerPlan) -> None:
+    # The plan could not read a file that came from a copy, or that only the host can reach.
+    deployment.supply.check_projector(server.files)
+    old, model = server.installed, server.files.weights[0].path
+    has_run = old and server.program in old.launcher and model in old.launcher
+    would_stop = server.runs and any(other.active for other in deployment.survey.servers.values())
+    text = script(
+        "stage",
+        [file.path for file in server.files.all],
+        name=server.name,
+        generation=server.generation.folder,
+        program=server.program,
+        launcher=server.generation.launcher,
+        unit=server.generation.unit,
+        url=url(server.settings),
+        key=key_file_content(server.key),
+        on_nvidia="yes" if server.placement.on_nvidia else "",
+        on_vulkan="yes" if server.placement.on_vulkan else "",
+        try_model="yes" if would_stop and not has_run else "",
+    )
+    output = deployment.shell.must("write its files", text)
+    if output["missing"]:
+        raise Refused(
+            f"{output['missing']} is gone.",
+            "Put it back, or deploy with --data llama_retry=true to get what the lock names.",
+        )
+    usage = parse_usage(output["help"])
+    known = deployment.survey.builds.get(posixpath.dirname(server.program))
+    options = translate(server.settings, known).options
+    if output["status"] != "0" and verdict.lacks_device(output["check"]):
+        listing = deployment.shell.must(
+            "list the devices", script("devices", program=server.program)
+        )
+        raise verdict.missing_device(output["check"], parse_devices(listing.text))
+    if output["status"] != "0":
+        raise verdict.rejection(output["check"], options, usage)
+    verdict.check_numbers(options, usage)
+    verdict.check_architecture(output["model"])

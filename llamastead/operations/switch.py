@@ -1,0 +1,204 @@
+"""Switches servers to their new generations, proves them, and goes back where that fails."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from llamastead import layout, report
+from llamastead.deployment import Deployment
+from llamastead.facts.installed import Failure, InstalledServer, Proof
+from llamastead.operations.proof import LOAD_SECONDS, prove
+from llamastead.operations.stage import stage
+from llamastead.planning.proof import ANSWER_TOKENS, request_body
+from llamastead.planning.rollback import describe, stored_plan
+from llamastead.planning.servers import (
+    Generation,
+    ServerPlan,
+    generation_folder,
+    key_file_content,
+    ports_held,
+    question_of,
+    question_text,
+    to_undo,
+)
+from llamastead.planning.unit import render
+from llamastead.problems import Problem, Refused
+from llamastead.scripts import script
+from llamastead.shell import ConnectionLost
+from llamastead.way_back import way_back
+
+
+def switch(
+    deployment: Deployment, servers: Sequence[ServerPlan], retired: Sequence[str] = ()
+) -> None:
+    """Brings `servers` to their plan, and stops the `retired` ones for good if that works."""
+    survey = deployment.survey
+    switching = {s.name: s for s in servers if s.action in ("start", "install")}
+    for server in switching.values():
+        stage(deployment, server)
+
+    old_ports = ports_held(survey)
+    new_ports = {name: server.settings.port for name, server in switching.items() if server.runs}
+    leaving = [n for n in old_ports if n in retired or (n in switching and n not in new_ports)]
+    touched = [*switching, *(name for name in retired if name in old_ports)]
+    _begin(deployment, touched)
+    # Whatever is leaving goes first: the others may need its port or its VRAM.
+    for name in (name for name in touched if name in old_ports):
+        port = old_ports[name]
+        if name in retired or (port in new_ports.values() and new_ports.get(name) != port):
+            _end_requests(deployment, "switch_off", name)
+
+    proofs: dict[str, Proof | None] = {}
+    failures: dict[str, Refused] = {}
+    for server in sorted(servers, key=lambda server: server.runs):
+        with _noting(failures, server.name):
+            proofs[server.name] = _converge(deployment, server)
+
+    # A server that was to stop for good goes on for as long as its successor may be failing.
+    undone = to_undo([*failures, *leaving], old_ports, new_ports) if failures else set()
+    settled = [s for s in servers if s.action != "keep" and s.name not in undone]
+    _settle(deployment, settled, proofs, [] if failures else retired)
+    if failures:
+        outcomes = _go_back(deployment, [name for name in touched if name in undone], switching)
+        *problems, last = (problem for refused in failures.values() for problem in refused.problems)
+        raise Refused.over([*problems, Problem(last.cause, "\n".join([last.fix, *outcomes]))])
+
+
+def _previous(old: InstalledServer | None) -> tuple[str | None, bool]:
+    """The generation to go back to, and whether it served."""
+    if old is None:
+        return None, False
+    if old.needs_restart:  # an earlier release may have left an unproven one in place
+        return (old.proof.generation, old.serving) if old.proof else (old.generation, False)
+    return old.generation, old.serving
+
+
+def _undo_record(name: str, old: InstalledServer | None) -> str:
+    """The variables of undo_record in scripts/units.sh."""
+    previous, serving = _previous(old)
+    proof = old.proof if old and old.proof and old.proof.generation == previous else None
+    question = question_of(proof.question) if proof else None
+    # A process counts as untouched only if it is known to run that generation.
+    sound = old and old.generation == previous
+    values = {
+        "format": layout.HOST_FORMAT,
+        "previous": generation_folder(name, previous) if previous else "",
+        "serving": "yes" if serving else "",
+        "at_boot": "yes" if old and serving and old.at_boot else "",
+        "invocation": old.invocation if old and sound else "",
+        "request": request_body(name, question, ANSWER_TOKENS[-1]) if question else "",
+        "expect": question.expect if question else "",
+        "locked": proof.locked if proof else 0,
+    }
+    return "\n".join(f"{key}={shlex.quote(str(value))}" for key, value in values.items())
+
+
+def _begin(deployment: Deployment, names: list[str]) -> None:
+    if not names:
+        return
+    survey = deployment.survey
+    words = [word for n in names for word in (n, _undo_record(n, survey.servers.get(n)))]
+    has_units = deployment.settings.llama_runtime == "systemd" or ports_held(survey)
+    unit = render("guard.service.j2", guard=layout.GUARD, switches=layout.SWITCHES)
+    text = script(
+        "switch_begin",
+        words,
+        guard=script("guard", load_seconds=LOAD_SECONDS),
+        guard_unit=unit if has_units and "systemd" in survey.traits else "",
+    )
+    deployment.shell.must("prepare the way back", text)
+
+
+def _end_requests(deployment: Deployment, how: str, name: str, **values: object) -> None:
+    """Runs a script that waits for the server's requests, and then stops or restarts it."""
+    seconds = deployment.settings.llama_drain_seconds
+    if (old := deployment.survey.servers.get(name)) and old.active:
+        report.progress(
+            deployment.host, f'server "{name}": stopping, after up to {seconds} s for its requests'
+        )
+    text = script(how, name=name, drain_seconds=seconds, **values)
+    output = deployment.shell.must(f'switch the server "{name}"', text, timeout=seconds + 300)
+    if f"cut {name}" in output.sections:
+        report.progress(deployment.host, f'server "{name}": its requests were cut off')
+
+
+def _converge(deployment: Deployment, server: ServerPlan) -> Proof | None:
+    folder = server.generation.folder
+    if server.action in ("start", "install"):
+        key, runs = key_file_content(server.key), "yes" if server.runs else ""
+        _end_requests(deployment, "switch", server.name, generation=folder, key=key, runs=runs)
+    elif server.action == "enable":
+        unit = layout.unit_name(server.name)
+        deployment.shell.must(f"enable {unit}", script("systemctl", ["enable", "--quiet", unit]))
+    if not server.runs or server.action == "keep":
+        return None
+    try:
+        return prove(deployment, server)
+    except ConnectionLost:
+        raise
+    except Refused as refused:
+        # The generation that served until now is not to blame.
+        if server.action == "start" and _previous(server.installed) != (
+            server.generation.name,
+            True,
+        ):
+            failure = Failure(question_text(server.settings), refused.problems[0].cause)
+            text = script("settle_failure", generation=folder, record=failure.to_json())
+            deployment.shell.run(text)
+        raise
+
+
+def _settle(
+    deployment: Deployment,
+    servers: list[ServerPlan],
+    proofs: dict[str, Proof | None],
+    leaving: Sequence[str],
+) -> None:
+    words = []
+    for server in servers:
+        proof, hold = proofs[server.name], server.hold
+        words += [server.name, proof.to_json() if proof else "", "yes" if server.key else ""]
+        words += [hold.to_json() if hold else ""]
+    if words or leaving:
+        deployment.shell.must(
+            "record the proofs", script("settle", words, leaving=" ".join(leaving))
+        )
+
+
+def _go_back(deployment: Deployment, names: list[str], planned: dict[str, ServerPlan]) -> list[str]:
+    """Returns what became of each, for the user."""
+    if not names:
+        return []
+    before = deployment.survey
+    deployment.shell.must("go back", script("go_back", names))
+    deployment.changed()
+    outcomes = []
+    failures: dict[str, Refused] = {}
+    for name in names:
+        if not _previous(before.servers.get(name))[1]:
+            outcomes.append(f'"{name}" is stopped, since it was not proven.')
+            continue
+        with _noting(failures, name):
+            old = deployment.survey.servers[name]
+            question = old.proof.question if old.proof else ""
+            restored = stored_plan(Generation(name, old.launcher, old.unit), question, before)
+            proof = prove(deployment, restored).to_json()
+            deployment.shell.must(
+                "record the proof", script("settle_proof", name=name, proof=proof)
+            )
+            what = describe(old.launcher, before)
+            outcomes.append(f'"{name}" is serving again, and proven: {what}.')
+            if name in planned and old.generation != planned[name].generation.name:
+                outcomes.append(way_back(deployment, name, old.launcher))
+    return [*outcomes, *(f"Going back failed too, for {refused}" for refused in failures.values())]
+
+
+@contextmanager
+def _noting(failures: dict[str, Refused], name: str) -> Iterator[None]:
+    """One server's failure does not hold up the others. A lost connection ends it all."""
+    try:
+        yield
+    except ConnectionLost:
+        raise
+    except Refused as refused:
+        failures.setdefault(name, refused.about(f'server "{name}"'))

@@ -1,0 +1,80 @@
+"""Removes what we added to a host. Models and the driver go only if asked."""
+
+from llamastead import report
+from llamastead.deployment import Deployment
+from llamastead.operations import jobs, prune
+from llamastead.operations.apt_sources import APT_SECONDS
+from llamastead.operations.driver import INITRAMFS_SECONDS
+from llamastead.operations.step import Changes, step
+from llamastead.planning.simulation import going
+from llamastead.planning.uninstall import PATHS, STAYING_PACKAGES, Removal, plan_removal
+from llamastead.problems import Refused
+from llamastead.run import current_deployment, refusing
+from llamastead.scripts import script
+
+
+def uninstall(*, name: str) -> None:
+    """Lists what goes before pyinfra asks."""
+    deployment = current_deployment()
+    with refusing(deployment.host):
+        report.decisions(deployment.host, _removal(deployment).decisions)
+        step(_changes, replans=False)(name=name)
+
+
+def _removal(deployment: Deployment) -> Removal:
+    present = deployment.shell.must("list our files", script("belongings", PATHS)).text.splitlines()
+    leftovers = prune.leftovers(deployment)
+    return plan_removal(deployment.settings, deployment.survey, leftovers, present)
+
+
+def _changes(deployment: Deployment) -> Changes:
+    if _removal(deployment):
+        yield lambda: _remove(deployment)
+
+
+def _remove(deployment: Deployment) -> None:
+    shell = deployment.shell
+    # An interrupted run may have left jobs, which would put things back.
+    for kind in ("build", "model", "download"):
+        jobs.cancel_others(deployment, kind, [])
+    jobs.wait(deployment, jobs.PACKAGES, "an earlier run's packages")
+    deployment.changed()
+    removal = _removal(deployment)
+
+    servers, accounts = " ".join(removal.servers), " ".join(removal.accounts)
+    text = script("uninstall", removal.paths, servers=servers, accounts=accounts)
+    shell.must("remove the servers, builds and users", text, timeout=3600)
+    if removal.models:
+        prune.delete(deployment, list(removal.models))
+    if removal.packages:
+        _apt(deployment, "the packages", script("apt_remove", staying=" ".join(STAYING_PACKAGES)))
+    if removal.driver is not None:
+        _check_dependents(deployment, removal.driver)
+    # Before the driver, which is needed to take a power limit back.
+    for path in removal.upkeep:
+        text = script("upkeep", file=path, content="", working="")
+        shell.must(f"remove {path}", text, INITRAMFS_SECONDS)
+    if removal.driver is not None:
+        _apt(deployment, "the driver", script("driver_remove", removal.driver))
+    shell.must("remove our records", script("uninstall_folders", removal.records))
+    shell.turn = ""
+    kept = [
+        f"We {d.choice} ({d.reason})." for d in removal.decisions if d.choice.startswith("keep")
+    ]
+    report.at_the_end("\n  ".join([f"{deployment.host.name}: llamastead is removed.", *kept]))
+
+
+def _check_dependents(deployment: Deployment, packages: tuple[str, ...]) -> None:
+    text = script("apt_simulate", if_offered="", placeholder="", removes=" ".join(packages))
+    if others := going(deployment.shell.run(text, APT_SECONDS)["removal"], but=packages):
+        raise Refused(
+            f"with the driver, apt would remove {', '.join(others[:20])}.",
+            "All else is gone. Remove those yourself and run this again, or keep the driver.",
+        )
+
+
+def _apt(deployment: Deployment, what: str, text: str) -> None:
+    jobs.start(deployment, jobs.PACKAGES, text, again=True)
+    result = jobs.wait(deployment, jobs.PACKAGES, f"removing {what}")
+    if result.status != 0:
+        raise result.failure(f"{what} could not be removed", "Put that right and run this again.")

@@ -1,0 +1,231 @@
+"""Going back to a stored generation: which one, and what it must then be proven to do."""
+
+import posixpath
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from llamastead import layout
+from llamastead.facts.installed import Hold
+from llamastead.facts.launcher import parse_launcher
+from llamastead.facts.leftovers import StoredGeneration
+from llamastead.facts.survey import Survey
+from llamastead.planning.decision import Decision
+from llamastead.planning.models import ModelFile, ServerFiles
+from llamastead.planning.placement import Placement, layers_of
+from llamastead.planning.servers import (
+    Generation,
+    ServerPlan,
+    check_port,
+    next_step,
+    ports_held,
+    question_of,
+    question_text,
+)
+from llamastead.problems import Problem, Refused, did_you_mean
+from llamastead.settings.args import value_of
+from llamastead.settings.host import Settings
+from llamastead.settings.server import Server
+
+_SAME_DEPLOY = 2  # seconds. Earlier releases settled one server after another.
+
+
+def stored_plan(
+    generation: Generation, question: str, survey: Survey, planned: Iterable[ModelFile] = ()
+) -> ServerPlan:
+    """What its launcher says of a generation, as a plan to start it."""
+    launch = parse_launcher(generation.launcher)
+    if launch is None:
+        raise Refused(
+            f"{generation.folder}/launch is damaged.", "Deploy with --data llama_retry=true."
+        )
+    options, pinned = launch.options, {file.path: file for file in planned}
+
+    def files(flag: str) -> tuple[ModelFile, ...]:
+        sizes = {path: survey.files[path].size for path in launch.files if path in survey.files}
+        return tuple(
+            pinned.get(path) or ModelFile(path, path, None, sizes.get(path, 0), None, "keep")
+            for path in launch.paths(flag)
+        )
+
+    server = Server.model_construct(
+        model=value_of(options, "--model") or "",
+        port=int(value_of(options, "--port") or 0),
+        listen=value_of(options, "--host") or "127.0.0.1",
+        mlock="--mlock" in launch.args or "mlock" in (value_of(options, "--load-mode") or ""),
+        known_answer=question_of(question),
+        args=options,
+    )
+    devices = (value_of(options, "--device") or "none").split(",")
+    placement = Placement(
+        tuple(device for device in devices if device != "none"),
+        layers_of(options),
+        launch.vulkan_cards,
+        on_nvidia="CUDA_DEVICE_ORDER" in generation.launcher,
+    )
+    # A draft that "args" named was never required to be in use.
+    draft = files("--model-draft") if "--spec-type" in launch.args else ()
+    return ServerPlan(
+        generation.server,
+        server,
+        ServerFiles(files("--model"), next(iter(files("--mmproj")), None), draft),
+        placement,
+        launch.args,
+        generation,
+        runs=True,
+        installed=survey.servers.get(generation.server),
+        action="start",
+        reason="it goes back",
+        program=launch.program,
+    )
+
+
+def held(planned: ServerPlan, hold: Hold, survey: Survey) -> ServerPlan:
+    """The server on the hold's generation. Its key, and whether it runs, are still today's."""
+    generation = Generation(planned.name, hold.launcher, hold.unit)
+    stored = stored_plan(generation, hold.question, survey, planned.files.all)
+    if stored.keyed and not planned.key:
+        raise Refused(
+            'the generation to go back to needs an API key, and the server has no "api_key".',
+            'Give it one, or go back by another number of "llama_rollback_steps".',
+        )
+    if planned.key and not stored.keyed and not stored.settings.on_loopback:
+        raise Refused(
+            f"the generation to go back to listens on {stored.settings.listen} with no API key.",
+            'Put the lock back and deploy, which keeps the key; or remove "api_key" first.',
+        )
+    key, runs = planned.key if stored.keyed else "", planned.runs and bool(hold.unit)
+    settings = stored.settings.model_copy(update={"api_key": key and planned.settings.api_key})
+    if runs:
+        check_port(settings, survey)
+    action, reason = next_step(settings, generation, key, runs, planned.installed)
+    return replace(
+        stored,
+        settings=settings,
+        runs=runs,
+        action=action,
+        reason=reason,
+        key=key,
+        intent=planned.intent,
+        hold=hold,
+    )
+
+
+def describe(launcher: str, survey: Survey) -> str:
+    launch = parse_launcher(launcher)
+    if launch is None:
+        return "a launcher that was edited"
+    source = survey.sources.get(launch.build) or posixpath.basename(launch.build)
+    return f"llama.cpp {source} with {posixpath.basename(launch.files[0])}"
+
+
+def shared_ports(ports: Mapping[str, int]) -> Iterator[Problem]:
+    """Settings cannot share one, but an earlier generation may have a port that has moved on."""
+    first: dict[int, str] = {}
+    for name, port in ports.items():
+        if first.setdefault(port, name) != name:
+            yield Problem(
+                f'with the rollback, "{first[port]}" and "{name}" would both use port {port}.',
+                'Give one of them another "port", and deploy.',
+            )
+
+
+@dataclass(frozen=True)
+class Rollback:
+    servers: tuple[ServerPlan, ...]
+    decisions: tuple[Decision, ...]
+
+
+def plan_rollback(
+    servers: Sequence[ServerPlan],
+    survey: Survey,
+    stored: Sequence[StoredGeneration],
+    settings: Settings,
+) -> Rollback:
+    """Steps count from where the last deploy left a server, so doing it again changes nothing."""
+    chosen, decisions, steps = [], [], settings.llama_rollback_steps
+    for server in _to_roll_back(servers, stored, settings.llama_rollback_servers):
+        subject, earlier = f'server "{server.name}"', _earlier(server, survey, stored)
+        for number, generation in enumerate(earlier[: max(steps, 5)], 1):
+            day = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(generation.used_at))
+            verb = "go back" if number == steps else "could go back"
+            choice = f"{verb} to {describe(generation.launcher, survey)}"
+            reason = f'"llama_rollback_steps" {number}; last deployed {day}'
+            decisions.append(Decision(subject, choice, reason))
+        try:
+            if len(earlier) >= steps:
+                chosen.append(_go_back(server, earlier[steps - 1], survey))
+            elif earlier or settings.llama_rollback_servers:
+                raise Refused(
+                    f"it has {len(earlier)} earlier generation(s), so cannot go back by {steps}.",
+                    'Lower "llama_rollback_steps", or deploy an older lock from git.',
+                )
+        except Refused as refused:
+            raise refused.about(subject) from None
+    if not chosen:
+        raise Refused(
+            "no server that the last deploy changed has an earlier generation to go back to.",
+            "Name another with --data llama_rollback_servers=NAME, or deploy an older lock.",
+        )
+    ports = ports_held(survey) | {s.name: s.settings.port for s in chosen if s.runs}
+    if problems := list(shared_ports(ports)):
+        raise Refused.over(problems)
+    return Rollback(tuple(chosen), tuple(decisions))
+
+
+def _deployed(server: ServerPlan) -> str:
+    """The generation that the last deploy gave it."""
+    assert server.installed
+    hold = server.installed.hold
+    return hold.left if hold else server.installed.generation or ""
+
+
+def _to_roll_back(
+    servers: Sequence[ServerPlan], stored: Sequence[StoredGeneration], names: Sequence[str]
+) -> list[ServerPlan]:
+    installed = {server.name: server for server in servers if server.installed}
+    for name in (name for name in names if name not in installed):
+        raise Refused(
+            f'"llama_rollback_servers" names "{name}", which is no installed server of this host.',
+            f"{did_you_mean(name, installed)}It has: {', '.join(installed) or 'none'}.",
+        )
+    if names:
+        return [server for name, server in installed.items() if name in names]
+    dates = {g.folder: g.used_at for g in stored if not g.untried}
+    changed = {
+        name: dates.get(f"{layout.GENERATIONS}/{name}/{_deployed(server)}", 0)
+        for name, server in installed.items()
+    }
+    last = max(changed.values(), default=0)
+    return [installed[name] for name, at in changed.items() if at >= last - _SAME_DEPLOY]
+
+
+def _earlier(
+    server: ServerPlan, survey: Survey, stored: Sequence[StoredGeneration]
+) -> list[StoredGeneration]:
+    """Newest first, of those that have served and are as we wrote them."""
+    return [
+        generation
+        for generation in sorted(stored, key=lambda generation: -generation.used_at)
+        if generation.folder == Generation(server.name, generation.launcher, generation.unit).folder
+        and posixpath.basename(generation.folder) != _deployed(server)
+        and not generation.untried
+        and generation.folder not in survey.failures
+    ]
+
+
+def _go_back(server: ServerPlan, generation: StoredGeneration, survey: Survey) -> ServerPlan:
+    question = generation.proof.question if generation.proof else question_text(server.settings)
+    hold = Hold(server.intent, _deployed(server), generation.launcher, generation.unit, question)
+    plan = held(server, hold, survey)
+    fix = "Put the lock and the settings back as they were then, and deploy."
+    if posixpath.dirname(plan.program) not in survey.builds:
+        raise Refused(f"its build {posixpath.dirname(plan.program)} is gone or damaged.", fix)
+    for file in plan.files.all:
+        present = survey.files.get(file.path)
+        if file.action != "keep" or (present and present.recorded and not present.sha256):
+            raise Refused(f"{file.path} is gone, or has changed since it was verified.", fix)
+    assert server.installed
+    if plan.action == "keep" and server.installed.hold != hold:
+        return replace(plan, action="prove" if plan.runs else "install", reason="it is held anew")
+    return plan

@@ -1,0 +1,118 @@
+"""What leaving a host takes away, and what it leaves."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from llamastead import layout
+from llamastead.facts.leftovers import Leftovers
+from llamastead.facts.survey import Survey
+from llamastead.planning import apt_sources, host_driver
+from llamastead.planning.decision import Decision
+from llamastead.planning.installed import PROGRAMS
+from llamastead.planning.leftovers import is_model
+from llamastead.problems import Refused, size
+from llamastead.settings.host import Settings
+
+# apt's own sources may have come to need these.
+STAYING_PACKAGES = ("ca-certificates", "openssl")
+_PROGRAMS = (
+    layout.CURRENT,
+    layout.INSTALLED,
+    layout.GUARD,
+    layout.GUARD_UNIT,
+    layout.SWITCHES,
+    layout.GENERATIONS,
+    layout.LAUNCHERS,
+    layout.BUILDS,
+    layout.TOOLS,
+    layout.DOWNLOADS,
+    *(f"{layout.CACHE}/{name}" for name in ("build", "ccache", "servers")),
+    *(f"{layout.STATE}/{name}" for name in ("servers", "missed-chats")),
+)
+_SOURCES = (f"{apt_sources.OURS}.list", f"{apt_sources.OURS}.sources")
+_DRIVER_RECORDS = (layout.DRIVER_RECORD, f"{layout.STATE}/rebooted")
+_VERIFIED = f"{layout.STATE}/verified"
+PATHS = (*_PROGRAMS, *_SOURCES, *_DRIVER_RECORDS, layout.LOGS, layout.ADDED_PACKAGES, _VERIFIED)
+
+
+@dataclass(frozen=True)
+class Removal:
+    servers: tuple[str, ...]
+    paths: tuple[str, ...]
+    accounts: tuple[str, ...]
+    models: tuple[str, ...]
+    packages: bool
+    driver: tuple[str, ...] | None  # its packages, if it goes
+    upkeep: tuple[str, ...]  # our files around it
+    records: tuple[str, ...]  # these go last, so that an interrupted run can be finished
+    decisions: tuple[Decision, ...]
+
+    def __bool__(self) -> bool:
+        lists = (self.servers, self.paths, self.accounts, self.models, self.upkeep, self.records)
+        return any(lists) or self.packages or self.driver is not None
+
+
+def plan_removal(
+    settings: Settings, survey: Survey, leftovers: Leftovers, present: Collection[str]
+) -> Removal:
+    def existing(*paths: str) -> tuple[str, ...]:
+        return tuple(path for path in paths if path in present)
+
+    decisions = []
+
+    def note(choice: str, reason: str) -> None:
+        decisions.append(Decision("uninstall", choice, reason))
+
+    links = (f"{layout.ON_PATH}/{program}" for program in PROGRAMS)
+    paths = (
+        *(link for link in links if survey.links.get(link, "").startswith(f"{layout.CURRENT}/")),
+        *existing(*_PROGRAMS),
+    )
+    theirs = [settings.llama_models_dir, settings.llama_model_archive or ""]
+    for folder in (*theirs, *settings.llama_model_sources):
+        if inside := [path for path in paths if f"{folder}/".startswith(f"{path}/")]:
+            raise Refused(
+                f"{folder} is inside {inside[0]}, which goes.", "Move it elsewhere first."
+            )
+    accounts = tuple(sorted(survey.accounts))
+    if survey.servers:
+        note(f"stop and remove {', '.join(survey.servers)}", "your drop-ins stay")
+    if paths or accounts:
+        note(f"delete {', '.join([*paths, *(f'the user {a}' for a in accounts)])}", "we made them")
+    if packages := layout.ADDED_PACKAGES in present:
+        note(f"purge the packages in {layout.ADDED_PACKAGES}", "unless another package needs them")
+
+    models = [item for item in leftovers.items if is_model(item)]
+    amount = f"{size(sum(item.size for item in models))} of models"
+    if models and settings.llama_remove_models:
+        note(f"delete {amount}", "the archive, and files that we did not put there, stay")
+    elif models:
+        note(f"keep {amount}", "to delete them: --data llama_remove_models=true")
+
+    driver = host_driver.find_host_driver(survey)
+    ours = bool(driver and driver.ours)
+    staying = ours and not settings.llama_remove_driver
+    if staying:
+        note("keep the driver, and our files around it", "or: --data llama_remove_driver=true")
+    elif ours:
+        note("remove the driver", "it stays loaded until you reboot")
+    elif driver:
+        note("keep the driver", "we did not install it")
+    # Debian's own driver, though not ours, may be updated from the components that we added.
+    sources = () if staying or (driver and not ours and driver.route) else existing(*_SOURCES)
+    return Removal(
+        servers=tuple(survey.servers),
+        paths=paths,
+        accounts=accounts,
+        models=tuple(item.path for item in models) if settings.llama_remove_models else (),
+        packages=packages,
+        driver=tuple(host_driver.parts(survey)) if ours and not staying else None,
+        upkeep=() if staying else tuple(survey.upkeep),
+        records=(
+            *sources,
+            *existing(layout.LOGS),
+            *(() if staying else existing(*_DRIVER_RECORDS)),
+            *(existing(_VERIFIED) if settings.llama_remove_models or not models else ()),
+        ),
+        decisions=tuple(decisions),
+    )

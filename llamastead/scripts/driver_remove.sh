@@ -1,0 +1,4 @@
+# Removes the driver that we installed. A job.
+set -e
+finish_dpkg
+remove_driver "$@"

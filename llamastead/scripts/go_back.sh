@@ -1,0 +1,3 @@
+# Undoes the switches of "$@".
+exclusively
+go_back "$@"

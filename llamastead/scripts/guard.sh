@@ -1,0 +1,51 @@
+# Runs on the host while servers are being switched, and at boot if a switch was cut short.
+# If the run that switches them is gone, it puts back what served before, and checks that.
+while :; do
+    [ -n "$(switching)" ] || exit 0
+    if ! turn_is_held; then
+        exclusively
+        turn_is_held || break
+        exec 7>&-
+    fi
+    sleep 0.5
+done
+
+# Should that run wake up, it must not carry on.
+rm -f "$TURN.beat"
+echo "guard - -" | put "$TURN" 644
+checks=$RUN/guard
+rm -rf "$checks" && mkdir -m 700 "$checks"
+cp "$SWITCHES"/*.undo "$checks" 2>/dev/null
+# shellcheck disable=SC2046
+names=$(go_back $(switching))
+exec 7>&-
+trap - TERM
+
+check() {
+    url=$(cat "$previous/url")
+    end=$(($(uptime_seconds) + load_seconds))
+    until [ "$(ask -m 5 -o /dev/null -w '%{http_code}' "$url/health")" = 200 ]; do
+        [ "$(uptime_seconds)" -lt "$end" ] || { echo "it is not healthy"; return; }
+        sleep 1
+    done
+    [ -z "$request" ] || ask_with_key "$KEYS/$1.key" -m 900 -H 'Content-Type: application/json' \
+        --data-raw "$request" "$url/v1/chat/completions" | grep -qiF -- "$expect" ||
+        { echo "it does not give its known answer"; return; }
+    kib=$(awk '/^VmLck:/ { print $2 }' "/proc/$(property "$1" MainPID)/status")
+    [ "$((${kib:-0} * 1024))" -ge "$locked" ] || echo "it has less memory locked than before"
+}
+
+mkdir -p "$LOGS"
+# shellcheck disable=SC2034
+SWITCHES=$checks
+for name in $names; do
+    undo_record "$name"
+    outcome="it is stopped, as it was"
+    if [ -n "$serving" ]; then
+        fault=$(check "$name")
+        outcome="it is back on ${previous##*/}${fault:+, but }${fault:-, and proven}"
+    fi
+    echo "$(date -u +%FT%TZ) The run that switched \"$name\" ended early: $outcome." |
+        tee -a "$LOGS/guard.log"
+done
+rm -rf "$checks"

@@ -1,0 +1,2 @@
+# Records the proof of a server that is back on its previous generation.
+printf '%s\n' "$proof" | put "$STATE/servers/$name/proof.json" 644

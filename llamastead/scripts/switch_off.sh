@@ -1,0 +1,3 @@
+# Stops a server whose port or memory another needs.
+exclusively
+drain "$name" && end_server stop "$name"

@@ -1,0 +1,8 @@
+"""Undo the last deploy's switch, with no build and no download. Not part of a deploy."""
+
+from llamastead.operations import rollback, servers
+from llamastead.run import planned
+
+if planned(adding=False) and rollback.roll_back(name="Go back, and prove the servers"):
+    servers.publish(name="Record what is installed")
+    rollback.summarise(name="Report")

@@ -1,0 +1,156 @@
+"""Stored generations: reading them back, choosing among them, and remembering their failures."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from llamastead.facts.installed import Failure, Hold, parse_record
+from llamastead.facts.launcher import parse_launcher
+from llamastead.facts.leftovers import StoredGeneration
+from llamastead.planning.installed import plan_publication
+from llamastead.planning.rollback import plan_rollback, stored_plan
+from llamastead.planning.servers import question_text
+from llamastead.problems import Refused
+from llamastead.settings.host import read_settings
+from tests.unit.hosts import plan, survey, working
+
+KEYED = {"api_key": {"env": "KEY"}}
+KEYS = {"chat": "secret"}
+
+
+def planned(**server):
+    return plan({}, server, KEYS if server.get("api_key") else {}).servers[0]
+
+
+def running(server, **more):
+    """The sections of a host on which it serves."""
+    generation, (file,) = server.generation, server.files.all
+    return {
+        f"build {server.program.rpartition('/')[0]}": "--load-mode --no-repack",
+        f"file {file.path}": f"{file.size} 1 1 1\n{file.size} 1 1 1 {file.sha256}",
+        "server chat": f"Launcher={generation.folder}/launch\nUrl=http://127.0.0.1:8080\n"
+        "ActiveState=active\nUnitFileState=enabled\nHealth=200",
+        "launcher chat": generation.launcher,
+        "unit chat": generation.unit,
+    } | {f"{kind} chat": text for kind, text in more.items()}
+
+
+def stored(server, used_at, untried=False):
+    generation = server.generation
+    return StoredGeneration(
+        generation.folder, used_at, untried, generation.launcher, generation.unit
+    )
+
+
+def roll_back(entry, history, sections=None, **settings):
+    keys = KEYS if entry.get("api_key") else {}
+    sections = running(planned(**entry)) | (sections or {})
+    servers = plan(sections, entry, keys).servers
+    return plan_rollback(servers, survey(sections), history, read_settings(settings)).servers[0]
+
+
+@pytest.mark.parametrize(
+    "sections", [{}, working("580.65.06"), {"pci": "0000:03:00.0 0x030000 0x1002 0x744c"}]
+)
+@given(
+    note=st.text("a #'\"\\\n$exc", min_size=2).filter(str.strip),
+    layers=st.sampled_from([7, "auto", "all"]),
+)
+def test_a_launcher_says_all_that_its_proof_needs(sections, note, layers):
+    args = {"ctx-size": 99, "ngl": layers, "reasoning-budget-message": note}
+    entry = {
+        "mlock": True,
+        "port": 99,
+        "listen": "::1",
+        "args": args,
+        "env": {"N": f"\nexec {note}"},
+    }
+    (server,) = plan(sections, entry).servers
+    again = stored_plan(server.generation, question_text(server.settings), survey(sections))
+    assert (again.args, again.program) == (server.args, server.program)
+    for field in ("port", "listen", "mlock", "known_answer"):
+        assert getattr(again.settings, field) == getattr(server.settings, field)
+    for field in ("devices", "layers", "addresses", "on_nvidia"):
+        assert getattr(again.placement, field) == getattr(server.placement, field)
+    assert again.files.weights[0].path == server.files.weights[0].path
+
+
+@given(st.integers(0, 400))
+def test_a_launcher_that_is_cut_short_is_no_launcher(length):
+    text = planned().generation.launcher
+    assert parse_launcher(text[: min(length, text.index("--port"))]) is None
+
+
+def test_steps_count_over_generations_that_have_served():
+    first, second, untried, failed, now = (planned(args={"seed": n}) for n in range(5))
+    history = [stored(first, 1), stored(second, 10), stored(untried, 20, True), stored(failed, 30)]
+    history.append(stored(now, 40))
+    sections = {f"failed {failed.generation.folder}": Failure("", "no").to_json()}
+    entry = {"args": {"seed": 4}}
+    assert roll_back(entry, history, sections).generation == second.generation
+    assert (
+        roll_back(entry, history, sections, llama_rollback_steps="2").generation == first.generation
+    )
+    with pytest.raises(Refused, match="has 2 earlier"):
+        roll_back(entry, history, sections, llama_rollback_steps=3)
+    with pytest.raises(Refused, match='Did you mean "chat"'):
+        roll_back(entry, history, llama_rollback_servers="caht")
+    with pytest.raises(Refused, match="no server that the last deploy changed"):
+        roll_back(entry, history[-1:])
+
+
+def test_a_rollback_neither_opens_a_server_up_nor_starts_one_without_its_key():
+    keyed, open_to_all = (
+        planned(listen="0.0.0.0", **KEYED),
+        planned(listen="0.0.0.0", api_key=False),
+    )
+    with pytest.raises(Refused, match="with no API key"):
+        roll_back({"listen": "0.0.0.0", **KEYED}, [stored(open_to_all, 1), stored(keyed, 9)])
+    with pytest.raises(Refused, match="needs an API key"):
+        roll_back({}, [stored(keyed, 1), stored(planned(), 9)])
+
+
+def test_a_hold_lasts_while_pins_and_settings_do():
+    old, new = planned(args="-c 1"), planned(args="-c 2")
+    hold = roll_back({"args": "-c 2"}, [stored(old, 1), stored(new, 9)]).hold
+    sections = running(old, hold=hold.to_json())
+
+    def generation(args, **settings):
+        return plan(sections, {"args": args}, **settings).servers[0].generation
+
+    assert generation("-c 2") == old.generation
+    assert generation("-c 2", llama_retry=True) == new.generation
+    assert generation("-c 3") == planned(args="-c 3").generation
+    assert generation("-c 2", llama_cmake_args=["-DX=1"]) != old.generation
+    assert parse_record(Hold, json.dumps(json.loads(hold.to_json()) | {"launcher": 1})) is None
+
+
+def test_a_known_failure_stops_a_switch_only_where_a_good_server_would_go_down():
+    bad = planned(args="-c 2")
+    failure = Failure(question_text(bad.settings), "it fell over")
+    failed = {f"failed {bad.generation.folder}": failure.to_json()}
+    good = running(planned()) | failed
+    assert "it fell over" in plan(good, {"args": "-c 2"}).setbacks[0].cause
+    assert plan(good, {"args": "-c 2"}, llama_retry=True).setbacks == []
+    assert plan(good, {"args": "-c 2", "known_answer": False}).setbacks == []
+    down = good | {"server chat": good["server chat"].replace("=active", "=failed")}
+    assert plan(down, {"args": "-c 2"}).setbacks == []
+
+
+def test_programs_go_on_the_path_only_where_the_user_has_none():
+    server = planned()
+    folder = server.program.rpartition("/")[0]
+    sections = running(server) | {
+        "programs": "\n".join(
+            f"{folder}/llama-{name}" for name in ("server", "bench", "fit-params")
+        ),
+        "links": "/usr/local/bin/llama-bench \n/usr/bin/llama-fit-params \n"
+        "/usr/local/bin/llama-fit-params /opt/llamastead/current/llama-fit-params",
+    }
+    assert plan_publication(plan(sections), survey(sections)).links == {
+        "/opt/llamastead/current": folder,
+        "/usr/local/bin/llama-server": "/opt/llamastead/current/llama-server",
+        "/usr/local/bin/llama-fit-params": "",
+    }
