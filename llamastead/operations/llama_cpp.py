@@ -6,7 +6,6 @@ from llamastead.lock import SourcePin
 from llamastead.operations import jobs
 from llamastead.operations.step import Changes, step
 from llamastead.planning.build import TOOLS, Build
-from llamastead.planning.translation import BARE_FLASH
 from llamastead.problems import Refused
 from llamastead.scripts import exports, script
 
@@ -81,7 +80,6 @@ def _build(deployment: Deployment, planned: Build) -> None:
         tools=" ".join(TOOLS),
         record=planned.record,
         web_chat=_chat_file(planned.web_chat),
-        bare_flash=BARE_FLASH,
         cmake=cuda.cmake if cuda else "cmake",
         nvcc=cuda.nvcc if cuda else "",
         compiler=cuda.compiler if cuda else "",

@@ -22,9 +22,14 @@ def uninstall(*, name: str) -> None:
 
 
 def _removal(deployment: Deployment) -> Removal:
-    present = deployment.shell.must("list our files", script("belongings", PATHS)).text.splitlines()
-    leftovers = prune.leftovers(deployment)
-    return plan_removal(deployment.settings, deployment.survey, leftovers, present)
+    found = deployment.shell.must("list our files", script("belongings", PATHS))
+    return plan_removal(
+        deployment.settings,
+        deployment.survey,
+        prune.leftovers(deployment),
+        found.text.splitlines(),
+        tuple(found["accounts"].split()),
+    )
 
 
 def _changes(deployment: Deployment) -> Changes:
@@ -44,6 +49,8 @@ def _remove(deployment: Deployment) -> None:
     servers, accounts = " ".join(removal.servers), " ".join(removal.accounts)
     text = script("uninstall", removal.paths, servers=servers, accounts=accounts)
     shell.must("remove the servers, builds and users", text, timeout=3600)
+    deployment.changed()
+    removal = _removal(deployment)
     if removal.models:
         prune.delete(deployment, list(removal.models))
     if removal.packages:

@@ -54,6 +54,7 @@ class Build:
     record: str
     options: frozenset[str] | None  # what its llama-server accepts, once it exists
     decisions: tuple[Decision, ...]
+    intent: str  # its identity, less what other servers and the Hub have a say in
     web_chat: str | None  # the hash of the archive to build in
     missed_chat: bool  # one is pinned, but this host could not get it
 
@@ -148,6 +149,7 @@ def plan_build(settings: Settings, survey: Survey, source: SourcePin, stack: Sta
         record=json.dumps(record, indent=2),
         options=survey.builds.get(folder),
         decisions=tuple(decisions),
+        intent=json.dumps(identity, sort_keys=True),
         web_chat=web_chat,
         missed_chat=missed is not None,
     )

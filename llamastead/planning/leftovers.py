@@ -29,12 +29,18 @@ def is_model(item: Item) -> bool:
     return item.kind in ("model", "moved", "partial") and bool(_STORED.fullmatch(item.path))
 
 
+def is_source(item: Item, settings: Settings) -> bool:
+    theirs = tuple(f"{folder}/" for folder in settings.llama_model_sources)
+    return item.kind == "moved" and item.path.startswith(theirs)
+
+
 def plan_pruning(
     plan: Plan, installed: Mapping[str, InstalledServer], leftovers: Leftovers, settings: Settings
 ) -> Pruning:
     # Each reason to keep something, with a text that names what it keeps.
     planned = [server.generation.launcher for server in plan.servers]
     planned += [file.real_path for file in plan.files]
+    planned += [f"{plan.build.folder}/"] if plan.build else []  # no launcher names it in a rollback
     needs = {"": "\n".join([*planned, plan.cuda.nvcc if plan.cuda else ""])}
     doomed = []
     depth, folders = settings.llama_rollback_depth, {s.generation.folder for s in plan.servers}
@@ -45,21 +51,20 @@ def plan_pruning(
             needs[reason] = f"{needs.get(reason, '')}\n{generation.launcher}"
     needs["a running program or a unit uses it"] = leftovers.in_use
     for build in (item for item in leftovers.items if item.kind == "build"):
-        if (reason := _reason(build, needs)) is not None:
+        if (reason := reason_to_keep(build, needs)) is not None:
             needs[reason] += build.record
 
     decisions = []
     lacking = [file for file in plan.files if file.action != "keep"]
-    theirs = tuple(f"{folder}/" for folder in settings.llama_model_sources)
     for item in leftovers.items:
         if item.kind not in ("build", "toolkit") and not is_model(item):
             continue
-        reason = _reason(item, needs)
+        reason = reason_to_keep(item, needs)
         if item.kind == "partial":
             reason = "" if item.path.rpartition(".")[0] in {f.path for f in lacking} else None
         elif reason is None and any(_may_supply(item, file) for file in lacking):
             reason = "the next deploy takes a model from it"
-        elif reason is None and item.kind == "moved" and item.path.startswith(theirs):
+        elif reason is None and is_source(item, settings):
             reason = 'it is in "llama_model_sources"'
         what = f"{item.path} ({size(item.size)})"
         if reason is None:
@@ -98,7 +103,7 @@ def _may_supply(item: Item, file: ModelFile) -> bool:
     return same_place or item.record.strip() == file.sha256
 
 
-def _reason(item: Item, needs: Mapping[str, str]) -> str | None:
+def reason_to_keep(item: Item, needs: Mapping[str, str]) -> str | None:
     # A launcher names only the first shard. And a link or a mount may give our folder two paths.
     first = shard_paths(item.path)[0]
     sign = {

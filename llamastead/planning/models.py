@@ -90,11 +90,15 @@ def own_files(settings: Settings) -> list[str]:
 def check_mounts(settings: Settings, survey: Survey) -> None:
     """Otherwise we would fill the disk below, with files that the mount then hides."""
     if any(server.hub_models for server in settings.llama_servers.values()):
-        for folder, mount in survey.unmounted.items():
-            raise Refused(
-                f"{folder} belongs on {mount}, which is not mounted.",
-                "Mount it, then deploy again.",
-            )
+        check_mounted(survey)
+
+
+def check_mounted(survey: Survey) -> None:
+    for folder, mount in survey.unmounted.items():
+        raise Refused(
+            f"{folder} belongs on {mount}, which is not mounted.",
+            "Mount it, then run the same command again.",
+        )
 
 
 def plan_files(server: Server, settings: Settings, survey: Survey, pins: Lock) -> ServerFiles:

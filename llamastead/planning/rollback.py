@@ -89,13 +89,13 @@ def held(planned: ServerPlan, hold: Hold, survey: Survey) -> ServerPlan:
             'the generation to go back to needs an API key, and the server has no "api_key".',
             'Give it one, or go back by another number of "llama_rollback_steps".',
         )
-    if planned.key and not stored.keyed and not stored.settings.on_loopback:
+    if planned.key and not stored.keyed:
         raise Refused(
-            f"the generation to go back to listens on {stored.settings.listen} with no API key.",
+            "the generation to go back to would serve with no API key.",
             'Put the lock back and deploy, which keeps the key; or remove "api_key" first.',
         )
-    key, runs = planned.key if stored.keyed else "", planned.runs and bool(hold.unit)
-    settings = stored.settings.model_copy(update={"api_key": key and planned.settings.api_key})
+    key, runs = planned.key, planned.runs and bool(hold.unit)
+    settings = stored.settings.model_copy(update={"api_key": planned.settings.api_key})
     if runs:
         check_port(settings, survey)
     action, reason = next_step(settings, generation, key, runs, planned.installed)
@@ -145,7 +145,7 @@ def plan_rollback(
     """Steps count from where the last deploy left a server, so doing it again changes nothing."""
     chosen, decisions, steps = [], [], settings.llama_rollback_steps
     for server in _to_roll_back(servers, stored, settings.llama_rollback_servers):
-        subject, earlier = f'server "{server.name}"', _earlier(server, survey, stored)
+        subject, earlier = f'server "{server.name}"', _earlier(server, stored)
         for number, generation in enumerate(earlier[: max(steps, 5)], 1):
             day = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(generation.used_at))
             verb = "go back" if number == steps else "could go back"
@@ -154,7 +154,7 @@ def plan_rollback(
             decisions.append(Decision(subject, choice, reason))
         try:
             if len(earlier) >= steps:
-                chosen.append(_go_back(server, earlier[steps - 1], survey))
+                chosen.append(_go_back(server, earlier[steps - 1], survey, settings.llama_retry))
             elif earlier or settings.llama_rollback_servers:
                 raise Refused(
                     f"it has {len(earlier)} earlier generation(s), so cannot go back by {steps}.",
@@ -200,9 +200,7 @@ def _to_roll_back(
     return [installed[name] for name, at in changed.items() if at >= last - _SAME_DEPLOY]
 
 
-def _earlier(
-    server: ServerPlan, survey: Survey, stored: Sequence[StoredGeneration]
-) -> list[StoredGeneration]:
+def _earlier(server: ServerPlan, stored: Sequence[StoredGeneration]) -> list[StoredGeneration]:
     """Newest first, of those that have served and are as we wrote them."""
     return [
         generation
@@ -210,11 +208,17 @@ def _earlier(
         if generation.folder == Generation(server.name, generation.launcher, generation.unit).folder
         and posixpath.basename(generation.folder) != _deployed(server)
         and not generation.untried
-        and generation.folder not in survey.failures
     ]
 
 
-def _go_back(server: ServerPlan, generation: StoredGeneration, survey: Survey) -> ServerPlan:
+def _go_back(
+    server: ServerPlan, generation: StoredGeneration, survey: Survey, retry: bool
+) -> ServerPlan:
+    if (failure := survey.failures.get(generation.folder)) and not retry:
+        raise Refused(
+            f"the generation to go back to failed when it was last tried: {failure.cause}",
+            'Try it again with --data llama_retry=true, or raise "llama_rollback_steps".',
+        )
     question = generation.proof.question if generation.proof else question_text(server.settings)
     hold = Hold(server.intent, _deployed(server), generation.launcher, generation.unit, question)
     plan = held(server, hold, survey)
@@ -223,8 +227,13 @@ def _go_back(server: ServerPlan, generation: StoredGeneration, survey: Survey) -
         raise Refused(f"its build {posixpath.dirname(plan.program)} is gone or damaged.", fix)
     for file in plan.files.all:
         present = survey.files.get(file.path)
-        if file.action != "keep" or (present and present.recorded and not present.sha256):
-            raise Refused(f"{file.path} is gone, or has changed since it was verified.", fix)
+        if present and f"# {file.path}: " in generation.launcher:  # the user's own
+            then = f"# {file.path}: {present.size} bytes, modified at {present.modified}\n"
+            changed = then not in generation.launcher
+        else:
+            changed = bool(present and present.recorded and not present.sha256)
+        if changed or file.action != "keep":
+            raise Refused(f"{file.path} is gone, or has changed since then.", fix)
     assert server.installed
     if plan.action == "keep" and server.installed.hold != hold:
         return replace(plan, action="prove" if plan.runs else "install", reason="it is held anew")

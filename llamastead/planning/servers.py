@@ -125,13 +125,13 @@ def plan_server(
     program = f"{build.folder}/llama-server"
     unit = render_unit(name, server, files, placement) if systemd else ""
 
-    def generation_for(words: list[str]) -> Generation:
+    def generation_for(program: str, words: list[str]) -> Generation:
         return Generation(
             name, render_launcher(name, server, program, words, files, placement), unit
         )
 
     args = command_line(name, server, files, placement, has_cards, build.options)
-    generation = generation_for(args)
+    generation = generation_for(program, args)
     action, reason = next_step(server, generation, key, runs, installed)
     if installed and installed.hold and action == "keep":
         action, reason = "prove" if runs else "install", "its rollback ends"
@@ -149,7 +149,9 @@ def plan_server(
         key,
         program,
         translate(server, build.options).changes,
-        generation_for(command_line(name, server, files, placement, has_cards, None)).name,
+        generation_for(
+            build.intent, command_line(name, server, files, placement, has_cards, None)
+        ).name,
     )
 
 
@@ -158,6 +160,9 @@ def remarks(server: ServerPlan, known: frozenset[str] | None) -> Iterator[Decisi
     if server.action not in ("start", "install") or server.hold:
         return
     subject = f'server "{server.name}"'
+    if server.installed and server.installed.hold:
+        reason = 'its pins, settings or hardware changed, or "llama_retry" is set'
+        yield Decision(subject, "end its rollback", reason, warning=True)
     for change in server.translations:
         yield Decision(subject, f"translate {change}", "llama.cpp's options have changed")
     yield from doubtful_types(server.name, server.settings)

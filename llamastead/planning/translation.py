@@ -10,7 +10,6 @@ from llamastead.tables import table
 Known = frozenset[str] | None  # a build's options. Until it exists, we plan for today's.
 
 ALL_LAYERS = 999  # older builds do not know "all"
-BARE_FLASH = "bare-flash-attn"  # among the options of a build whose --flash-attn takes no value
 _LAYER_FLAGS = ("--n-gpu-layers", "--n-gpu-layers-draft", "--gpu-layers-draft", "-ngld")
 _MAPPING = ("--mmap", "--no-mmap")
 _DIRECT = ("--direct-io", "-dio", "--dio")
@@ -95,8 +94,11 @@ def _switch(option: Option, known: Known) -> Option | None:
 def _revalue(option: Option, known: Known) -> Option | None:
     value = " ".join(option.values).lower()
     if option.flag == "--flash-attn":
-        if known is None or BARE_FLASH not in known:
+        # It took a value after --context-shift came, and before --cache-ram did.
+        if known is None or "--cache-ram" in known:
             return replace(option, values=option.values or ("on",))
+        if "--context-shift" in known:
+            return option
         if value in ("off", "0", "false", "disabled", "auto", "-1"):
             return None
         return Option(option.flag) if value in ("on", "1", "true", "enabled") else option

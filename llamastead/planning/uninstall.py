@@ -9,7 +9,8 @@ from llamastead.facts.survey import Survey
 from llamastead.planning import apt_sources, host_driver
 from llamastead.planning.decision import Decision
 from llamastead.planning.installed import PROGRAMS
-from llamastead.planning.leftovers import is_model
+from llamastead.planning.leftovers import is_model, is_source, reason_to_keep
+from llamastead.planning.models import check_mounted
 from llamastead.problems import Refused, size
 from llamastead.settings.host import Settings
 
@@ -53,7 +54,11 @@ class Removal:
 
 
 def plan_removal(
-    settings: Settings, survey: Survey, leftovers: Leftovers, present: Collection[str]
+    settings: Settings,
+    survey: Survey,
+    leftovers: Leftovers,
+    present: Collection[str],
+    accounts: tuple[str, ...],
 ) -> Removal:
     def existing(*paths: str) -> tuple[str, ...]:
         return tuple(path for path in paths if path in present)
@@ -74,7 +79,6 @@ def plan_removal(
             raise Refused(
                 f"{folder} is inside {inside[0]}, which goes.", "Move it elsewhere first."
             )
-    accounts = tuple(sorted(survey.accounts))
     if survey.servers:
         note(f"stop and remove {', '.join(survey.servers)}", "your drop-ins stay")
     if paths or accounts:
@@ -82,10 +86,18 @@ def plan_removal(
     if packages := layout.ADDED_PACKAGES in present:
         note(f"purge the packages in {layout.ADDED_PACKAGES}", "unless another package needs them")
 
-    models = [item for item in leftovers.items if is_model(item)]
+    if settings.llama_remove_models:
+        check_mounted(survey)
+    # While our servers run, they are among the users. This is planned again once they are gone.
+    in_use = {"": "" if survey.servers else leftovers.in_use}
+    models = [
+        item
+        for item in leftovers.items
+        if is_model(item) and reason_to_keep(item, in_use) is None and not is_source(item, settings)
+    ]
     amount = f"{size(sum(item.size for item in models))} of models"
     if models and settings.llama_remove_models:
-        note(f"delete {amount}", "the archive, and files that we did not put there, stay")
+        note(f"delete {amount}", "your own files stay, as do those that you use elsewhere")
     elif models:
         note(f"keep {amount}", "to delete them: --data llama_remove_models=true")
 
@@ -112,7 +124,7 @@ def plan_removal(
             *sources,
             *existing(layout.LOGS),
             *(() if staying else existing(*_DRIVER_RECORDS)),
-            *(existing(_VERIFIED) if settings.llama_remove_models or not models else ()),
+            *(existing(_VERIFIED) if settings.llama_remove_models else ()),
         ),
         decisions=tuple(decisions),
     )

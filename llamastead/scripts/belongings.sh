@@ -1,4 +1,6 @@
-# Which of the paths "$@" exist.
+# Which of the paths "$@" exist; and which accounts are as we make them, and so not the user's.
 for path in "$@"; do
     [ ! -e "$path" ] && [ ! -L "$path" ] || printf '%s\n' "$path"
 done
+section accounts
+getent passwd "$SERVICE_USER" "$BUILD_USER" | sed -n 's|:.*:/nonexistent:/usr/sbin/nologin$||p'

@@ -17,12 +17,6 @@ builder() {
         CCACHE_DIR="$CACHE/ccache" CCACHE_NAMESPACE="$cpu" GIT_TERMINAL_PROMPT=0 "$@"
 }
 
-list_options() {
-    heads=$(grep '^-')
-    printf '%s\n' "$heads" | grep -oE '(^|, +)--[a-z][a-z0-9.-]*' | tr -d ', ' | sort -u
-    case $heads in *'--flash-attn  '*) echo "$bare_flash" ;; esac
-}
-
 echo "== Fetching the source"
 builder rm -rf src work
 builder git config --global --replace-all safe.directory '*' # $repo may be another user's folder
@@ -30,7 +24,7 @@ builder git config --global --replace-all safe.directory '*' # $repo may be anot
 # A build's number is its count of commits. Those come without their files, and stay for next time.
 count_commits() {
     builder git init --quiet --bare --initial-branch=build history &&
-        builder timeout 120 git -C history fetch --quiet --filter=tree:0 --update-shallow -- \
+        builder timeout --foreground 120 git -C history fetch --quiet --filter=tree:0 --update-shallow -- \
             "$repo" "+$commit:refs/heads/build" &&
         first=$(builder git -C history rev-list --max-parents=0 "$commit") &&
         ! builder grep -qsF "$first" history/shallow &&
@@ -41,7 +35,8 @@ case " $* " in
     *)
         counted=$RUN/build.number
         # 0 is llama.cpp's own word for an unknown number.
-        { count_commits 2>/dev/null || echo 0; } >"$counted" &
+        { count_commits 2>/dev/null || { echo 0 && echo "Its build number is unknown" >&2; }; } \
+            >"$counted" 8>&- &
         ;;
 esac
 
@@ -101,7 +96,8 @@ mkdir "$draft"
 builder tar -C work/bin -cf staged.tar .
 builder cat staged.tar | tar -C "$draft" --no-same-owner --no-same-permissions -xf -
 builder "$draft/llama-server" --version
-options=$(builder "$draft/llama-server" --help 2>/dev/null | list_options)
+options=$(builder "$draft/llama-server" --help 2>/dev/null |
+    grep '^-' | grep -oE '(^|, +)--[a-z][a-z0-9.-]*' | tr -d ', ' | sort -u)
 echo "$options" | put "$draft/options" 444
 echo "$record" | put "$draft/build.json" 444
 chmod -R a-w,a+rX "$draft"

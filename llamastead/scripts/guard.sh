@@ -18,6 +18,7 @@ rm -rf "$checks" && mkdir -m 700 "$checks"
 cp "$SWITCHES"/*.undo "$checks" 2>/dev/null
 # shellcheck disable=SC2046
 names=$(go_back $(switching))
+status=$?
 exec 7>&-
 trap - TERM
 
@@ -49,3 +50,4 @@ for name in $names; do
         tee -a "$LOGS/guard.log"
 done
 rm -rf "$checks"
+exit "$status" # systemd tries again

@@ -16,4 +16,5 @@ while [ $# != 0 ]; do
     printf '%s\n' "$2" | put "$SWITCHES/$1.undo" 600
     shift 2
 done
+sync "$SWITCHES" "$STATE"
 [ -z "$guard_unit" ] || systemctl restart "${GUARD_UNIT##*/}"

@@ -81,17 +81,26 @@ is_untouched() {
         [ "$(property "$1" InvocationID)" = "$invocation" ]
 }
 
-# go_back NAME...: each is as before its switch, or stopped if it did not serve then. Prints the names.
+# go_back NAME...: each is as before its switch, or stopped if it did not serve then. Prints those.
+# One whose files cannot be put back goes on as it is, and keeps its record for the next try.
 go_back() {
-    # All stop first: one may have the port or the memory that another needs back.
+    restored='' status=0
     for name in "$@"; do
+        undo_record "$name"
+        if [ -z "$previous" ] || use_generation "$name" "$previous" >&2; then
+            restored="$restored $name"
+        else
+            status=1
+        fi
+    done
+    # All stop first: one may have the port or the memory that another needs back.
+    for name in $restored; do
         undo_record "$name"
         [ ! -e "$UNITS/llama-$name.service" ] || is_untouched "$name" || end_server stop "$name"
     done
-    for name in "$@"; do
+    for name in $restored; do
         undo_record "$name"
         [ ! -e "$KEYS/$name.key.previous" ] || mv -f "$KEYS/$name.key.previous" "$KEYS/$name.key"
-        [ -z "$previous" ] || use_generation "$name" "$previous"
         if [ -n "$previous" ] && [ ! -s "$previous/unit" ]; then
             remove_unit "$name"
         elif [ -e "$UNITS/llama-$name.service" ]; then
@@ -104,7 +113,7 @@ go_back() {
         rm -f "$SWITCHES/$name.undo"
         echo "$name"
     done
-    return 0
+    return "$status"
 }
 
 # Its model, its build and any drop-ins of the user's stay.

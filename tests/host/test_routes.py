@@ -235,3 +235,21 @@ def test_old_ubuntu_gets_a_named_branch_and_cuda_from_nvidia_with_a_newer_cmake(
     assert host.package("libcublas-dev-13-3").is_installed
     assert "3.30.2" in machine.sh("/opt/llamastead/tools/cmake-3.30.2/bin/cmake --version")
     assert fresh.folder.plan()["box"]["cuda"] == {"version": "13.3", "source": "nvidia"}
+
+
+@slow
+@pytest.mark.parametrize("device", ["1c03", "2204"], ids=["installer", "repository"])
+def test_uninstalling_keeps_our_driver_unless_told_otherwise(site, vendors, device):
+    machine = site.machine
+    offer_both_routes(vendors, device)
+    site.converge()
+    ours = "find /etc /var/lib -name '*llamastead*' | sort"
+    before = machine.sh(ours)
+    assert "keep the driver" in site.converge("tasks/uninstall.py").text
+    assert machine.sh(ours) == before
+    assert site.converge().changed == []
+
+    site.settings["llama_remove_driver"] = True
+    site.converge("tasks/uninstall.py")
+    assert machine.sh(ours) == machine.sh("dkms status") == ""
+    assert not machine.host.exists("nvidia-smi")

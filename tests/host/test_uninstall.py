@@ -16,7 +16,9 @@ def test_it_leaves_the_host_as_it_was_but_for_the_models_and_what_is_the_users(f
     machine.sh("apt-mark auto jq")  # unneeded, but not ours to remove
     machine.write("/usr/bin/llama-bench", "#!/bin/sh\necho mine\n", 0o755)
     before = packages(machine)
+    machine.sh("useradd llamastead")  # the user's own
     assert fresh.converge("tasks/uninstall.py").changed == []
+    machine.sh("userdel llamastead")
 
     assert "/usr/bin/llama-bench is your own" in fresh.converge().text
     assert machine.sh("llama-bench") == "mine"

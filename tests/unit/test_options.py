@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from llamastead.facts.usage import parse_usage
-from llamastead.planning.translation import BARE_FLASH, translate
+from llamastead.planning.translation import translate
 from llamastead.planning.verdict import check_numbers, rejection
 from llamastead.problems import Refused
 from llamastead.settings.args import parse_args
@@ -13,11 +13,11 @@ from llamastead.settings.server import read_server
 from tests.unit.hosts import cards, plan, refusal
 
 SHARED = "--flash-attn --draft-max --n-gpu-layers --temp --no-context-shift --no-webui"
-NEWER = "--fit --context-shift --spec-draft-n-max --ui --no-ui --webui --temperature"
+NEWER = "--fit --cache-ram --context-shift --spec-draft-n-max --ui --no-ui --webui --temperature"
 BUILDS = {
     "1.0.0": f"{SHARED} {NEWER} --load-mode",
     "b9222": f"{SHARED} {NEWER} --mlock --mmap --no-mmap --direct-io --defrag-thold",
-    "b5649": f"{SHARED} --mlock --no-mmap --defrag-thold {BARE_FLASH}",
+    "b5649": f"{SHARED} --mlock --no-mmap --defrag-thold",
 }
 
 

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from llamastead.facts.installed import Failure, Hold, parse_record
 from llamastead.facts.launcher import parse_launcher
-from llamastead.facts.leftovers import StoredGeneration
+from llamastead.facts.leftovers import Item, Leftovers, StoredGeneration
 from llamastead.planning.installed import plan_publication
+from llamastead.planning.leftovers import plan_pruning
 from llamastead.planning.rollback import plan_rollback, stored_plan
 from llamastead.planning.servers import question_text
 from llamastead.problems import Refused
@@ -84,17 +85,19 @@ def test_a_launcher_that_is_cut_short_is_no_launcher(length):
 
 
 def test_steps_count_over_generations_that_have_served():
-    first, second, untried, failed, now = (planned(args={"seed": n}) for n in range(5))
-    history = [stored(first, 1), stored(second, 10), stored(untried, 20, True), stored(failed, 30)]
-    history.append(stored(now, 40))
-    sections = {f"failed {failed.generation.folder}": Failure("", "no").to_json()}
-    entry = {"args": {"seed": 4}}
-    assert roll_back(entry, history, sections).generation == second.generation
+    first, second, untried, now = (planned(args={"seed": n}) for n in range(4))
+    history = [stored(first, 1), stored(second, 10), stored(untried, 20, True), stored(now, 40)]
+    entry = {"args": {"seed": 3}}
+    assert roll_back(entry, history).generation == second.generation
+    failed = {f"failed {second.generation.folder}": Failure("", "no room").to_json()}
+    with pytest.raises(Refused, match="no room"):
+        roll_back(entry, history, failed)
+    assert roll_back(entry, history, failed, llama_retry=True).generation == second.generation
     assert (
-        roll_back(entry, history, sections, llama_rollback_steps="2").generation == first.generation
+        roll_back(entry, history, failed, llama_rollback_steps="2").generation == first.generation
     )
     with pytest.raises(Refused, match="has 2 earlier"):
-        roll_back(entry, history, sections, llama_rollback_steps=3)
+        roll_back(entry, history, llama_rollback_steps=3)
     with pytest.raises(Refused, match='Did you mean "chat"'):
         roll_back(entry, history, llama_rollback_servers="caht")
     with pytest.raises(Refused, match="no server that the last deploy changed"):
@@ -102,12 +105,9 @@ def test_steps_count_over_generations_that_have_served():
 
 
 def test_a_rollback_neither_opens_a_server_up_nor_starts_one_without_its_key():
-    keyed, open_to_all = (
-        planned(listen="0.0.0.0", **KEYED),
-        planned(listen="0.0.0.0", api_key=False),
-    )
+    keyed = planned(**KEYED)
     with pytest.raises(Refused, match="with no API key"):
-        roll_back({"listen": "0.0.0.0", **KEYED}, [stored(open_to_all, 1), stored(keyed, 9)])
+        roll_back(KEYED, [stored(planned(), 1), stored(keyed, 9)])
     with pytest.raises(Refused, match="needs an API key"):
         roll_back({}, [stored(keyed, 1), stored(planned(), 9)])
 
@@ -154,3 +154,39 @@ def test_programs_go_on_the_path_only_where_the_user_has_none():
         "/usr/local/bin/llama-server": "/opt/llamastead/current/llama-server",
         "/usr/local/bin/llama-fit-params": "",
     }
+
+
+def test_another_servers_kernels_do_not_end_a_hold():
+    def chat(args):
+        servers = {
+            "chat": {"model": "o/r:Q8_0"},
+            "code": {"model": "o/r:Q8_0", "port": 1, "args": args},
+        }
+        return plan(working("580.65.06"), llama_servers=servers).servers[0]
+
+    assert chat("").generation != chat("-ctk q8_0").generation
+    assert chat("").intent == chat("-ctk q8_0").intent
+
+
+def test_a_file_of_the_users_that_was_replaced_cannot_be_gone_back_to():
+    entry = {"model": "/srv/m.gguf"}
+    then, now = ({"file /srv/m.gguf": f"5 {at} 1 1"} for at in (1, 2))
+    old, new = (plan(sections, entry).servers[0] for sections in (then, now))
+    sections = running(new) | now
+    with pytest.raises(Refused, match="has changed since"):
+        plan_rollback(
+            plan(sections, entry).servers,
+            survey(sections),
+            [stored(old, 1), stored(new, 9)],
+            read_settings({}),
+        )
+
+
+def test_prune_keeps_the_pinned_build_during_a_rollback():
+    old, new = plan(llama_cmake_args=["-DX=1"]), plan()
+    generation = old.servers[0].generation
+    hold = Hold(new.servers[0].intent, "", generation.launcher, generation.unit, "")
+    sections = running(old.servers[0], hold=hold.to_json())
+    builds = tuple(Item("build", each.build.folder, 1, "") for each in (old, new))
+    leftovers, servers = Leftovers(builds, (), ""), survey(sections).servers
+    assert plan_pruning(plan(sections), servers, leftovers, read_settings({})).paths == ()
