@@ -48,7 +48,9 @@ def printable(text: str) -> str:
 
 
 def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
-    return next(iter(difflib.get_close_matches(name, list(known), n=1, cutoff=cutoff)), None)
+    # Of equals, the first in order: q4_0 is nearer to q3_0 than q8_0 is.
+    close = sorted(difflib.get_close_matches(name, list(known), n=10, cutoff=cutoff))
+    return max(close, key=lambda c: difflib.SequenceMatcher(None, c, name).ratio(), default=None)
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

@@ -51,7 +51,7 @@ def test_a_damaged_build_is_made_again(site):
 def test_a_build_gives_way_to_the_server(site, fork):
     site.settings["llama_ref"] = fork.commit(append={"NOTES": "gentle"})
     process = site.start()
-    pid = wait_for(lambda: site.machine.host.run("pgrep -x ninja").stdout.split(), "ninja")[0]
+    pid = wait_for(lambda: site.machine.host.run("pgrep -of '[c]make -S'").stdout.strip(), "CMake")
     said = site.machine.sh(f"ps -o ni= -p {pid}; ionice -p {pid}; cat /proc/{pid}/cgroup")
     scope = re.search(r"/system.slice/(run-\S+\.scope)", said)[1]
     assert said.splitlines()[:2] == ["19", "best-effort: prio 7"]
