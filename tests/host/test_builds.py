@@ -1,9 +1,13 @@
 import re
+import shutil
 
 import pytest
 
+from llamastead.planning.cache_types import extra_kernels
+from llamastead.settings.server import Server
 from tests.lab import cache
 from tests.lab.client import Client
+from tests.lab.site import server
 from tests.lab.upstream import Upstream
 from tests.lab.waiting import wait_for
 
@@ -103,3 +107,22 @@ def test_todays_options_start_an_older_build_and_its_memory_is_locked(site):
         assert "--load-mode mlock as --no-mmap --mlock" in site.converge().text
         assert site.machine.locked_kib("chat") > 139_000
     assert site.machine.arguments("chat")[0] == "/opt/b9222/bin/llama-server"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("release", cache.SDISTS)
+def test_llama_cpp_has_a_kernel_for_the_pair_that_we_ask_for(site, release):
+    """Its own CMake function picks the files. Compiling them would take half an hour."""
+    pair = server(args="-fa on -ctk q4_1 -ctv q8_0")
+    kernels = extra_kernels([Server.model_validate(pair)])
+    root = site.machine.root / f"var/tmp/ggml-{release}"
+    shutil.copytree(cache.source(release) / "ggml", root)
+    (root / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.25)\nproject(kernels NONE)\ninclude(cmake/common.cmake)\n"
+        "ggml_cuda_fattn_vec_instances(${CMAKE_SOURCE_DIR}/src/ggml-cuda files)\n"
+        'message(STATUS "${files}")\n'
+    )
+    option = f"-DGGML_CUDA_FA_QUANTS={';'.join(kernels)}"
+    said = site.machine.sh(f"cd /var/tmp/{root.name} && cmake -G Ninja -B work '{option}'")
+    assert sorted(re.findall(r"fattn-vec-instance-([\w-]+)\.cu", said)) == kernels
+    assert "q4_1-q8_0" in kernels

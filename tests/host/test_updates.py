@@ -87,13 +87,15 @@ def test_a_model_that_is_newer_than_the_build_stops_nothing(site):
 
 
 def test_an_update_that_is_killed_while_it_builds_or_downloads_is_finished(site, fork):
-    for number, stage in enumerate(("git .*fetch", "cmake -S", "ninja", "curl .*resolve")):
+    for number, stage in enumerate(
+        ("git .*fetch", "cmake -S", "ninja", "curl .*--show-error --fail")
+    ):
         before = site.invocations()
         commit = fork.commit(tag=f"v1.1.{number}")
         site.folder.llamastead("update").succeeds()
         blob = site.sample(stage)
         site.hub.faults.bytes_per_second = 20_000
-        pattern = f"[{stage[0]}]{stage[1:]}".replace("resolve", "range")
+        pattern = f"[{stage[0]}]{stage[1:]}"
         site.interrupt(
             lambda pattern=pattern: site.machine.host.run("pgrep -f %s", pattern).succeeded,
             signal.SIGKILL,
