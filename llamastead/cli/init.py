@@ -37,7 +37,8 @@ def init(folder: Path) -> str:
         f"Made {folder}. Edit its inventory/home.py, then:\n"
         f"  cd {shlex.quote(str(folder))}\n"
         "  llamastead plan inventory/home.py\n"
-        "  pyinfra inventory/home.py deploy.py"
+        "  pyinfra inventory/home.py deploy.py\n"
+        f"Keep the folder in git, with the {project.LOCK_NAME} that the first deploy writes."
     )
 
 

@@ -167,7 +167,10 @@ def as_text(outcome: Outcome, check: bool) -> str:
     if not check:
         last = "Deploy to apply it, and commit the lock." if outcome.moved else "Nothing moved."
     elif outcome.moved:
-        last = "Nothing was written. To take it all: llamastead update INVENTORY --models"
+        models = any(isinstance(move.new, ModelPin) for move in outcome.moved)
+        last = (
+            f"Nothing was written. To take it all, leave out --check{' and add --models' * models}."
+        )
     else:
         last = "Nothing was written." if outcome.problems else "Nothing changed upstream."
     return printable("\n".join([*lines, last]))

@@ -6,8 +6,10 @@ from llamastead.lock import SourcePin
 from llamastead.operations import jobs
 from llamastead.operations.step import Changes, step
 from llamastead.planning.build import TOOLS, Build
+from llamastead.planning.rollback import describe
 from llamastead.problems import Refused
 from llamastead.scripts import exports, script
+from llamastead.way_back import way_back
 
 _FIXES = {
     "No space left": "Free some disk space, then deploy again.",
@@ -93,4 +95,13 @@ def _build(deployment: Deployment, planned: Build) -> None:
         what = f"llama.cpp {planned.source} did not build"
         if cuda and "== Trying" in result.log and "== Configuring" not in result.log:
             what = f"CUDA {cuda.version} ({cuda.nvcc}) cannot compile one small file here"
-        raise result.failure(what, fix)
+        raise result.failure(what, "\n".join([fix, *_still_serving(deployment)]))
+
+
+def _still_serving(deployment: Deployment) -> list[str]:
+    survey = deployment.survey
+    for name, server in survey.servers.items():
+        if server.active and name in deployment.settings.llama_servers:
+            said = f'No server was touched: "{name}" stays on {describe(server.launcher, survey)}.'
+            return [said, way_back(deployment, name, server.launcher)]
+    return []

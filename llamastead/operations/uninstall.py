@@ -1,6 +1,6 @@
 """Removes what we added to a host. Models and the driver go only if asked."""
 
-from llamastead import report
+from llamastead import layout, report
 from llamastead.deployment import Deployment
 from llamastead.operations import jobs, prune
 from llamastead.operations.apt_sources import APT_SECONDS
@@ -29,6 +29,7 @@ def _removal(deployment: Deployment) -> Removal:
         prune.leftovers(deployment),
         found.text.splitlines(),
         tuple(found["accounts"].split()),
+        found["packages"].split(),
     )
 
 
@@ -63,7 +64,8 @@ def _remove(deployment: Deployment) -> None:
         shell.must(f"remove {path}", text, INITRAMFS_SECONDS)
     if removal.driver is not None:
         _apt(deployment, "the driver", script("driver_remove", removal.driver))
-    shell.must("remove our records", script("uninstall_folders", removal.records))
+    records = [*removal.records, layout.LOGS]  # the jobs above have written there
+    shell.must("remove our records", script("uninstall_folders", records))
     shell.turn = ""
     kept = [
         f"We {d.choice} ({d.reason})." for d in removal.decisions if d.choice.startswith("keep")

@@ -41,7 +41,9 @@ def doubtful_types(name: str, server: Server) -> Iterator[Decision]:
     upstream = table("options")["cache_types"]["upstream"]
     for kind in sorted({kind for pair in _pairs(server) for kind in pair} - set(upstream)):
         reason = f"llama.cpp 1.0.0 has {', '.join(upstream)}. {FORK.rstrip('.')}"
-        yield Decision(f'server "{name}"', f"try the cache type {kind}", reason, warning=True)
+        yield Decision(
+            f'server "{name}"', f"the build may reject the cache type {kind}", reason, warning=True
+        )
 
 
 def _without_flash_attention(server: Server) -> bool:

@@ -11,6 +11,7 @@ from llamastead.facts.launcher import parse_launcher
 from llamastead.facts.leftovers import StoredGeneration
 from llamastead.facts.survey import Survey
 from llamastead.planning.decision import Decision
+from llamastead.planning.difference import difference
 from llamastead.planning.models import ModelFile, ServerFiles
 from llamastead.planning.placement import Placement, layers_of
 from llamastead.planning.servers import (
@@ -146,13 +147,18 @@ def plan_rollback(
     chosen, decisions, steps = [], [], settings.llama_rollback_steps
     for server in _to_roll_back(servers, stored, settings.llama_rollback_servers):
         subject, earlier = f'server "{server.name}"', _earlier(server, stored)
+        assert server.installed
         for number, generation in enumerate(earlier[: max(steps, 5)], 1):
             day = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(generation.used_at))
             verb = "go back" if number == steps else "could go back"
             choice = f"{verb} to {describe(generation.launcher, survey)}"
+            if generation.launcher != server.installed.launcher:
+                choice += f": {difference(server.installed.launcher, generation.launcher)}"
             reason = f'"llama_rollback_steps" {number}; last deployed {day}'
             decisions.append(Decision(subject, choice, reason))
         try:
+            if steps == 1 and not settings.llama_rollback_servers:
+                _check_pin_has_served(server, earlier)
             if len(earlier) >= steps:
                 chosen.append(_go_back(server, earlier[steps - 1], survey, settings.llama_retry))
             elif earlier or settings.llama_rollback_servers:
@@ -171,6 +177,24 @@ def plan_rollback(
     if problems := list(shared_ports(ports)):
         raise Refused.over(problems)
     return Rollback(tuple(chosen), tuple(decisions))
+
+
+def _check_pin_has_served(server: ServerPlan, earlier: Sequence[StoredGeneration]) -> None:
+    """After an update that failed, the last switch is an older one, and most likely a good one."""
+    assert server.installed
+    launches = map(parse_launcher, [server.installed.launcher, *(g.launcher for g in earlier)])
+    served = {_commit(launch.program) for launch in launches if launch}
+    if not server.installed.hold and served and _commit(server.program) not in served:
+        raise Refused(
+            f"the pinned llama.cpp, {_commit(server.program)}, has not served here, so that "
+            "update has nothing to undo.",
+            "Put the lock back from git. To undo the switch before it all the same, add "
+            f"--data llama_rollback_servers={server.name}.",
+        )
+
+
+def _commit(program: str) -> str:
+    return posixpath.basename(posixpath.dirname(program)).partition("-")[0]
 
 
 def _deployed(server: ServerPlan) -> str:

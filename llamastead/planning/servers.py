@@ -13,6 +13,7 @@ from llamastead.planning.build import Build
 from llamastead.planning.cache_types import check_cache, doubtful_types
 from llamastead.planning.command_line import command_line
 from llamastead.planning.decision import Decision
+from llamastead.planning.difference import difference
 from llamastead.planning.hardware import Hardware
 from llamastead.planning.models import ServerFiles
 from llamastead.planning.placement import Placement, place
@@ -170,7 +171,7 @@ def remarks(server: ServerPlan, known: frozenset[str] | None) -> Iterator[Decisi
     for flag in (option.flag for option in server.settings.args):
         if known and flag.startswith("--") and flag in server.args and flag not in known:
             reason = f"{did_you_mean(flag, known)}It is not in this build's --help"
-            yield Decision(subject, f"try {flag}", reason, warning=True)
+            yield Decision(subject, f"the build may reject {flag}", reason, warning=True)
 
 
 def known_failures(servers: Sequence[ServerPlan], survey: Survey) -> Iterator[Problem]:
@@ -228,7 +229,7 @@ def next_step(
     if installed is None or installed.generation is None:
         return change, "it is new"
     if installed.generation != generation.name:
-        return change, "its settings, build or model changed"
+        return change, f"it changes: {difference(installed.launcher, generation.launcher)}"
     if (installed.launcher, installed.unit) != (generation.launcher, generation.unit):
         return change, "its unit or launcher was edited on the host"
     digest = hashlib.sha256(key_file_content(key).encode()).hexdigest()

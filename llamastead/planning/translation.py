@@ -47,7 +47,7 @@ def translate(server: Server, known: Known) -> Translation:
 
 def _change(before: list[Option], after: Iterable[Option]) -> str:
     words = " ".join(map(str, after))
-    return " ".join(map(str, before)) + (f" as {words}" if words else " is left out")
+    return " ".join(map(str, before)) + (f" as {words}" if words else " by leaving it out")
 
 
 def _opposite(flag: str) -> str:

@@ -1,5 +1,6 @@
 """What leaving a host takes away, and what it leaves."""
 
+import posixpath
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -59,6 +60,7 @@ def plan_removal(
     leftovers: Leftovers,
     present: Collection[str],
     accounts: tuple[str, ...],
+    added: Collection[str],
 ) -> Removal:
     def existing(*paths: str) -> tuple[str, ...]:
         return tuple(path for path in paths if path in present)
@@ -81,10 +83,14 @@ def plan_removal(
             )
     if survey.servers:
         note(f"stop and remove {', '.join(survey.servers)}", "your drop-ins stay")
-    if paths or accounts:
-        note(f"delete {', '.join([*paths, *(f'the user {a}' for a in accounts)])}", "we made them")
+    for folder in dict.fromkeys(map(posixpath.dirname, paths)):
+        names = ", ".join(posixpath.basename(p) for p in paths if posixpath.dirname(p) == folder)
+        note(f"delete from {folder}: {names}", "we made them")
+    if accounts:
+        note(f"delete the users {', '.join(accounts)}", "we made them")
     if packages := layout.ADDED_PACKAGES in present:
-        note(f"purge the packages in {layout.ADDED_PACKAGES}", "unless another package needs them")
+        names = ", ".join(name for name in added if name not in STAYING_PACKAGES)
+        note(f"purge {names} and what came with them", "unless another package needs them")
 
     if settings.llama_remove_models:
         check_mounted(survey)
@@ -108,7 +114,7 @@ def plan_removal(
         note("keep the driver, and our files around it", "or: --data llama_remove_driver=true")
     elif ours:
         note("remove the driver", "it stays loaded until you reboot")
-    elif driver:
+    elif driver and (survey.library or host_driver.parts(survey)):  # not just a loaded module
         note("keep the driver", "we did not install it")
     # Debian's own driver, though not ours, may be updated from the components that we added.
     sources = () if staying or (driver and not ours and driver.route) else existing(*_SOURCES)

@@ -56,6 +56,8 @@ def rejection(said: str, options: Iterable[Option], usage: Mapping[str, Usage]) 
 
 
 def _advice(said: str, options: Iterable[Option], usage: Mapping[str, Usage]) -> str:
+    if re.search(r"invalid argument: (\d?[<>]|[&|;#])", said):
+        return "No shell reads it, so leave out redirections, pipes and &. The log is the journal. "
     if unknown := re.search(r"invalid argument: (-\S+)", said):
         # In a dict, a short name that we do not know gets two dashes.
         short = unknown[1][1:]

@@ -7,4 +7,6 @@ for package in "$@"; do
     case $package in /*) package=$(dpkg-deb --field "$package" Package) ;; esac
     [ -n "$(with_architectures "$package")" ] || echo "$package" >>"$ADDED_PACKAGES"
 done
+apt-get --simulate --no-install-recommends install "$@" 2>/dev/null |
+    sed -n 's/^Inst \([^ ]*\) (.*/\1/p' >>"$ADDED_PACKAGES.all"
 apt_install "$@"

@@ -2,5 +2,7 @@
 for path in "$@"; do
     [ ! -e "$path" ] && [ ! -L "$path" ] || printf '%s\n' "$path"
 done
+section packages
+sort -u "$ADDED_PACKAGES" 2>/dev/null || true
 section accounts
 getent passwd "$SERVICE_USER" "$BUILD_USER" | sed -n 's|:.*:/nonexistent:/usr/sbin/nologin$||p'

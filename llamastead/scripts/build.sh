@@ -19,13 +19,16 @@ builder() {
 
 echo "== Fetching the source"
 builder rm -rf src work
+# What a killed fetch left would stop every later one.
+[ ! -d "$home/history" ] || builder find history '(' -name '*.lock' -o -name 'tmp_*' ')' -delete
 builder git config --global --replace-all safe.directory '*' # $repo may be another user's folder
 
 # A build's number is its count of commits. Those come without their files, and stay for next time.
 count_commits() {
+    # Where upstream's history is cut short, git's fetches of what it lacks would recurse.
     builder git init --quiet --bare --initial-branch=build history &&
-        builder timeout --foreground 120 git -C history fetch --quiet --filter=tree:0 --update-shallow -- \
-            "$repo" "+$commit:refs/heads/build" &&
+        builder env GIT_NO_LAZY_FETCH=1 timeout --foreground 120 git -C history fetch --quiet \
+            --no-auto-gc --filter=tree:0 --update-shallow -- "$repo" "+$commit:refs/heads/build" &&
         first=$(builder git -C history rev-list --max-parents=0 "$commit") &&
         ! builder grep -qsF "$first" history/shallow &&
         builder git -C history rev-list --count "$commit"

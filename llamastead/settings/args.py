@@ -20,8 +20,13 @@ _PROGRAM = re.compile(r"\A\s*(\S*/)?llama(-server| serve)(?=\s|\Z)")
 _ASSIGNMENT = re.compile(
     r"""\ufeff?\s*([A-Za-z_][A-Za-z0-9_]*)=('[^']*'|"[^"\\]*"|[^\s'"\\]*)\s(?:\s*\\[ \t]*\r?\n)*"""
 )
-# Quoted text and escapes are matched too, so that a line break inside them is left alone.
-_CONTINUATION = re.compile(r"""'[^']*'|"(?:[^"\\]|\\.)*"|(\\[ \t]*\r?\n)|\\.""", re.DOTALL)
+# A value such as ### is no comment, unless it begins a line.
+_COMMENT = r"(?:^[ \t]*#|(?<=\s)(?:\\[ \t]+)?#(?=[ \t]))[^\n]*"
+# Quoted text and escapes are matched too, so that a line break or # inside them is left alone.
+_SKIPPED = re.compile(
+    rf"""'[^']*'|"(?:[^"\\]|\\.)*"|(\\[ \t]*\r?\n|{_COMMENT})|\\[ \t]#|\\.""",
+    re.DOTALL | re.MULTILINE,
+)
 
 
 @dataclass(frozen=True)
@@ -141,7 +146,7 @@ def _check_nesting(value: object) -> None:
 
 
 def _as_a_shell_reads(found: re.Match[str]) -> str:
-    """The escapes that shlex does not know: of a line break, and in double quotes of $ and `."""
+    """What shlex misreads: comments, an escaped line break, and \\$ or \\` in double quotes."""
     if found[0].startswith('"'):
         return re.sub(r"(?s)\\(.)", lambda e: e[1].strip() if e[1] in "$`\n" else e[0], found[0])
     return " " if found[1] else found[0]
@@ -150,9 +155,9 @@ def _as_a_shell_reads(found: re.Match[str]) -> str:
 def _from_text(text: str) -> Iterator[Option]:
     if len(text) > MAX_TEXT:
         raise _too_big()
-    text = _PROGRAM.sub("", text.removeprefix("\ufeff"))
+    text = _SKIPPED.sub(_as_a_shell_reads, text.removeprefix("\ufeff"))
     try:
-        words = shlex.split(_CONTINUATION.sub(_as_a_shell_reads, text))
+        words = shlex.split(_PROGRAM.sub("", text))
     except ValueError as error:
         raise Refused(
             f"cannot be split into words: {str(error).lower()}.", "Quote it as for a shell."

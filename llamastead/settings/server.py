@@ -231,7 +231,10 @@ def _with_keys_from_args(entry: Mapping[Any, object]) -> Server:
     merged = given | from_args
     for flag, key, value in stated:
         ours = getattr(server, key)
-        theirs = getattr(validate(Server, merged | {key: value}, UNSUPPORTED), key)
+        try:
+            theirs = getattr(validate(Server, merged | {key: value}, UNSUPPORTED), key)
+        except Refused:
+            theirs = ()  # such as a guide's relative path: ours is valid, so they differ
         if getattr(ours, "key", ours) != getattr(theirs, "key", theirs):
             raise Refused(f'{flag} in "args" disagrees with "{key}".', "Keep one of them.")
     kept = tuple(option for option in server.args if option.flag not in {*covered})

@@ -26,6 +26,8 @@ def test_a_new_release_is_built_only_after_update_and_beside_the_old_one(site, f
     assert f"version: 1.0.0 (build 0, commit {commit[:7]})" in site.version("chat")
     assert commit[:7] in site.machine.sh("llama-server --version 2>&1")
     assert cache.COMMIT[:7] in site.machine.sh(f"{old} --version 2>&1")
+    assert site.machine.host.run("pgrep -a git").stdout == ""
+    assert int(site.machine.sh("du -sm /var/cache/llamastead/build/history").split()[0]) == 1
 
 
 @pytest.mark.slow
@@ -34,6 +36,8 @@ def test_a_compile_error_is_shown_with_its_log_and_the_server_stays_up(site, for
     broken = {"ggml/src/ggml-alloc.c": "int broken(void) { return undeclared_thing; }\n"}
     site.settings["llama_ref"] = fork.commit(append=broken)[:10]
     ran = site.deploy().fails("did not build", "error: 'undeclared_thing' undeclared", "llama_ref")
+    assert '"chat" stays on llama.cpp v1.0.0' in ran.text
+    assert 'set "llama_ref" to "v1.0.0"' in ran.text
     log = re.search(r"The whole log is (\S+)", ran.text)[1]
     assert site.machine.host.file(log).contains("ninja: build stopped")
     assert site.invocations() == before
@@ -85,6 +89,8 @@ def test_builds_count_their_commits_and_only_the_last_few_are_kept(fresh):
         for number in (1, 2, 3, 4):
             commits.append(tiny_release(fresh.upstream, number, "/opt/real/llama-server"))
             fresh.settings["llama_ref"] = commits[-1]
+            # As a fetch that was killed leaves it.
+            fresh.machine.write("/var/cache/llamastead/build/history/refs/heads/build.lock", "")
             fresh.converge()
             assert fresh.machine.sh("cat /opt/llamastead/current/number") == str(number)
     kept = {name[:12] for name in fresh.machine.sh("ls /opt/llamastead/builds").split()}

@@ -41,7 +41,7 @@ def test_old_options_are_translated_and_those_that_it_turns_off_reported(site):
         "--no-mmap --mlock as --load-mode mlock",
         "--flash-attn as --flash-attn on",
         "--draft-max 4 as --spec-draft-n-max 4",
-        "-dt 0.1 is left out",
+        "-dt 0.1 by leaving it out",
         'It turned --swa-full off: "swa_full is not supported by this model',
     ):
         assert phrase in ending
@@ -53,6 +53,7 @@ def test_what_the_build_rejects_or_would_misread_fails_before_anything_stops(sit
     for args, *phrases in (
         ("--batch-sise 64", "invalid argument: --batch-sise", '"--batch-size"?'),
         ("-ctk q4_0 -ctv q3_0", '"q4_0"? This build has: f32, f16, bf16', '"llama_repo"'),
+        ("--jinja > server.log 2>&1 &", "leave out redirections"),
         ("--cache-ram 8G", "'8G'", "a whole number"),
     ):
         site.servers["chat"]["args"] = args

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.lab.cards import install_stand_in
 from tests.lab.site import STORE
 
 OURS = "find /etc /opt /run /usr/local /var/cache /var/lib /var/log -iname '*llama*' -prune"
@@ -29,13 +30,20 @@ def test_it_leaves_the_host_as_it_was_but_for_the_models_and_what_is_the_users(f
     assert "stop and remove chat" in fresh.deploy("--dry", file="tasks/uninstall.py").text
     assert machine.snapshot() == untouched
 
+    # Nothing needs this one either, but it needs one of ours.
+    install_stand_in(machine, "theirs", Depends="libarchive13t64")
+    machine.sh("apt-mark auto theirs")
     fresh.servers["chat"]["model"] = "no longer valid"
     assert "keep 138 MiB of models" in fresh.converge("tasks/uninstall.py").text
     assert machine.sh(OURS) == "/var/lib/llamastead"
     assert machine.host.file(model).exists
-    assert machine.host.process.filter(comm="llama-server") == []
+    assert "llama-server" not in machine.sh("ps -eo comm")
     assert "llamastead" not in machine.sh("cat /etc/passwd /etc/group")
-    assert packages(machine) == before
+    assert not machine.host.exists("cmake")
+    assert machine.host.package("theirs").is_installed
+    machine.sh("apt-mark manual jq && apt-get autopurge -y")
+    # libc6 recommends these two.
+    assert packages(machine) - {"ii libidn2-0", "ii libunistring5"} == before
 
     fresh.settings["llama_remove_models"] = True
     fresh.converge("tasks/uninstall.py")

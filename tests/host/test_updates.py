@@ -32,7 +32,7 @@ def test_an_update_and_its_rollback_fail_a_client_only_during_their_restarts(sit
             assert "-> v1.0.0" in site.folder.llamastead("update").succeeds().stdout
             ran = site.converge()
             assert "Build llama.cpp" in ran.changed
-            assert "--defrag-thold 0.1 is left out" in ran.text
+            assert "--defrag-thold 0.1 by leaving it out" in ran.text
             assert "version: 1.0.0 " in site.version("chat")
             restarts = [stopped_at(site)]
             site.commit_lock()
@@ -74,6 +74,7 @@ def test_a_commit_that_crashes_on_load_is_undone_and_not_tried_again(site, fork)
     assert cache.COMMIT[:7] in site.machine.sh("llama-server --version 2>&1")
     before = site.invocations()
     site.deploy().fails("failed before", "status=11/SEGV", "llama_retry")
+    site.task("rollback").fails("nothing to undo", "llama_rollback_servers=chat")
     assert site.invocations() == before
 
 

@@ -95,7 +95,9 @@ class Folder:
         """Deploys twice. The second run must change and restart nothing."""
         first = self.deploy(file=file).succeeds()
         before = machine.snapshot(), self.lock.exists() and self.lock.stat().st_mtime_ns
-        assert self.deploy(file=file).succeeds().changed == []
-        assert machine.snapshot() == before[0]
+        second = self.deploy(file=file).succeeds()
+        assert second.changed == [], second.text
+        touched = machine.snapshot() ^ before[0]
+        assert not touched, sorted(touched)
         assert (self.lock.exists() and self.lock.stat().st_mtime_ns) == before[1]
         return first

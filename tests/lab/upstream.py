@@ -27,6 +27,7 @@ class Upstream:
             self.git("tag", "--annotate", "--message=release", tag)
         else:
             cache.run("git", "init", "--quiet", "--initial-branch=master", self.folder)
+        self.git("config", "uploadpack.allowFilter", "true")  # as GitHub has it
 
     def __enter__(self):
         daemon = Path(cache.run("git", "--exec-path").strip()) / "git-daemon"

@@ -15,6 +15,7 @@ from llamastead.settings.args import Option, parse_args
         {"--CTX_SIZE": "4096", "fa": "on", "jinja": True, "seed": "-1"},
         "-c 4096 -fa on --jinja --seed -1",
         "\ufeff./build/bin/llama-server --ctx-size=4096 \\\r\n -fa on \\ \n  --jinja\n--seed -1\n",
+        "# x\nllama-server -c 4096 \\ # y\n #--mlock \\\n -fa on  # it's z\r\n--jinja --seed -1",
         "llama serve -c 4096 -fa 'on' --jinja --seed \"-1\"",
     ],
 )
@@ -32,6 +33,11 @@ def test_lists_join_with_commas_and_dicts_become_json():
         Option("--tensor-split", ("3,1",)),
         Option("--json-schema", ('{"a": [true]}',)),
     )
+
+
+def test_a_hash_in_a_value_is_no_comment():
+    options = parse_args("-r ### --a 'x # y' --b x#y --c x\\ # --d \"\n# z\"")
+    assert [o.values for o in options] == [("###",), ("x # y",), ("x#y",), ("x #",), ("\n# z",)]
 
 
 def test_double_quotes_escape_as_in_a_shell():

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from llamastead.facts.installed import Failure, Hold, parse_record
 from llamastead.facts.launcher import parse_launcher
 from llamastead.facts.leftovers import Item, Leftovers, StoredGeneration
+from llamastead.planning.difference import difference
 from llamastead.planning.installed import plan_publication
 from llamastead.planning.leftovers import plan_pruning
 from llamastead.planning.rollback import plan_rollback, stored_plan
@@ -190,3 +191,14 @@ def test_prune_keeps_the_pinned_build_during_a_rollback():
     builds = tuple(Item("build", each.build.folder, 1, "") for each in (old, new))
     leftovers, servers = Leftovers(builds, (), ""), survey(sections).servers
     assert plan_pruning(plan(sections), servers, leftovers, read_settings({})).paths == ()
+
+
+def test_generations_are_told_apart_by_their_options_but_not_by_their_variables():
+    def between(old, new):
+        return difference(planned(**old).generation.launcher, planned(**new).generation.launcher)
+
+    assert between({"args": "--temp 0.3"}, {"args": "--top-k 5"}) == (
+        "with --top-k 5, without --temp 0.3"
+    )
+    assert "secret" not in between({}, {"env": {"TOKEN": "secret"}})
+    assert len(between({}, {"args": " ".join(f"--o{n} {'x' * 99}" for n in range(99))})) < 400

@@ -111,6 +111,7 @@ def test_bad_settings_name_their_cause(data, phrase):
         ({"args": "--port 9 --port 8"}, 'disagrees with "port"'),
         ({"args": "--mlock", "mlock": False}, 'disagrees with "mlock"'),
         ({"args": "--load-mode none", "mlock": True}, 'disagrees with "mlock"'),
+        ({"args": "-m models/a.gguf"}, '--model in "args" disagrees with "model"'),
         ({"args": "-hf other/repo:Q8_0"}, 'disagrees with "model"'),
         ({"args": {"ctx-size": "64k"}}, "whole number of tokens"),
         ({"args": "--alias other"}, "rename the server"),
