@@ -11,6 +11,7 @@ from pathlib import Path
 import testinfra
 
 from tests.lab import cache
+from tests.lab.cgroups import own_group
 from tests.lab.ports import free_port
 from tests.lab.waiting import wait_for
 
@@ -170,12 +171,13 @@ class Machine:
         environment = os.environ | {"SYSTEMD_NSPAWN_UNIFIED_HIERARCHY": "1"}
         with (self.folder / "console").open("w") as console:
             while not self._stopping:
-                self._process = subprocess.Popen(
-                    command,
-                    env=environment,
-                    stdin=subprocess.DEVNULL,
-                    stdout=console,
-                    stderr=console,
-                )
-                if self._process.wait() != _REBOOT:
-                    return
+                with own_group(f"lab-{self.port}") as prefix:
+                    self._process = subprocess.Popen(
+                        [*prefix, *command],
+                        env=environment,
+                        stdin=subprocess.DEVNULL,
+                        stdout=console,
+                        stderr=console,
+                    )
+                    if self._process.wait() != _REBOOT:
+                        return
