@@ -40,7 +40,8 @@ def test_a_card_is_planned_for_before_any_driver_exists(fresh):
     } == set()
 
 
-@pytest.mark.parametrize("modern_sources", [pytest.param(False, marks=pytest.mark.slow), True])
+@pytest.mark.slow
+@pytest.mark.parametrize("modern_sources", [False, True])
 def test_an_install_that_would_remove_a_package_is_refused(fresh, modern_sources):
     machine = fresh.machine
     show_card(machine)

@@ -10,6 +10,7 @@ def running(site, pattern):
     return lambda: site.machine.host.run("pgrep -f %s", f"[{pattern[0]}]{pattern[1:]}").succeeded
 
 
+@pytest.mark.slow
 def test_a_first_deploy_is_finished_by_the_next_run_wherever_it_is_interrupted(fresh):
     fresh.hub.bytes_sent, fresh.hub.faults.bytes_per_second = 0, 500_000
     try:
@@ -46,6 +47,7 @@ def test_a_dropped_connection_is_an_error_and_leaves_the_server_serving(site):
     assert site.invocations() == before
 
 
+@pytest.mark.slow
 def test_a_download_that_is_no_longer_wanted_does_not_hold_up_the_next(site):
     site.hub.publish("lab/sizes", {"m-F16.gguf": bytes(2**26), "m-Q2_K.gguf": b"small"})
     site.hub.bytes_sent, site.hub.faults.bytes_per_second = 0, 50_000

@@ -63,6 +63,7 @@ def test_wrong_bytes_are_never_put_in_place(site, sample):
     assert site.holds(sample)
 
 
+@pytest.mark.slow
 def test_the_pinned_bytes_are_fetched_or_none_whatever_upstream_does(site, sample):
     hub, name = site.hub, "sample-Q4_0.gguf"
     site.task("lock").succeeds()
@@ -101,6 +102,7 @@ def test_with_the_lock_and_the_files_no_network_is_needed(site):
     assert "768 tokens a request" in site.converge().text
 
 
+@pytest.mark.slow
 def test_a_real_model_is_served_from_shards_and_with_a_draft(site):
     shards = {f"Q8_0/{path.name}": path for path in reversed(cache.shards())}
     site.hub.publish("lab/split", shards)
@@ -119,6 +121,7 @@ def test_a_real_model_is_served_from_shards_and_with_a_draft(site):
     site.deploy().fails('does not use its "draft"', "serving again")
 
 
+@pytest.mark.slow
 def test_two_projectors_of_one_name_stay_apart_and_each_must_suit_its_model(site):
     for width in (2560, 4096):
         files = {"m-Q8_0.gguf": gguf.model(width), "mmproj-F16.gguf": gguf.projector(width)}
@@ -188,6 +191,7 @@ def test_hostile_names_cannot_leave_the_folder_or_run(site):
     assert site.machine.sh(f"find / -xdev -name 'pwned*' ! -path '{STORE}/*'") == ""
 
 
+@pytest.mark.slow
 def test_a_file_on_the_host_is_served_where_it_is_and_checked_if_asked(site):
     path = f"/root/{FILE}"
     site.machine.sh(f"cp {site.model_path('chat')} {path}")

@@ -2,6 +2,8 @@
 
 import random
 
+import pytest
+
 from tests.lab import cache
 from tests.lab.site import server
 
@@ -53,11 +55,13 @@ def test_another_name_or_context_than_planned_fails(site):
     site.machine.sh("systemctl stop llama-chat")
 
 
+@pytest.mark.slow
 def test_a_context_beyond_the_models_is_reported(site):
     site.servers["chat"]["args"] |= {"ctx-size": 10_000, "verbose": True}
     assert "8192 tokens, all that the model was trained for" in site.converge().text
 
 
+@pytest.mark.slow
 def test_a_start_that_has_left_the_journal_is_proven_without_a_restart(site):
     site.machine.sh("systemctl restart llama-chat")
     site.machine.sh(
@@ -69,6 +73,7 @@ def test_a_start_that_has_left_the_journal_is_proven_without_a_restart(site):
     assert site.invocations() == before
 
 
+@pytest.mark.slow
 def test_a_hung_server_is_found_with_nothing_to_change(site):
     site.machine.sh("systemctl kill --signal=STOP llama-chat")
     try:

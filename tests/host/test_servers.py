@@ -1,6 +1,8 @@
 import json
 import subprocess
 
+import pytest
+
 from tests.lab.site import server
 from tests.lab.waiting import wait_for
 
@@ -43,6 +45,7 @@ def test_an_edited_unit_is_repaired_and_nothing_else(site):
     assert site.invocations()["code"] == before["code"]
 
 
+@pytest.mark.slow
 def test_a_stopped_server_is_started_and_a_disabled_one_enabled_without_a_restart(site):
     site.machine.sh("systemctl stop llama-chat")
     site.converge()
@@ -115,6 +118,7 @@ def test_a_server_that_does_not_load_gives_way_to_the_previous_one(site):
     assert site.invocations() == before
 
 
+@pytest.mark.slow
 def test_a_renamed_server_takes_over_its_port_only_if_it_works(site):
     chat = site.servers["chat"]
     site.servers = {"talk": chat | {"known_answer": {"prompt": "Say hi.", "expect": "zebra"}}}
@@ -132,6 +136,7 @@ def test_a_renamed_server_takes_over_its_port_only_if_it_works(site):
     assert site.machine.unit("chat", "LoadState") == "not-found"
 
 
+@pytest.mark.slow
 def test_two_servers_can_swap_ports(site):
     site.servers["code"] = server()
     site.deploy().succeeds()

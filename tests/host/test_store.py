@@ -151,6 +151,7 @@ def test_after_a_move_prune_frees_the_default_folder_only_once_the_files_are_ove
     assert site.deploy().succeeds().changed == []
 
 
+@pytest.mark.slow
 def test_prune_keeps_what_servers_and_rollbacks_need_and_what_is_not_ours(site):
     samples = []
     for seed in range(3):

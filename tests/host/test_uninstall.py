@@ -39,9 +39,9 @@ def test_it_leaves_the_host_as_it_was_but_for_the_models_and_what_is_the_users(f
     assert machine.host.file(model).exists
     assert "llama-server" not in machine.sh("ps -eo comm")
     assert "llamastead" not in machine.sh("cat /etc/passwd /etc/group")
-    assert not machine.host.exists("cmake")
+    assert not any(map(machine.host.exists, ("cmake", "gcc", "git")))
     assert machine.host.package("theirs").is_installed
-    machine.sh("apt-mark manual jq && apt-get autopurge -y")
+    machine.sh("apt-get purge -y theirs libarchive13t64 libxml2")
     # libc6 recommends these two.
     assert packages(machine) - {"ii libidn2-0", "ii libunistring5"} == before
 
