@@ -24,6 +24,7 @@ def traces_of(site, secret):
     return site.machine.sh(f"{found} --exclude-dir=builds --exclude=environment; true")
 
 
+@pytest.mark.slow
 def test_a_capped_line_is_used_eight_times_over_with_progress_on_screen(site):
     sample = site.sample("capped", 2**25)
     site.hub.faults.bytes_per_second = 500_000

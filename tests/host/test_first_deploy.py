@@ -1,6 +1,7 @@
 import json
 import subprocess
 
+import pytest
 import yaml
 
 from tests.lab import cache
@@ -82,6 +83,7 @@ def test_the_server_is_restarted_when_it_crashes(site):
     wait_for(lambda: site.invocations() != before and "Paris" in site.ask("chat"), "an answer")
 
 
+@pytest.mark.slow
 def test_make_deploy_does_it_all_from_inside_a_bare_host(fresh):
     machine = fresh.machine
     checkout = copy_checkout(machine.root / "srv/llamastead")

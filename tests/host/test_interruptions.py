@@ -27,6 +27,7 @@ def test_a_first_deploy_is_finished_by_the_next_run_wherever_it_is_interrupted(f
     assert fresh.machine.sh("dpkg --audit") == ""
 
 
+@pytest.mark.slow
 def test_a_dropped_connection_is_an_error_and_leaves_the_server_serving(site):
     before = site.invocations()
     site.machine.sh(f"rm {site.model_path('chat')}")

@@ -10,6 +10,7 @@ from tests.lab.hub import Blob
 from tests.lab.site import FILE, STORE, server
 
 
+@pytest.mark.slow
 def test_a_deleted_model_is_fetched_again_and_nothing_else_changes(site):
     path, before = site.model_path("chat"), site.invocations()
     site.machine.sh(f"rm {path}")
@@ -29,6 +30,7 @@ def test_a_flipped_byte_is_found_despite_the_old_date_and_its_server_restarted(s
     assert site.invocations() != before
 
 
+@pytest.mark.slow
 def test_a_file_is_read_again_only_when_it_has_changed(site):
     machine, path = site.machine, site.model_path("chat")
     # Every hash goes through openssl.
@@ -151,6 +153,7 @@ def test_a_real_projector_is_accepted_and_served(site):
     assert json.loads(site.machine.sh(f"curl -s {url}"))["modalities"]["vision"]
 
 
+@pytest.mark.slow
 def test_projectors_and_shards_are_fetched_and_passed_on(site):
     shards = {f"BF16/m-BF16-0000{n}-of-00002.gguf": f"shard {n}".encode() for n in (2, 1)}
     site.hub.publish("lab/vision", shards | {"mmproj-BF16.gguf": b"eyes"})
@@ -163,6 +166,7 @@ def test_projectors_and_shards_are_fetched_and_passed_on(site):
 
 
 @pytest.mark.parametrize("folder", ["/home/ada/my mod;els 100% $x é", """/srv/"a:b" \\ it's %h"""])
+@pytest.mark.slow
 def test_odd_names_from_the_hub_and_the_user_stay_text(site, folder):
     name = "sub dir/-$(touch pwned) 'a' #?%20é-Q8_0.gguf"
     site.hub.publish("lab/odd", {name: cache.model()})

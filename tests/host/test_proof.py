@@ -27,6 +27,7 @@ def test_memory_that_is_not_really_locked_fails_and_names_the_drop_in(site):
     assert "136 MiB locked" in site.converge().text
 
 
+@pytest.mark.slow
 def test_a_model_that_talks_nonsense_fails_unless_the_answer_is_waived(site):
     # Zeroes in the middle of the file: it still loads, and still completes.
     weights = bytearray(cache.model().read_bytes())
@@ -42,6 +43,7 @@ def test_a_model_that_talks_nonsense_fails_unless_the_answer_is_waived(site):
     assert "Its answers were not checked." in site.converge().text
 
 
+@pytest.mark.slow
 def test_another_name_or_context_than_planned_fails(site):
     for extra, phrase in (
         ("--alias a-stranger", 'answers as "a-stranger"'),

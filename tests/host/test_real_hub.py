@@ -1,3 +1,5 @@
+import pytest
+
 from llamastead.hub import list_repository
 from llamastead.lock import FilePin, Lock, ModelPin, add_to_lock
 from llamastead.settings.host import Settings
@@ -5,6 +7,7 @@ from tests.lab import cache
 from tests.lab.site import STORE, server
 
 
+@pytest.mark.slow
 def test_a_file_of_the_real_hub_is_resolved_fetched_and_verified(site):
     """Not a GGUF, so no quant could name it: the test writes the pin."""
     hub = Settings().llama_hub

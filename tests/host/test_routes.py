@@ -66,6 +66,7 @@ def test_a_wrong_key_or_checksum_stops_the_run_with_nothing_installed(fresh, ven
     assert machine.sh("find /var/cache/llamastead -name '*.xz'") == ""
 
 
+@slow
 def test_nvidias_repository_gives_the_pinned_branch_and_all_around_it(site, vendors):
     machine, host = site.machine, site.machine.host
     vendors.be_proxmox("2b85")

@@ -30,6 +30,7 @@ def test_adding_changing_and_removing_a_server_touches_only_that_one(site):
     assert site.invocations() == {"chat": chat}
 
 
+@pytest.mark.slow
 def test_an_edited_unit_is_repaired_and_nothing_else(site):
     site.servers["code"] = server()
     site.deploy().succeeds()
@@ -146,6 +147,7 @@ def test_two_servers_can_swap_ports(site):
     assert [json.loads(site.ask(name))["model"] for name in site.servers] == ["chat", "code"]
 
 
+@pytest.mark.slow
 def test_a_disabled_server_is_stopped_and_may_be_started_by_hand(site):
     site.servers["chat"]["enabled"] = False
     assert "systemctl start llama-chat.service" in site.converge().text

@@ -42,6 +42,7 @@ def test_a_file_is_stored_once_under_any_name_and_in_any_set_of_shards(site, sam
     assert site.deploy().succeeds().changed == []
 
 
+@pytest.mark.slow
 def test_the_users_copies_are_adopted_by_hash_and_left_as_they_are(site, sample):
     cached = site.sample("cached", name="cached")
     blobs = "/home/ada/.cache/huggingface/hub/models--a--b/blobs"
