@@ -126,6 +126,18 @@ def parse_vram(text: str) -> dict[str, int]:
     return {address: int(found[1]) * 2**20 for address, found in sizes.items() if found}
 
 
+def parse_uuids(text: str) -> dict[str, str]:
+    """By PCI address."""
+    rows = parse_rows(text, ("pci.bus_id", "total", "uuid"))
+    return {_address(r): r["uuid"] for r in rows if re.fullmatch(r"GPU-[\w-]+", r.get("uuid", ""))}
+
+
+def parse_lost(text: str) -> tuple[str, ...]:
+    """nvidia-smi names a card that fell off the bus, and lists the others as if it never was."""
+    pattern = r"(?i)unable to determine the device handle for gpu.*?([\da-f]{4}:\w\w:\w\w\.\d)"
+    return tuple(address.lower() for address in re.findall(pattern, text))
+
+
 def _address(row: dict[str, str]) -> str:
     return row.get("pci.bus_id", "").lower()[-12:]
 

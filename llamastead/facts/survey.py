@@ -57,6 +57,8 @@ class Survey:
     lockable: int | None  # what a service may lock, if anything limits it
     pci: tuple[PciDevice, ...]
     vram: Mapping[str, int]  # by address, where the driver tells
+    uuids: Mapping[str, str]  # of NVIDIA's cards, likewise
+    lost_cards: tuple[str, ...]  # the addresses that the driver no longer reaches
     module: nvidia.LoadedModule | None
     smi: nvidia.Smi | None
     kernels_with_module: frozenset[str]
@@ -146,6 +148,8 @@ def parse_survey(sections: Mapping[str, str]) -> Survey:
         lockable=None if rights & (procfs.CAP_IPC_LOCK | procfs.CAP_SYS_RESOURCE) else memlock,
         pci=parse_pci(part("pci")),
         vram=parse_vram(part("amd-vram")) | nvidia.parse_vram(part("vram")),
+        uuids=nvidia.parse_uuids(part("vram")),
+        lost_cards=nvidia.parse_lost(part("nvidia-smi")),
         module=nvidia.parse_module(part("nvidia-module")),
         smi=nvidia.parse_smi(part("nvidia-smi")) if "nvidia-smi" in sections else None,
         kernels_with_module=frozenset(

@@ -68,7 +68,10 @@ if command -v nvidia-smi >/dev/null; then
         said=$(echo "$columns" && smi --format=csv,noheader --query-gpu="$columns") ;;
     esac
     echo "$said"
-    [ -z "$serves" ] || { section vram; smi --format=csv,noheader --query-gpu=pci.bus_id,memory.total; }
+    if [ -n "$serves" ]; then
+        section vram
+        smi --format=csv,noheader --query-gpu=pci.bus_id,memory.total,uuid
+    fi
     if [ -n "$power" ]; then
         section power
         smi --format=csv,noheader --query-gpu=pci.bus_id,power.limit,power.min_limit,power.max_limit

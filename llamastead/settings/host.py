@@ -205,6 +205,7 @@ class Settings(Strict):
     llama_vram_reserve: Annotated[int, read_with(memory_size)] = VRAM_RESERVE
     llama_overcommit: bool = False
     llama_retry: bool = False
+    llama_accept_cards: bool = False
     llama_rolling: bool = False
     llama_drain_seconds: Annotated[Whole, Field(le=3600)] = 120
     llama_web_chat: bool = True
