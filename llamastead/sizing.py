@@ -10,6 +10,7 @@ from llamastead import headers
 from llamastead.gguf import Fetch, Header, NotGguf
 from llamastead.lock import FitPin
 from llamastead.memory import measure
+from llamastead.memory.choices import Choices
 from llamastead.memory.shape import shape_of
 from llamastead.planning.claims import Claim, Knowledge
 from llamastead.planning.models import ModelFile
@@ -39,6 +40,9 @@ class Sizing:
         if plan.budget is None:
             return False
         if sum(map(self._read, plan.budget.unread)):
+            return True
+        probes = plan.budget.probes.items()
+        if sum(self._measure(plan, plan.budget.claims[name], asked) for name, asked in probes):
             return True
         # So that a run which pins nothing comes to the same number as the one before it.
         claims = (plan.budget.claims.get(name) for name in plan.budget.unpinned)
@@ -102,16 +106,19 @@ class Sizing:
                 return True
         return False
 
-    def _measure(self, plan: Plan, claim: Claim) -> bool:
-        """A build that has no such tool, or whose tool fails, has no word."""
+    def _measure(self, plan: Plan, claim: Claim, probe: Choices | None = None) -> bool:
+        """True if it learned something, even that the build has no such tool, or that it fails."""
         files = claim.files.weights
         on_host = all(map(_is_on_host, files))
         ready = plan.build and plan.build.present and claim.model and not plan.stack.obstacle
-        if not ready or claim.measure or not self._first_time("measure", claim.name, on_host):
+        known = self.knowledge.measures.get(claim.name, ())
+        if not ready or (known and not probe):
+            return False
+        if not self._first_time("measure", claim.name, on_host, probe):
             return False
         assert plan.build and claim.model
         shape = claim.model.shape
-        asked = measure.askable(shape, claim.choices)
+        asked = measure.askable(shape, probe or claim.choices)
         words = measure.tool_arguments(asked, claim.placement.devices, len(shape.layers))
         tool = f"{plan.build.folder}/llama-fit-params"
         launcher = render_launcher(
@@ -138,8 +145,10 @@ class Sizing:
         output = self._shell.run(text, feed=feed or None)
         found = measure.parse_measure(output.text, asked, len(claim.places)) if output.ok else None
         if found:
-            self.knowledge.measures[claim.name] = found
-        return found is not None
+            self.knowledge.measures[claim.name] = (*known, found)
+        elif on_host:
+            self.knowledge.unmeasured.add(claim.name)
+        return bool(found or on_host)
 
 
 def _is_on_host(file: ModelFile) -> bool:

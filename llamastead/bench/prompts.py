@@ -5,7 +5,7 @@ import random
 from llamastead.api import Api
 from llamastead.problems import Refused
 
-_WORDS = """
+WORDS = """
 after again along amber ancient autumn basket before behind beside bitter bridge bright candle
 careful carry castle circle clever copper corner cotton distant early engine evening farmer feather
 follow forest garden gather gentle golden harbor heavy hidden island journey kitchen ladder lantern
@@ -30,7 +30,7 @@ class Prompts:
         self._endpoint, self._count = api, 0
         chance = random.Random(0)
         # A word is at least a token.
-        words = chance.choices(_WORDS, k=longest + _SPARE)
+        words = chance.choices(WORDS, k=longest + _SPARE)
         text = " ".join(word + "." * (chance.random() < 0.1) for word in words)
         self._first, *self._filler = self._tokens(text, special=True)
         self._endings: dict[str, list[int]] = {}

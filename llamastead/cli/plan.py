@@ -86,6 +86,7 @@ def _as_data(plan: Plan) -> dict[str, Any]:
             "commit": build and build.source.commit,
             "backends": build.backends if build else [],
             "cuda_architectures": build.architectures if build else [],
+            "cmake": build.cmake if build else [],
         },
         "packages": plan.packages.missing,
         "servers": {

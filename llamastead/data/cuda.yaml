@@ -24,5 +24,9 @@ releases:
   "13.4": {<<: *new, clashes: [], gcc: 16}
   "13.5": {<<: *new, clashes: [], gcc: 16}
 
+# From this release on, llama.cpp has nvcc compress its kernels, which older drivers cannot unpack:
+# "device kernel image is invalid".
+compression: {since: "12.8", driver: "550", option: -DGGML_CUDA_COMPRESSION_MODE=none}
+
 # The first glibc that declares each function, and its float twin, with noexcept.
 glibc: {sinpi: "2.41", cospi: "2.41", rsqrt: "2.42"}

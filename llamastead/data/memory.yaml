@@ -36,9 +36,13 @@ process_on_card: 140
 process_in_ram: 256  # ours: the program, its libraries and its vocabulary
 projector_compute: 250  # Qwen3.6's, after its warm-up
 
+# Buffers in RAM that a card's driver maps. The kernel passes over them in mlock, without an error.
+held_by_driver: [Vulkan_Host]
+
 # llama-server's own, in 1.0.0.
-defaults: {slots: 4, batch: 2048, ubatch: 512, draft_tokens: 3, cache_ram: 8192, checkpoints: 32}
-least_context: 4096  # to which it shrinks a context that was left unset
+defaults: {slots: 4, batch: 2048, ubatch: 512, draft_tokens: 3, cache_ram: 8192, checkpoints: 32,
+           fit_margin: 1024}
+least_context: 4096  # below which "auto" does not go
 
 # The options that bear on memory: each with its other spellings, then its variable.
 options:
@@ -53,7 +57,10 @@ options:
   flash_attention: [--flash-attn, LLAMA_ARG_FLASH_ATTN]
   swa_full: [--swa-full, LLAMA_ARG_SWA_FULL]
   kv_offload: [--kv-offload, -kvo, --no-kv-offload, -nkvo, LLAMA_ARG_KV_OFFLOAD]
-  layers: [--n-gpu-layers]  # which a launcher always has, so its variable never counts
+  layers: [--n-gpu-layers]  # with its variable, a launcher always has the option too
+  fit: [--fit, -fit, LLAMA_ARG_FIT]
+  fit_margin: [--fit-target, -fitt, LLAMA_ARG_FIT_TARGET]
+  fit_context: [--fit-ctx, -fitc, LLAMA_ARG_FIT_CTX]
   cpu_moe: [--n-cpu-moe, LLAMA_ARG_N_CPU_MOE]
   all_cpu_moe: [--cpu-moe, -cmoe, LLAMA_ARG_CPU_MOE]
   cpu_ffn: [--n-cpu-ffn, -ncffn, LLAMA_ARG_N_CPU_FFN]

@@ -97,6 +97,10 @@ turned_off:
 # A draft with one of these in its name needs the --spec-type of that name. The first match wins.
 special_drafts: [dflash2, dflash, dspark, eagle3, lilicorr]
 
+# Options and variables whose values name devices, such as CUDA1.
+name_devices: [--device, --device-draft, --mmproj-device, --override-tensor, --override-tensor-draft,
+               LLAMA_ARG_DEVICE, LLAMA_ARG_OVERRIDE_TENSOR, MTMD_BACKEND_DEVICE]
+
 # Options that a server key covers.
 server_keys:
   --hf-repo: model

@@ -7,22 +7,34 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
+from llamastead.device_names import (
+    VISIBLE,
+    UsedCard,
+    outer_names,
+    renamed_variables,
+    renamed_words,
+)
 from llamastead.preset import read_preset
 from llamastead.quants import shard_paths
 from llamastead.settings.args import Option, Options, value_of
 
 FILE_FLAGS = ("--model", "--mmproj", "--model-draft")
 _PRESET = "llamastead_preset="
+_CARD = re.compile(r"(?m)^# (\w+) is card (\d{1,3}), at ([\da-f:.]+)(?:, ([\w-]+))?$")
 
 
 @dataclass(frozen=True)
 class Launch:
+    """With CUDA's devices under the names that the user knows."""
+
     program: str
     args: tuple[str, ...]
     options: Options
     vulkan_cards: tuple[str, ...]
     env: Mapping[str, str] = field(default_factory=dict)
     members: Mapping[str, "Launch"] = field(default_factory=dict)  # what a router starts
+    cards: tuple[UsedCard, ...] = ()
+    hide_cuda: bool = False
 
     @property
     def build(self) -> str:
@@ -42,6 +54,10 @@ def words_of(options: Iterable[Option]) -> tuple[str, ...]:
     return tuple(word for option in options for word in (option.flag, *option.values))
 
 
+def renamed_options(options: Iterable[Option], names: Mapping[str, str]) -> Options:
+    return tuple(replace(o, values=renamed_words(words_of([o]), names)[1:]) for o in options)
+
+
 def parse_launcher(text: str) -> Launch | None:
     """None for one that is not as templates/launch.sh.j2 makes them."""
     try:
@@ -51,9 +67,12 @@ def parse_launcher(text: str) -> Launch | None:
         preset = next((word for word in reversed(words[:start]) if word.startswith(_PRESET)), "")
         if words[start + 1 :][:1] == ["3<$llamastead_file"]:
             start = words.index("exec", start + 1)
-        program, *args, _ = words[start + 1 :]
+        program, *given, _ = words[start + 1 :]
     except ValueError:
         return None
+    head = text.partition("\nexport ")[0]
+    used = tuple(UsedCard(int(n), at, device, uuid) for device, n, at, uuid in _CARD.findall(head))
+    args = renamed_words(given, outer_names(used))
     groups: list[list[str]] = []
     for word in args:
         if re.match(r"--?[A-Za-z]", word) or not groups:
@@ -63,7 +82,10 @@ def parse_launcher(text: str) -> Launch | None:
     cards = next((word.removeprefix("wanted=") for word in words if word.startswith("wanted=")), "")
     exported = (word for before, word in pairwise(words[:start]) if before == "export")
     env = dict(word.partition("=")[::2] for word in exported if "=" in word)
-    launch = Launch(program, tuple(args), options, tuple(cards.split()), env)
+    env = renamed_variables(env, outer_names(used))
+    if hide_cuda := "\n# CUDA is shown no other card" in head:
+        env.pop(VISIBLE, None)
+    launch = Launch(program, args, options, tuple(cards.split()), env, {}, used, hide_cuda)
     members = {} if launch.files else _members(launch, preset.removeprefix(_PRESET))
     has_models = all(each.files for each in members.values() or [launch])
     if not (has_models and (value_of(options, "--port") or "").isdecimal()):
@@ -76,6 +98,10 @@ def _members(router: Launch, preset: str) -> dict[str, Launch]:
     shared = [option for option in router.options if not option.flag.startswith("--models-")]
     members = {}
     for name, own in read_preset(preset).items():
-        options = (*own, Option("--alias", (name,)), *shared)
+        options = (
+            *renamed_options(own, outer_names(router.cards)),
+            Option("--alias", (name,)),
+            *shared,
+        )
         members[name] = replace(router, args=words_of(options), options=options)
     return members

@@ -3,6 +3,8 @@
 import re
 from dataclasses import dataclass
 
+from llamastead.tables import table
+
 UNNAMED_CARDS = "Meta()"  # 1.0.0 leaves the cards out of a buffer that is split by tensor
 
 _LINE = re.compile(
@@ -32,6 +34,11 @@ class LoadLog:
     @property
     def host_weights(self) -> int:
         return sum(count for name, count in self.weights.items() if not _cards(name))
+
+    @property
+    def held_by_driver(self) -> int:
+        """Of those, what a card's driver has mapped, which the kernel never counts as locked."""
+        return sum(self.weights.get(name, 0) for name in table("memory")["held_by_driver"])
 
 
 def _cards(buffer: str) -> list[str]:

@@ -58,7 +58,8 @@ def read_choices(args: Options, env: Mapping[str, str], mlock: bool) -> Choices:
         context = slots * given.whole("context_per_slot", 0) or None
     batch = max(given.whole("batch", defaults["batch"]), 0)
     ubatch = max(given.whole("ubatch", defaults["ubatch"]), 0) or batch
-    layers, draft_layers = given.text("layers"), given.text("draft_layers")
+    layers = given.text("layers") or "auto" * leaves_layers_to_fit(args, env)
+    draft_layers = given.text("draft_layers")
     cache_ram = given.whole("cache_ram", defaults["cache_ram"])
     all_experts = given.flag("all_cpu_moe", False) or "cpu_moe" in auto
     mode = given.text("load_mode")
@@ -95,6 +96,24 @@ def read_choices(args: Options, env: Mapping[str, str], mlock: bool) -> Choices:
         mapped=given.flag("mmap", True) and mode not in ("none", "mlock", "dio"),
         auto=auto,
         uncounted=tuple(o.flag for o in args if o.flag in table("memory")["uncounted"]),
+    )
+
+
+def leaves_layers_to_fit(args: Options, env: Mapping[str, str]) -> bool:
+    """llama.cpp moves no layers once it is told their number, so asking for --fit gives none."""
+    given = _Given(args, env)
+    asked = given.all("fit") or given.all("fit_margin") or given.all("fit_context")
+    return bool(asked) and given.text("fit") not in _OFF and "LLAMA_ARG_N_GPU_LAYERS" not in env
+
+
+def fit_limits(args: Options, env: Mapping[str, str]) -> tuple[int, int]:
+    """The bytes that --fit leaves free on a card, and the least context that it goes down to."""
+    given, known = _Given(args, env), table("memory")
+    margins = [int(mib) for mib in re.findall(r"[0-9]{1,9}", given.text("fit_margin"))]
+    least = given.text("fit_context")
+    return (
+        max(margins, default=known["defaults"]["fit_margin"]) * 2**20,
+        int(least) if _is_count(least) else known["least_context"],
     )
 
 

@@ -117,7 +117,13 @@ def estimate(model: Model, choices: Choices, vram: Sequence[int]) -> Estimate:
     if choices.moe_cache and choices.cpu_moe:
         for place in used:
             result.on(place).compute += choices.moe_cache // len(used)
-    result.locked = result.host.weights * choices.mlock
+    between = max(result.locked - result.host.weights, 0)
+    result.host.overhead += between
+    if between > MIB * 64:
+        result.notes.append(
+            f"With mmap, mlock also locks {between // MIB} MiB that lie between the weights in "
+            'RAM. "no-mmap" spares those.'
+        )
     if model.projector:
         use = result.on(0 if vram and choices.projector_offload else HOST)
         use.weights += model.projector
@@ -150,18 +156,24 @@ def _places(shape: Shape, choices: Choices, vram: Sequence[int]) -> tuple[int, .
     return (*[HOST] * (count - offloaded), *cards)
 
 
+@dataclass(frozen=True)
+class _Weights:
+    totals: dict[int, int]  # by place
+    largest: int  # of a layer's tensors that are in RAM
+    span: int  # of each file, from its first tensor in RAM to its last
+
+
 @lru_cache(maxsize=4096)
 def _weights(
     shape: Shape,
     places: tuple[int, ...],
     moved: tuple[int, int, tuple[tuple[str, str], ...]],
     with_mtp: bool,
-) -> tuple[dict[int, int], int]:
-    """The bytes in each place, and the largest tensor of a layer that is in RAM."""
+) -> _Weights:
     known, (cpu_moe, cpu_ffn, overrides) = table("memory"), moved
     totals = dict.fromkeys({HOST, *places}, 0)
-    largest = 0
-    for name, size in shape.tensors.items():
+    largest, in_ram = 0, []
+    for number, (name, size) in enumerate(shape.tensors.items()):
         found = re.match(r"blk\.(\d{1,9})\.", name)
         layer = min(int(found[1]), len(places) - 1) if found else None
         if layer is not None and shape.main_layers <= layer < len(shape.layers) and not with_mtp:
@@ -181,12 +193,17 @@ def _weights(
             card = re.fullmatch(r"(?:CUDA|Vulkan)(\d{1,2})", target)
             place = int(card[1]) if card and int(card[1]) in totals else HOST
         totals[place] += size
+        in_ram += [number] * (place == HOST)
         if layer is not None and place == HOST:
             largest = max(largest, size)
     # With no output of its own, the embeddings serve as that too.
     if "output.weight" not in shape.tensors and places[-1] != HOST:
         totals[places[-1]] += shape.tensors.get("token_embd.weight", 0)
-    return totals, largest
+    sizes, span = list(shape.tensors.values()), 0
+    for start, end in itertools.pairwise([0, *itertools.accumulate(shape.shards or [len(sizes)])]):
+        if own := [number for number in in_ram if start <= number < end]:
+            span += sum(sizes[own[0] : own[-1] + 1])
+    return _Weights(totals, largest, span)
 
 
 def _moved(result: Estimate, choices: Choices) -> tuple[int, int, tuple[tuple[str, str], ...]]:
@@ -202,8 +219,11 @@ def _moved(result: Estimate, choices: Choices) -> tuple[int, int, tuple[tuple[st
 def _add_weights(
     result: Estimate, shape: Shape, choices: Choices, places: tuple[int, ...], with_mtp: bool
 ) -> None:
-    for place, size in _weights(shape, places, _moved(result, choices), with_mtp)[0].items():
+    weights = _weights(shape, places, _moved(result, choices), with_mtp)
+    for place, size in weights.totals.items():
         result.on(place).weights += size
+    if choices.mlock:
+        result.locked += weights.span if choices.mapped else weights.totals[HOST]
 
 
 def _value_bytes(kind: str) -> float | None:
@@ -259,7 +279,7 @@ def _add_context(
     result.checkpoints += snapshot * choices.checkpoints * choices.slots
 
     on_cards = [places[n] for n in numbers if places[n] != HOST]
-    largest = _weights(shape, places, _moved(Estimate([], Use()), choices), False)[1]
+    largest = _weights(shape, places, _moved(Estimate([], Use()), choices), False).largest
     # Cards that work as a pipeline hold their inputs four times.
     copies = 4 if len(set(on_cards)) > 1 and choices.kv_offload and not largest else 1
     work = Work(shape, choices, streams, {layer.sliding: cells(layer) for layer in layers.values()})

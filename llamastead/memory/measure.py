@@ -4,9 +4,10 @@ That tool knows no unified cache, draft or projector. So it is asked about the r
 finds more or less than we do for that is carried over to the whole.
 """
 
+import bisect
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 
 from llamastead.memory.choices import ALL, Choices
 from llamastead.memory.estimate import HOST, MIB, Model, Use, context_of, estimate
@@ -21,7 +22,9 @@ class Measure:
 
 def askable(shape: Shape, choices: Choices) -> Choices:
     context = context_of(shape, choices)
-    return replace(choices, context=context, unified=False, speculation=(), moe_cache=0)
+    return replace(
+        choices, context=context, unified=False, speculation=(), moe_cache=0, auto=frozenset()
+    )
 
 
 def tool_arguments(asked: Choices, devices: Sequence[str], layers: int) -> list[str]:
@@ -54,7 +57,33 @@ def parse_measure(text: str, asked: Choices, cards: int) -> Measure | None:
     return Measure(asked, figures) if len(figures) == cards + 1 else None
 
 
-def corrections(shape: Shape, measure: Measure, vram: Sequence[int]) -> dict[int, Use]:
+def corrections(
+    shape: Shape, measures: Sequence[Measure], choices: Choices, vram: Sequence[int]
+) -> dict[int, Use]:
+    """Between two contexts that were measured, or beyond them, on the line through the two."""
+    context = context_of(shape, choices)
+    # Of several for one context, the one whose experts are placed most alike.
+    alike = sorted(measures, key=lambda each: -abs(each.asked.cpu_moe - choices.cpu_moe))
+    by_context = {each.asked.context or 0: each for each in alike}
+    points = sorted(by_context)
+    if len(points) == 1:
+        found = _corrections(shape, alike[-1], vram)
+    else:
+        above = min(max(bisect.bisect_left(points, context), 1), len(points) - 1)
+        low, high = points[above - 1 : above + 1]
+        less, more = (_corrections(shape, by_context[n], vram) for n in (low, high))
+        found = {}
+        for place in less:
+            parts = zip(astuple(less[place]), astuple(more[place]), strict=True)
+            found[place] = Use(*(a + (b - a) * (context - low) // (high - low) for a, b in parts))
+    if shape.unknown and choices.unified:
+        # The tool gives each slot a part of the context, and its mask is as much smaller.
+        mask = 2 * choices.ubatch * (context - context // choices.slots)
+        found = {place: use + Use(compute=mask) for place, use in found.items()}
+    return found
+
+
+def _corrections(shape: Shape, measure: Measure, vram: Sequence[int]) -> dict[int, Use]:
     def beyond_rounding(theirs: int, ours: int) -> int:
         return theirs - ours if abs(theirs - ours) > max(ours // 100, MIB) else 0
 

@@ -75,6 +75,8 @@ def nearest(
 def _one_change(model: Model, choices: Choices, fits: Fits) -> Iterator[str]:
     if choices.slots > 1 and fits(model, replace(choices, slots=1)):
         yield '"parallel": 1'
+    if choices.mlock and choices.mapped and fits(model, replace(choices, mapped=False)):
+        yield '"no-mmap": True'
     context = largest_context(model, choices, fits)
     if min(1024, choices.context or 0) <= context < (choices.context or 0):
         yield f'"ctx-size": {context}'

@@ -32,6 +32,7 @@ class Shape:
     window: int = 0
     experts_used: int = 0
     expert_width: int = 0
+    shards: tuple[int, ...] = ()  # how many of the tensors each file has, in their order
 
     @property
     def size(self) -> int:
@@ -85,7 +86,15 @@ def shape_of(headers: Sequence[Header]) -> Shape:
     if count > MAX_LAYERS:
         raise NotGguf(f"it claims {count} layers")
     mtp = min(keys.whole("nextn_predict_layers", 0), count)
-    bare = Shape(architecture, tensors, (Layer(),) * count, mtp, "")
+    bare = Shape(
+        architecture,
+        tensors,
+        (Layer(),) * count,
+        mtp,
+        "",
+        trained_context=keys.whole("context_length", 0),
+        shards=tuple(len(header.tensors) for header in headers),
+    )
     known = table("memory")
     if architecture not in (*known["plain"], *known["sliding"], *known["hybrid"]):
         return replace(bare, unknown=f'we do not know the architecture "{architecture}"')
@@ -98,7 +107,6 @@ def shape_of(headers: Sequence[Header]) -> Shape:
             layers=tuple(_layer(keys, architecture, n, count, mtp, window) for n in range(count)),
             width=keys.whole("embedding_length"),
             vocabulary=keys.whole("vocab_size", tokens if isinstance(tokens, int) else 0),
-            trained_context=keys.whole("context_length", 0),
             window=window,
             experts_used=keys.whole("expert_used_count", 0),
             expert_width=keys.whole("expert_feed_forward_length", 0),

@@ -1,15 +1,22 @@
 """Gathers the evidence that planning/proof.py judges. Changes nothing."""
 
 import time
+from dataclasses import replace
 
 from llamastead import report
+from llamastead.api import Api
 from llamastead.deployment import Deployment
 from llamastead.facts.installed import Proof
+from llamastead.facts.reply import dig
+from llamastead.operations.batch_proof import check_batches
+from llamastead.operations.image_proof import check_images
 from llamastead.planning import proof as judging
+from llamastead.planning.answer import ANSWER_TOKENS, needs_longer, request_body
 from llamastead.planning.member_proof import group_proof, judge_member
 from llamastead.planning.servers import ServerPlan, url
 from llamastead.problems import Refused
 from llamastead.scripts import script
+from llamastead.settings.server import Question
 from llamastead.shell import ConnectionLost
 from llamastead.tables import table
 
@@ -27,17 +34,37 @@ def prove(deployment: Deployment, server: ServerPlan) -> Proof:
     )
     _wait_until_healthy(deployment, server.name, HUNG_SECONDS if loaded else LOAD_SECONDS)
     if not server.members:
-        return judging.judge(server, gather_evidence(deployment, server))
+        return prove_model(deployment, server, server, gather_evidence(deployment, server))
     proofs = {}
     for member in server.models:
         report.progress(deployment.host, f'server "{member.name}": loading it for its proof')
         try:
-            proofs[member.name] = judge_member(server, member, gather_evidence(deployment, member))
+            evidence = gather_evidence(deployment, member)
+            proofs[member.name] = prove_model(deployment, server, member, evidence)
         except ConnectionLost:
             raise
         except Refused as refused:
             raise refused.about(f'its member "{member.name}"') from None
     return group_proof(server, proofs)
+
+
+def prove_model(
+    deployment: Deployment,
+    unit: ServerPlan,
+    model: ServerPlan,
+    evidence: judging.Evidence,
+    loads: bool = True,
+) -> Proof:
+    """From its `evidence`, and then by the kinds of work that a short question does not reach."""
+    proof = judge_member(unit, model, evidence) if model.group else judging.judge(model, evidence)
+    if model.settings.known_answer is None:
+        return proof
+    api = Api.of(deployment.shell, model, loads)
+    props, completion = (judging.reply_in(evidence, name) for name in ("props", "completion"))
+    notes = check_batches(api, model, props, completion)
+    if dig(props, "modalities", "vision"):
+        notes += check_images(api, strictly=model.settings.known_answer == Question())
+    return replace(proof, notes=[*proof.notes, *notes])
 
 
 def gather_evidence(
@@ -47,7 +74,7 @@ def gather_evidence(
     question = server.settings.known_answer
     # The first request to a member is what loads it.
     seconds = LOAD_SECONDS if server.group else 60
-    for tokens in judging.ANSWER_TOKENS:
+    for tokens in ANSWER_TOKENS:
         text = script(
             "evidence",
             name=server.generation.server,
@@ -58,12 +85,12 @@ def gather_evidence(
             url=url(server.settings),
             keyed="yes" if server.keyed else "",
             turned_off="|".join(table("options")["turned_off"].values()),
-            request=judging.request_body(server.name, question, tokens) if question else "",
+            request=request_body(server.name, question, tokens) if question else "",
         )
         evidence = deployment.shell.must(
             "question the server", text, timeout=1140 + seconds
         ).sections
-        if not (question and judging.needs_longer(question, evidence)):
+        if not (question and needs_longer(question, evidence.get("completion", ""))):
             break
     return evidence
 

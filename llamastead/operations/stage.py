@@ -5,6 +5,7 @@ import shlex
 
 from llamastead import layout
 from llamastead.deployment import Deployment
+from llamastead.device_names import inner_names, outer_names, renamed, renamed_words
 from llamastead.facts.devices import parse_devices
 from llamastead.facts.usage import parse_usage
 from llamastead.planning import verdict
@@ -27,7 +28,7 @@ def stage(deployment: Deployment, server: ServerPlan) -> None:
 def _stage(deployment: Deployment, server: ServerPlan, members: list[str]) -> None:
     # The plan could not read a file that came from a copy, or that only the host can reach.
     deployment.supply.check_projector(server.files)
-    name = server.generation.server
+    name, cards = server.generation.server, server.placement.cards
     old, model = server.installed, server.files.weights[0].path
     has_run = old and server.program in old.launcher and model in old.launcher
     would_stop = server.runs and any(other.active for other in deployment.survey.servers.values())
@@ -36,7 +37,7 @@ def _stage(deployment: Deployment, server: ServerPlan, members: list[str]) -> No
         [file.path for file in server.files.all],
         name=name,
         members=" ".join(members),
-        member_args=shlex.join(server.args) if members else "",
+        member_args=shlex.join(renamed_words(server.args, inner_names(cards))) if members else "",
         generation=server.generation.folder,
         program=server.program,
         launcher=server.generation.launcher,
@@ -63,7 +64,8 @@ def _stage(deployment: Deployment, server: ServerPlan, members: list[str]) -> No
         listing = deployment.shell.must(
             "list the devices", script("devices", program=server.program)
         )
-        raise verdict.missing_device(output["check"], parse_devices(listing.text))
+        said = renamed(output["check"], outer_names(cards))
+        raise verdict.missing_device(said, parse_devices(listing.text))
     if output["status"] != "0":
         raise verdict.rejection(output["check"], options, usage)
     if server.generation.compose and "container-works" not in output.sections:

@@ -9,7 +9,7 @@ from llamastead.deployment import Deployment
 from llamastead.facts.installed import Failure, InstalledServer, Proof
 from llamastead.operations.proof import LOAD_SECONDS, prove
 from llamastead.operations.stage import stage
-from llamastead.planning.proof import ANSWER_TOKENS, request_body
+from llamastead.planning.answer import ANSWER_TOKENS, request_body
 from llamastead.planning.rollback import describe, stored_plan
 from llamastead.planning.server_steps import ports_held, to_undo
 from llamastead.planning.servers import (

@@ -5,85 +5,174 @@ from dataclasses import astuple, replace
 
 from llamastead.lock import FitPin
 from llamastead.memory import search
-from llamastead.memory.choices import Choices
+from llamastead.memory.choices import ALL, Choices, fit_limits
+from llamastead.memory.estimate import context_of
+from llamastead.memory.measure import askable
 from llamastead.planning.budget import Budget
 from llamastead.planning.claims import RAM, Claim
 from llamastead.planning.decision import Decision
 from llamastead.planning.translation import ALL_LAYERS
 from llamastead.problems import Problem
-from llamastead.settings.args import Option
+from llamastead.settings.args import Option, value_of
 from llamastead.settings.server import Server
 from llamastead.tables import table
 
 _FLAGS = {"context": "--ctx-size", "cpu_moe": "--n-cpu-moe"}
 _FIX = 'Give a number. "llamastead fit MODEL --vram SIZE" shows what fits.'
+_MOST_MEASURES = 6
+_NEAR = 256 * 2**20  # by which our estimate and the build's own word may differ
+
+
+class _Unsettled(Exception):
+    """Why there is no number: for good, or `for_now`."""
+
+    def __init__(self, why: str, for_now: bool = False) -> None:
+        self.why, self.for_now = why, for_now
 
 
 def settle(budget: Budget, pending: bool) -> tuple[dict[str, Server], list[Decision | Problem]]:
     """The servers with a number for each "auto". With `pending`, the driver is yet to run."""
+    # Left unset, llama.cpp would take all the room that it finds, and leave none for the next.
+    unset = [
+        name
+        for name, claim in budget.claims.items()
+        if claim.choices.context is None and "context" not in claim.choices.auto
+    ]
+    for name in unset:
+        choices = budget.claims[name].choices
+        _choose(budget, name, replace(choices, auto=choices.auto | {"context"}))
     # Each is worked out beside the least that the others need, so their order does not matter.
-    found = {n: _resolve(budget, c, pending) for n, c in budget.claims.items() if c.choices.auto}
-    said = [finding for _, finding in found.values()]
+    found = {
+        name: _settle(budget, claim, pending, name in unset)
+        for name, claim in budget.claims.items()
+        if claim.choices.auto
+    }
+    said = [finding for _, finding in found.values() if finding]
     for name, (choices, _) in found.items():
-        budget.claims[name] = replace(
-            budget.claims[name], choices=replace(choices, auto=frozenset())
-        )
+        _choose(budget, name, replace(choices, auto=frozenset()))
     servers = {}
     for name, server in budget.settings.llama_servers.items():
-        servers[name] = _with_numbers(server, found[name][0] if name in found else None)
+        settled = budget.claims[name].choices if name in found else None
+        servers[name] = _with_numbers(server, settled, name in unset)
         if name in budget.misread and servers[name] != server:
             said += budget.misread[name].problems
     return servers, said
 
 
-def _resolve(budget: Budget, claim: Claim, pending: bool) -> tuple[Choices, Decision | Problem]:
-    choices, subject, basis = claim.choices, f'server "{claim.name}"', _basis(budget, claim)
-    keys = [key for key in _FLAGS if key in choices.auto]
+def _choose(budget: Budget, name: str, choices: Choices) -> None:
+    budget.claims[name] = replace(budget.claims[name], choices=choices)
 
-    def said(choices: Choices, reason: str) -> tuple[Choices, Decision]:
-        words = ", ".join(f"{_FLAGS[key][2:]} {getattr(choices, key)}" for key in keys)
-        return choices, Decision(subject, f'"auto" is {words}', reason)
 
-    def refused(why: str) -> tuple[Choices, Problem]:
-        return least, Problem(f'{subject}: "auto" cannot be worked out, since {why}.', _FIX)
+def _numbered(choices: Choices, context: int | None, cpu_moe: int | None) -> Choices:
+    return replace(
+        choices,
+        context=context if "context" in choices.auto else choices.context,
+        cpu_moe=(cpu_moe or 0) if "cpu_moe" in choices.auto else choices.cpu_moe,
+    )
 
-    def with_numbers(context: int | None, cpu_moe: int | None) -> Choices:
-        return replace(
-            choices,
-            context=context if "context" in keys else choices.context,
-            cpu_moe=(cpu_moe or 0) if "cpu_moe" in keys else choices.cpu_moe,
-        )
 
+def _settle(
+    budget: Budget, claim: Claim, pending: bool, unset: bool
+) -> tuple[Choices, Decision | Problem | None]:
+    subject, keys = f'server "{claim.name}"', [key for key in _FLAGS if key in claim.choices.auto]
+    try:
+        choices, reason = _resolve(budget, claim, pending)
+    except _Unsettled as unsettled:
+        if unset and keys == ["context"]:
+            left = Decision(subject, "leave its context to llama.cpp", unsettled.why)
+            return claim.choices, None if unsettled.for_now else left
+        choices = _numbered(claim.choices, table("memory")["least_context"], ALL_LAYERS)
+        if not unsettled.for_now:
+            cause = f'{subject}: "auto" cannot be worked out, since {unsettled.why}.'
+            return choices, Problem(cause, _FIX)
+        reason = f"for now: it is worked out once {unsettled.why}"
+    words = ", ".join(f"{_FLAGS[key][2:]} {getattr(choices, key)}" for key in keys)
+    reason = 'it has no "ctx-size"; ' * unset + reason
+    return choices, Decision(subject, f'"auto" is {words}', reason)
+
+
+def _resolve(budget: Budget, claim: Claim, pending: bool) -> tuple[Choices, str]:
+    basis, auto = _basis(budget, claim), claim.choices.auto
     pin = budget.known.recorded.get(claim.name)
     if pin and pin.basis == basis:
         numbers = {"context": pin.ctx_size, "cpu_moe": pin.n_cpu_moe}
-        if all(numbers[key] is not None for key in keys):
+        if all(numbers[key] is not None for key in auto):
             budget.pins[claim.name] = pin
-            return said(with_numbers(pin.ctx_size, pin.n_cpu_moe), "the lock holds it")
+            return _numbered(claim.choices, pin.ctx_size, pin.n_cpu_moe), "the lock holds it"
 
-    least = with_numbers(table("memory")["least_context"], ALL_LAYERS)
-    if choices.layers is None and claim.places:
-        return refused('"n-gpu-layers" is left to llama.cpp too')
+    if "cpu_moe" in auto and claim.choices.layers is None and claim.places:
+        raise _Unsettled('"n-gpu-layers" is left to llama.cpp too')
     if budget.want_headers([claim, *budget.beside(claim)]) or claim.model is None:
-        return said(least, "for now: it is worked out once the models can be read")
+        raise _Unsettled("the models can be read", for_now=True)
     if not all(claim.vram):
-        if pending:
-            return said(least, "for now: it is worked out once the driver runs")
-        return refused("its card does not tell its VRAM")
-    if why := claim.model.shape.unknown or next(iter(claim.estimate().unknown), None):
-        return refused(why)
+        why = "the driver runs" if pending else "its card does not tell its VRAM"
+        raise _Unsettled(why, for_now=pending)
+    unknown = claim.model.shape.unknown
+    if doubts := [why for why in claim.estimate().unknown if why != unknown]:
+        raise _Unsettled(doubts[0])
 
-    # On the CPU, a context should not crowd out the weights and the caches.
-    generous = not claim.places
-    choices = search.resolve(
-        claim.model, choices, budget.fitting(claim, _share(budget, claim, generous), generous)
-    )
+    choices = _measured(budget, claim) if unknown else _most(budget, claim)
     if pending and not all(budget.capacity[key].certain for key in claim.places):
-        return said(choices, "for now, by the usual size of that card")
-    context, cpu_moe = (getattr(choices, key) if key in keys else None for key in _FLAGS)
+        return choices, "for now, by the usual size of that card"
+    # The tool needs room on the card, which the running server may have taken.
+    if claim.name in budget.known.unmeasured and (running := _running(budget, claim)):
+        now, then = (claim.totals(claim.estimate(None, c), 0) for c in (choices, running))
+        choices = running if all(abs(now[key] - then[key]) < _NEAR for key in now) else choices
+    context, cpu_moe = (getattr(choices, key) if key in auto else None for key in _FLAGS)
     budget.pins[claim.name] = FitPin(basis=basis, ctx_size=context, n_cpu_moe=cpu_moe)
     budget.unpinned.append(claim.name)
-    return said(choices, "that is the most that fits")
+    return choices, "that is the most that fits"
+
+
+def _most(budget: Budget, claim: Claim) -> Choices:
+    # On the CPU, a context should not crowd out the weights and the caches.
+    generous, written = not claim.places, claim.choices
+    margin = least = 0
+    if written.layers is None and claim.places:
+        # As --fit does: the context gives way before any layer, down to its least.
+        margin, least = fit_limits(claim.server.args, claim.server.env)
+        claim = replace(claim, choices=replace(written, layers=ALL))
+    room = _share(budget, claim, generous)
+    room = {key: left - margin * (key != RAM) for key, left in room.items()}
+    assert claim.model
+    choices, fits = claim.choices, budget.fitting(claim, room, generous)
+    if len(choices.auto) == 2 and value_of(claim.server.args, "--ctx-size") is None:
+        # A context that nobody asked for gets only what the experts leave.
+        choices = search.resolve(claim.model, replace(choices, auto=frozenset(["cpu_moe"])), fits)
+        choices = replace(choices, auto=frozenset(["context"]))
+    choices = search.resolve(claim.model, choices, fits)
+    least = min(least, claim.model.shape.trained_context or least)
+    return _numbered(written, max(choices.context or 0, least), choices.cpu_moe)
+
+
+def _measured(budget: Budget, claim: Claim) -> Choices:
+    """For an architecture that we cannot estimate: two far contexts, then each best guess."""
+    assert claim.model
+    shape, choices = claim.model.shape, claim.choices
+    asked = {each.asked for each in claim.measures}
+    short = context_of(shape, choices)
+    ends = [_numbered(choices, n, ALL) for n in (short, max(shape.trained_context, 2 * short))]
+    if probe := next((each for each in ends if askable(shape, each) not in asked), None):
+        if claim.name not in budget.known.unmeasured:
+            budget.probes[claim.name] = probe
+            raise _Unsettled("the build can measure the model", for_now=True)
+        if running := _running(budget, claim):
+            return running
+        raise _Unsettled(
+            f"{shape.unknown}, and the build's llama-fit-params fails on it, or finds the card full"
+        )
+    best = _most(budget, claim)
+    if askable(shape, best) not in asked and len(asked) < _MOST_MEASURES:
+        budget.probes[claim.name] = best
+    return best
+
+
+def _running(budget: Budget, claim: Claim) -> Choices | None:
+    """With the numbers that it runs with, if it is to run as it does in all else."""
+    then = budget.proven_with(claim)
+    choices = then and _numbered(claim.choices, then.context, then.cpu_moe)
+    is_same = choices and choices.context and replace(choices, auto=frozenset()) == then
+    return choices if is_same else None
 
 
 def _share(budget: Budget, claim: Claim, generous: bool) -> dict[str, int]:
@@ -115,7 +204,7 @@ def _basis(budget: Budget, claim: Claim) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
 
 
-def _with_numbers(server: Server, choices: Choices | None) -> Server:
+def _with_numbers(server: Server, choices: Choices | None, unset: bool) -> Server:
     """With no `choices` it is refused anyway, and any number will do."""
     numbers = {flag: getattr(choices, key) if choices else 0 for key, flag in _FLAGS.items()}
     args = tuple(
@@ -124,4 +213,6 @@ def _with_numbers(server: Server, choices: Choices | None) -> Server:
         else option
         for option in server.args
     )
+    if unset and choices and choices.context:
+        args = (*args, Option(_FLAGS["context"], (str(choices.context),)))
     return server.model_copy(update={"args": args})

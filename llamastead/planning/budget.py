@@ -5,10 +5,11 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
+from llamastead.facts.launcher import parse_launcher
 from llamastead.facts.survey import Survey
 from llamastead.lock import FitPin, Lock
 from llamastead.memory import search
-from llamastead.memory.choices import Choices, read_choices
+from llamastead.memory.choices import ALL, Choices, read_choices
 from llamastead.memory.estimate import Model
 from llamastead.memory.shape import Shape
 from llamastead.planning.claims import RAM, Capacity, Claim, Knowledge, capacity_of, places_of
@@ -17,6 +18,7 @@ from llamastead.planning.models import ModelFile, ServerFiles, plan_files
 from llamastead.planning.placement import Placement, place
 from llamastead.planning.room import SPARE_RAM
 from llamastead.planning.servers import ServerPlan
+from llamastead.planning.translation import ALL_LAYERS
 from llamastead.problems import Refused
 from llamastead.settings.host import Settings
 from llamastead.settings.server import Server
@@ -39,12 +41,13 @@ class Budget:
         # What the plan should be made again with.
         self.unread: list[tuple[ModelFile, ...]] = []  # headers
         self.unpinned: list[str] = []  # the build's word on these servers' "auto"
+        self.probes: dict[str, Choices] = {}  # or, where we cannot estimate it, on these settings
         self.short: list[str] = []  # and on these, which do not fit
         self.checked = False
         for name, server in settings.llama_servers.items():
             with suppress(Refused):  # its own plan says so
                 files = plan_files(server, settings, survey, pins)
-                self._add(name, server, files, place(server, hardware))
+                self._add(name, server, files, place(server, hardware, survey.uuids))
 
     def _add(self, name: str, server: Server, files: ServerFiles, placement: Placement) -> None:
         try:
@@ -64,9 +67,9 @@ class Budget:
         # With no unit, the user starts them, and maybe one at a time.
         group = "" if self.settings.llama_runtime == "none" else unit_of(name, server)
         vram = tuple(self.capacity[key].whole if key in self.capacity else 0 for key in places)
-        measure = self.known.measures.get(name)
+        measures = self.known.measures.get(name, ())
         self.claims[name] = Claim(
-            name, server, files, placement, places, vram, choices, group, model, measure
+            name, server, files, placement, places, vram, choices, group, model, measures
         )
 
     def hold(self, servers: Iterable[ServerPlan]) -> None:
@@ -78,7 +81,7 @@ class Budget:
                 entry = held.settings.model_copy(update={"swap_group": group, "enabled": unit.runs})
                 self._add(held.name, entry, held.files, held.placement)
                 if now and held.name in self.claims and now.files != held.files:
-                    self.claims[held.name] = replace(self.claims[held.name], measure=None)
+                    self.claims[held.name] = replace(self.claims[held.name], measures=())
 
     @property
     def running(self) -> list[Claim]:
@@ -92,6 +95,27 @@ class Budget:
     def as_running(self, claim: Claim) -> Claim:
         """One that is disabled counts alone. This is its claim beside the others."""
         return replace(claim, server=claim.server.model_copy(update={"enabled": True}))
+
+    def proven_with(self, claim: Claim) -> Choices | None:
+        """The settings that the same files have been shown to work with."""
+        installed = self.survey.servers.get(unit_of(claim.name, claim.server))
+        if not installed or not (
+            installed.healthy
+            or (installed.proof and installed.proof.generation == installed.generation)
+        ):
+            return None
+        launch = parse_launcher(installed.launcher)
+        launch = launch.members.get(claim.name, launch) if launch else None
+        if launch is None or launch.files != [file.path for file in claim.files.all]:
+            return None
+        try:
+            then = read_choices(launch.options, claim.server.env, "--mlock" in launch.args)
+        except Refused:
+            return None
+        # We add these ourselves: the first two for a draft, and the last for all layers.
+        ours = claim.choices
+        layers = ALL if (then.layers, ours.layers) == (ALL_LAYERS, ALL) else then.layers
+        return replace(then, speculation=ours.speculation, uncounted=ours.uncounted, layers=layers)
 
     def want_headers(self, claims: Iterable[Claim]) -> bool:
         """Whether any is still to be read."""

@@ -14,6 +14,8 @@ from llamastead.planning.stack import Stack
 from llamastead.planning.toolkits import Cuda
 from llamastead.problems import Refused, size
 from llamastead.settings.host import Settings
+from llamastead.tables import table
+from llamastead.versions import numbers
 
 _PACKAGES = ("build-essential", "ccache", "cmake", "git", "libssl-dev", "ninja-build")
 _FOR_VULKAN = ("glslc", "libvulkan-dev", "spirv-headers")
@@ -85,9 +87,18 @@ def plan_build(settings: Settings, survey: Survey, source: SourcePin, stack: Sta
     wants_chat = settings.llama_web_chat and not re.search(r"LLAMA_\w+_(WEB)?UI\b", own)
     web_chat = source.web_chat if wants_chat else None
 
+    compression = table("cuda")["compression"]
+    compresses = bool(
+        cuda
+        and numbers(cuda.version) >= numbers(compression["since"])
+        and "GGML_CUDA_COMPRESSION_MODE" not in own
+    )
+    too_old = numbers(stack.driver.version or "0") < numbers(compression["driver"])
+    uncompressed = compresses
+
     def named(chat: str | None) -> tuple[dict[str, object], str]:
         # Left out when empty, so that the builds of earlier releases keep their names.
-        more = {"flash_attention": kernels, "web_chat": chat}
+        more = {"flash_attention": kernels, "web_chat": chat, "uncompressed": uncompressed}
         whole: dict[str, object] = {
             **identity,
             **{key: value for key, value in more.items() if value},
@@ -95,6 +106,9 @@ def plan_build(settings: Settings, survey: Survey, source: SourcePin, stack: Sta
         digest = hashlib.sha256(json.dumps(whole, sort_keys=True).encode()).hexdigest()
         return whole, f"{layout.BUILDS}/{source.commit[:12]}-{'-'.join(backends)}-{digest[:8]}"
 
+    # Any driver runs an uncompressed build, so a newer driver is no reason to compile again.
+    has_one = any(named(chat)[1] in survey.builds for chat in (web_chat, None))
+    uncompressed = compresses and (too_old or has_one)
     missed = None
     if web_chat in survey.missed_chats and named(web_chat)[1] not in survey.builds:
         missed, web_chat = survey.missed_chats[web_chat or ""], None
@@ -104,6 +118,7 @@ def plan_build(settings: Settings, survey: Survey, source: SourcePin, stack: Sta
         *_version(source),
         *_backend(cuda, architectures),
         *([f"-DGGML_CUDA_FA_QUANTS={';'.join(kernels)}"] if kernels else []),
+        *([compression["option"]] if uncompressed else []),
         *(["-DGGML_VULKAN=ON"] if stack.vulkan else []),
         *settings.llama_cmake_args,
     )
@@ -131,6 +146,9 @@ def plan_build(settings: Settings, survey: Survey, source: SourcePin, stack: Sta
     if kernels:
         reason = "the servers' cache types need more than the default"
         decisions.append(Decision("build", f"flash attention for {', '.join(kernels)}", reason))
+    if uncompressed and too_old:
+        reason = f"a driver before {compression['driver']} cannot unpack them"
+        decisions.append(Decision("build", "leave its kernels uncompressed", reason))
     if missed is not None:
         reason = f"this host could not get it ({missed}); to try again: --data llama_retry=true"
         decisions.append(Decision("web chat", "none", reason, warning=True))

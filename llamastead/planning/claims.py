@@ -1,7 +1,7 @@
 """What each server asks of a host's cards and RAM, and what they have to give."""
 
-import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from llamastead.facts.survey import Survey
@@ -13,7 +13,7 @@ from llamastead.memory.shape import Shape
 from llamastead.planning.cards import Card
 from llamastead.planning.hardware import Hardware
 from llamastead.planning.models import ServerFiles
-from llamastead.planning.placement import Placement
+from llamastead.planning.placement import Placement, cuda_cards
 from llamastead.problems import Refused
 from llamastead.settings.server import Server
 from llamastead.tables import table
@@ -26,7 +26,8 @@ class Knowledge:
     """What a plan needs, and cannot fetch. It says what it lacks, and is made again with it."""
 
     shapes: dict[str, Shape | Refused] = field(default_factory=dict)  # by its first file's path
-    measures: dict[str, Measure] = field(default_factory=dict)  # by server
+    measures: dict[str, tuple[Measure, ...]] = field(default_factory=dict)  # by server
+    unmeasured: set[str] = field(default_factory=set)  # servers that the build's tool fails on
     quants: dict[str, Mapping[str, int]] = field(default_factory=dict)  # by repository
     recorded: Mapping[str, FitPin] = field(default_factory=dict)  # by server
 
@@ -53,15 +54,10 @@ def capacity_of(card: Card, survey: Survey, reserve: int) -> Capacity:
 
 def places_of(server: Server, placement: Placement, hardware: Hardware) -> tuple[str, ...]:
     """Each device's PCI address, or its own name where we cannot tell which card it is."""
-    visible = server.env.get("CUDA_VISIBLE_DEVICES")
-    cards = dict(enumerate(card.address for card in hardware.nvidia))
-    order = list(map(str, cards)) if visible is None else re.split("[ ,]+", visible.strip())
-    by_cuda = {
-        f"CUDA{n}": cards.get(int(name))
-        for n, name in enumerate(order)
-        if re.fullmatch(r"[0-9]{1,2}", name)
-    }
-    known = by_cuda | placement.addresses
+    known = placement.addresses
+    if not placement.cards:  # a stored launcher need not list them
+        with suppress(Refused):
+            known = cuda_cards(server, hardware, {}) | known
     return tuple(known.get(device) or device for device in placement.devices)
 
 
@@ -76,13 +72,15 @@ class Claim:
     choices: Choices
     group: str  # those of one take turns
     model: Model | None  # None until its headers are read
-    measure: Measure | None
+    measures: tuple[Measure, ...]
 
     def estimate(self, model: Model | None = None, choices: Choices | None = None) -> Estimate:
         assert self.model
-        result = estimate(model or self.model, choices or self.choices, self.vram)
-        if self.measure:
-            for place, more in corrections(self.model.shape, self.measure, self.vram).items():
+        choices = choices or self.choices
+        result = estimate(model or self.model, choices, self.vram)
+        if self.measures:
+            found = corrections(self.model.shape, self.measures, choices, self.vram)
+            for place, more in found.items():
                 result.add(place, more)
             result.unknown = [why for why in result.unknown if why != self.model.shape.unknown]
         return result

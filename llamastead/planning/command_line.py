@@ -34,7 +34,7 @@ def command_line(
     # A named device makes a start without it fail. Otherwise llama.cpp would take the CPU.
     if has_cards:
         add("--device", ",".join(placement.devices) or "none")
-    if placement.devices:
+    if placement.devices and placement.layers is not None:
         add("--n-gpu-layers", ALL_LAYERS)
     if threads and "LLAMA_ARG_THREADS" not in server.env:
         add("--threads", threads)

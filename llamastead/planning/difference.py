@@ -18,6 +18,8 @@ def difference(old_launcher: str, new_launcher: str) -> str:
         words.append("another build")
     if old.files != new.files:
         words.append("other model files")
+    if old.cards != new.cards:
+        words.append("other cards" if old.cards else "it is tied to its cards")
     words += [f'with "{name}"' for name in new.members if name not in old.members]
     words += [f'without "{name}"' for name in old.members if name not in new.members]
     words += _options(old, new)

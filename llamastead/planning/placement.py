@@ -1,9 +1,12 @@
 """Which cards one server uses, each of them once, and what llama.cpp will call them."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
-from llamastead.facts.launcher import parse_launcher
+from llamastead.device_names import VISIBLE, UsedCard, named_devices
+from llamastead.facts.launcher import words_of
+from llamastead.memory.choices import leaves_layers_to_fit
 from llamastead.planning.hardware import VULKAN_VARIABLE, Hardware
 from llamastead.planning.translation import ALL_LAYERS
 from llamastead.problems import Refused
@@ -18,10 +21,13 @@ class Placement:
     vulkan_cards: tuple[str, ...] = ()  # the addresses that the launcher shows as Vulkan0 and on
     on_nvidia: bool = False
     hide_vulkan: bool = False
+    cards: tuple[UsedCard, ...] = ()  # those of its devices, and any other that "args" name
+    hide_cuda: bool = False  # on every other card, where llama.cpp would open a context too
 
     @property
     def addresses(self) -> dict[str, str]:
-        return {f"Vulkan{n}": address for n, address in enumerate(self.vulkan_cards)}
+        vulkan = {f"Vulkan{n}": address for n, address in enumerate(self.vulkan_cards)}
+        return vulkan | {card.device: card.address for card in self.cards}
 
     @property
     def on_vulkan(self) -> bool:
@@ -35,16 +41,74 @@ class Placement:
         return f"{count or f'{self.layers} layers'} on {', '.join(names)}"
 
 
-def layers_of(args: Options) -> int | None:
-    given = value_of(args, "--n-gpu-layers") or "all"
+def layers_of(args: Options, env: Mapping[str, str]) -> int | None:
+    given = value_of(args, "--n-gpu-layers") or (
+        "auto" if leaves_layers_to_fit(args, env) else "all"
+    )
     if given.isdecimal():
         return min(int(given), ALL_LAYERS)
     return None if given in ("auto", "-1") else ALL_LAYERS
 
 
-def place(server: Server, hardware: Hardware, old_launcher: str = "") -> Placement:
-    layers = layers_of(server.args)
-    devices = _choose(server, hardware) if layers != 0 else []
+def takes_every_card(server: Server) -> bool:
+    chooses = server.env.keys() & {VISIBLE, VULKAN_VARIABLE} or value_of(server.args, "--device")
+    return server.gpus is None and not chooses
+
+
+def place(server: Server, hardware: Hardware, uuids: Mapping[str, str]) -> Placement:
+    """`uuids` are by address. Until the driver runs, there are none."""
+    by_cuda = cuda_cards(server, hardware, uuids)
+    placement = _place(server, hardware, list(by_cuda))
+    numbers = {card.address: n for n, card in enumerate(hardware.cards)}
+    named = {*placement.devices, *named_devices(words_of(server.args), server.env)}
+    cuda = {name: address for name, address in by_cuda.items() if name in named}
+    in_our_order = server.env.get("CUDA_DEVICE_ORDER", "PCI_BUS_ID") == "PCI_BUS_ID"
+    hide = bool(
+        "cuda" in hardware.backends
+        and uuids.keys() >= {*cuda.values()}
+        and (in_our_order or len(hardware.nvidia) == 1 or not cuda)
+    )
+    vulkan = {name: at for name, at in placement.addresses.items() if name in placement.devices}
+    cards = (
+        *(UsedCard(numbers[a], a, name, uuids[a] if hide else "") for name, a in cuda.items() if a),
+        *(UsedCard(numbers[address], address, name) for name, address in vulkan.items()),
+    )
+    return replace(placement, cards=cards, hide_cuda=hide)
+
+
+def cuda_cards(server: Server, hardware: Hardware, uuids: Mapping[str, str]) -> dict[str, str]:
+    """The address behind each of CUDA's names; empty where that cannot be told."""
+    addresses = [card.address for card in hardware.nvidia if "cuda" in hardware.backends]
+    if addresses and (visible := server.env.get(VISIBLE)) is not None:
+        # CUDA reads no further than a negative number.
+        words = re.split(r"[ ,]+", re.sub(r"(^|[ ,])-\d.*", "", visible).strip(" ,"))
+        addresses = [_visible(word, addresses, uuids) for word in words if word]
+    return {f"CUDA{n}": address for n, address in enumerate(addresses)}
+
+
+def _visible(word: str, addresses: list[str], uuids: Mapping[str, str]) -> str:
+    """A word of CUDA_VISIBLE_DEVICES: a number, the beginning of a UUID, or a part of a card."""
+    if word.startswith("MIG-"):
+        return ""
+    if word.startswith("GPU-") and not uuids:
+        return addresses[0] if len(addresses) == 1 else ""
+    found = [
+        address
+        for n, address in enumerate(addresses)
+        if word == str(n) or (word.startswith("GPU-") and uuids.get(address, "").startswith(word))
+    ]
+    if len(found) != 1:
+        cards = ", ".join(f"{n} ({uuids.get(at, at)})" for n, at in enumerate(addresses))
+        raise Refused(
+            f'{VISIBLE} in "env" has {word[:60]!r}, which names no one card of these: {cards}.',
+            'Correct it, or remove it and choose with "gpus".',
+        )
+    return found[0]
+
+
+def _place(server: Server, hardware: Hardware, cuda: list[str]) -> Placement:
+    layers = layers_of(server.args, server.env)
+    devices = _choose(server, hardware, cuda) if layers != 0 else []
 
     has_vulkan = "vulkan" in hardware.backends
     values = " ".join(value for option in server.args for value in option.values)
@@ -61,13 +125,6 @@ def place(server: Server, hardware: Hardware, old_launcher: str = "") -> Placeme
         shown = tuple(hardware.cards[number] for number in used)
         names = {f"Vulkan{number}": f"Vulkan{n}" for n, number in enumerate(used)}
         devices = [names.get(device, device) for device in devices]
-    by_default = server.gpus is None and not named
-    before = launch.vulkan_cards if (launch := parse_launcher(old_launcher)) else ()
-    if by_default and shown[0].integrated and before and shown[0].address not in before:
-        raise Refused(
-            f"its card at {' '.join(before)} is gone, and only {shown[0]} is left.",
-            'Check that the card is seated. To use the integrated GPU, set "gpus" to [0].',
-        )
     on_nvidia = len(devices) > len(used) or any(card.capability for card in shown)
     return Placement(tuple(devices), layers, tuple(card.address for card in shown), on_nvidia)
 
@@ -82,17 +139,17 @@ def _listed(server: Server, variable: str) -> int | None:
     return len([name for name in re.split(r"[ ,]", visible) if name not in ("", "-1")])
 
 
-def _choose(server: Server, hardware: Hardware) -> list[str]:
+def _choose(server: Server, hardware: Hardware, cuda: list[str]) -> list[str]:
     """CUDA0 and Vulkan0 are both card 0, unless "env" shows llama.cpp other devices."""
     by_cuda = len(hardware.nvidia) if "cuda" in hardware.backends else 0
-    shown = _listed(server, "CUDA_VISIBLE_DEVICES")
-    cuda = [f"CUDA{n}" for n in range(by_cuda if shown is None else min(by_cuda, shown))]
     own = _listed(server, VULKAN_VARIABLE)
     count = len(hardware.cards) if own is None else own
     vulkan = [f"Vulkan{n}" for n in range(count if "vulkan" in hardware.backends else 0)]
     if own is None:
         numbered = dict(enumerate(cuda)) | dict(list(enumerate(vulkan))[by_cuda:])
-        discrete = [name for n, name in numbered.items() if not hardware.cards[n].integrated]
+        discrete = [
+            name for n, name in numbered.items() if name in cuda or not hardware.cards[n].integrated
+        ]
         # An integrated GPU serves by default only where the host has no card at all.
         only_integrated = all(card.integrated for card in hardware.cards)
         devices = list(numbered.values()) if only_integrated else discrete
@@ -117,7 +174,7 @@ def _choose(server: Server, hardware: Hardware) -> list[str]:
             '[] is the CPU. A card of another make needs "vulkan" in "llama_backends".',
         )
     twice = [n for n in _numbers(" ".join(devices)) if f"CUDA{n}" in devices]
-    if twice and own is None and shown is None:
+    if twice and own is None and VISIBLE not in server.env:
         raise Refused(
             f"CUDA{twice[0]} and Vulkan{twice[0]} are the same card.", 'Keep one in "device".'
         )

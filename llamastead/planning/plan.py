@@ -195,6 +195,7 @@ def _plan_servers(
                 systemd=settings.llama_runtime != "none",
                 docker=plan.docker,
                 written=settings.llama_servers[name],
+                accepts_cards=settings.llama_accept_cards,
             )
             units.setdefault(unit_of(name, server), []).append(planned)
         except Refused as refused:

@@ -1,66 +1,57 @@
 """Judges what a running server shows against what was planned for it."""
 
-import json
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from llamastead import layout
+from llamastead.device_names import outer_names, renamed
 from llamastead.facts import procfs
 from llamastead.facts.installed import Proof
 from llamastead.facts.load_log import UNNAMED_CARDS, LoadLog, parse_load_log
 from llamastead.facts.reply import as_object, dig
+from llamastead.planning.answer import check_answer
 from llamastead.planning.mlock import not_locked
 from llamastead.planning.servers import ServerPlan, question_text
 from llamastead.planning.verdict import known_fix
 from llamastead.problems import Refused, quoted_lines, size
 from llamastead.settings.args import value_of
-from llamastead.settings.server import Question
 from llamastead.tables import table
 
 Evidence = Mapping[str, str]  # the sections of scripts/evidence.sh
 
-# A short try suits most models. One that thinks although asked not to gets a long one.
-ANSWER_TOKENS = (24, 2048)
 NO_WEB_CHAT = "It has no web chat; the API is not affected."
 _NO_CHAT = {"--no-ui", "--no-webui"}
 _CONTEXT_STEP = 256  # llama.cpp rounds each slot's context up to this
 _LOCK_SLACK = 2**20  # the log rounds its figures
 
 
-def request_body(name: str, question: Question, tokens: int) -> str:
-    return json.dumps(
-        {
-            "model": name,
-            "messages": [{"role": "user", "content": question.prompt}],
-            "temperature": 0,
-            "max_tokens": tokens,
-            "chat_template_kwargs": {"enable_thinking": False},
-        }
-    )
-
-
-def needs_longer(question: Question, evidence: Evidence) -> bool:
-    cut_short = dig(reply_in(evidence, "completion"), "choices", 0, "finish_reason") == "length"
-    return cut_short and not _is_right(question, _said(evidence))
-
-
 def judge(server: ServerPlan, evidence: Evidence) -> Proof:
     props = reply_in(evidence, "props")
     _check_identity(server, props, evidence)
-    answer = check_answer(server, evidence)
+    answer = check_answer(server.settings.known_answer, evidence.get("completion", ""))
     context = int(dig(props, "default_generation_settings", "n_ctx") or 0)
     notes = list(_turned_off(server, evidence.get("log", "")))
     if evidence.get("web-chat", "").strip() == "404" and not {*server.args} & _NO_CHAT:
         notes.append(NO_WEB_CHAT)
 
-    log = parse_load_log(evidence.get("log", ""))
+    log = load_log_of(server, evidence)
     earlier = server.installed.proof if server.installed else None
     if log.weights:
         _check_placement(server, log)
         _check_context(server, log, int(props.get("total_slots") or 1))
         devices = list(server.placement.devices) if UNNAMED_CARDS in log.devices else log.devices
         host_weights = log.host_weights
+        if (
+            server.settings.mlock
+            and log.held_by_driver
+            and "failed to mlock" not in evidence["log"]
+        ):
+            host_weights -= log.held_by_driver
+            notes.append(
+                f"The card's driver holds {size(log.held_by_driver)} of its weights in RAM. "
+                "The kernel does not count those as locked."
+            )
         layers = f"{log.offloaded}/{log.layers}" if devices else None
         notes += [
             f"{device} is {name}: software that runs on the CPU, and no GPU."
@@ -88,7 +79,8 @@ def judge(server: ServerPlan, evidence: Evidence) -> Proof:
             f"{size(log.repacked)} of its weights are repacked, and llama.cpp does not lock those.",
             'Remove "repack" from "args", or set "mlock" to False.',
         )
-    if server.settings.mlock and (locked + _LOCK_SLACK < host_weights or not locked):
+    must_lock = server.settings.mlock and (host_weights or not server.placement.on_vulkan)
+    if must_lock and (locked + _LOCK_SLACK < host_weights or not locked):
         in_docker = bool(server.generation.compose)
         raise not_locked(server.generation.server, evidence, in_docker, locked, host_weights)
     return Proof(
@@ -103,6 +95,10 @@ def judge(server: ServerPlan, evidence: Evidence) -> Proof:
         locked=locked,
         notes=notes,
     )
+
+
+def load_log_of(server: ServerPlan, evidence: Evidence) -> LoadLog:
+    return parse_load_log(renamed(evidence.get("log", ""), outer_names(server.placement.cards)))
 
 
 def start_failure(name: str, what: str, log: str, otherwise: str = "") -> Refused:
@@ -150,41 +146,12 @@ def _check_identity(server: ServerPlan, props: Mapping[str, Any], evidence: Evid
         raise Refused("it answers requests that carry no API key.", restart)
 
 
-def _said(evidence: Evidence) -> str:
-    message = dig(reply_in(evidence, "completion"), "choices", 0, "message")
-    parts = (dig(message, "content"), dig(message, "reasoning_content"))
-    return " ".join(" ".join(part for part in parts if isinstance(part, str)).split())
-
-
-def _is_right(question: Question, said: str) -> bool:
-    # Whole words: "comparison" is not Paris.
-    expected = re.escape(question.expect.casefold())
-    return re.search(rf"(?<![a-z0-9]){expected}(?![a-z0-9])", said.casefold()) is not None
-
-
-def check_answer(server: ServerPlan, evidence: Evidence) -> str | None:
-    question = server.settings.known_answer
-    if question is None:
-        return None
-    said = _said(evidence)
-    if not _is_right(question, said):
-        reply = said or evidence.get("completion", "").strip() or "(nothing)"
-        raise Refused(
-            f'asked "{question.prompt}", it did not say "{question.expect}":'
-            + quoted_lines([reply]),
-            'A miscompiled build or a broken quant does this: try another "llama_ref" or quant. '
-            'If this model is not meant to answer that, set "known_answer" to False, or to '
-            '{"prompt": TEXT, "expect": TEXT}.',
-        )
-    sentences = re.split(r"(?<=[.!?]) ", said)
-    return next((s for s in sentences if _is_right(question, s)), said)[:200]
-
-
 def _check_placement(server: ServerPlan, log: LoadLog) -> None:
     planned = server.placement
     if not planned.devices:
         return
-    if not log.devices or not set(log.devices) <= {*planned.devices, UNNAMED_CARDS}:
+    named = (card.device for card in planned.cards)  # for a draft, or for single tensors
+    if not log.devices or not set(log.devices) <= {*planned.devices, *named, UNNAMED_CARDS}:
         raise Refused(
             f"its weights are on {', '.join(log.devices) or 'the CPU'}, "
             f"not on {', '.join(planned.devices)}.",
@@ -192,7 +159,8 @@ def _check_placement(server: ServerPlan, log: LoadLog) -> None:
             'and that no drop-in or "env" hides it.',
         )
     for device, (name, address) in log.cards.items():
-        if address and address != planned.addresses.get(device, address):
+        # CUDA is given UUIDs, which hold when an address shifts.
+        if "Vulkan" in device and address and address != planned.addresses.get(device, address):
             raise Refused(
                 f"{device} is {name} at {address}, not the card at {planned.addresses[device]}.",
                 'Remove any Vulkan or Mesa variable from "env" and from its drop-ins.',

@@ -77,9 +77,11 @@ def _stored(
     devices = (value_of(options, "--device") or "none").split(",")
     placement = Placement(
         tuple(device for device in devices if device != "none"),
-        layers_of(options),
+        layers_of(options, launch.env),
         launch.vulkan_cards,
         on_nvidia="CUDA_DEVICE_ORDER" in generation.launcher,
+        cards=launch.cards,
+        hide_cuda=launch.hide_cuda,
     )
     # A draft that "args" named was never required to be in use.
     draft = files("--model-draft") if "--spec-type" in launch.args else ()

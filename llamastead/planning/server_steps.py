@@ -17,8 +17,9 @@ from llamastead.planning.decision import Decision
 from llamastead.planning.difference import difference
 from llamastead.planning.engine import Docker
 from llamastead.planning.hardware import Hardware
+from llamastead.planning.lost_cards import check_cards
 from llamastead.planning.models import ServerFiles
-from llamastead.planning.placement import place
+from llamastead.planning.placement import Placement, place
 from llamastead.planning.servers import (
     ANY_ADDRESS,
     Action,
@@ -51,6 +52,7 @@ def plan_server(
     systemd: bool,
     docker: Docker | None,
     written: Server,
+    accepts_cards: bool,
 ) -> ServerPlan:
     """`written` is its entry with any "auto" still in it: what that comes to ends no rollback."""
     owner = unit_of(name, server)
@@ -68,7 +70,7 @@ def plan_server(
     # A drop-in may give the server other rights.
     if runs and f"{layout.unit_name(owner)}.d" not in survey.unit_files:
         _check_access(files, survey)
-    placement = place(server, hardware, installed.launcher if installed else "")
+    placement = _place(server, hardware, survey, installed, accepts_cards)
     has_cards = hardware.backends != ("cpu",)
     program = f"{build.folder}/llama-server"
     unit = compose = ""
@@ -80,14 +82,16 @@ def plan_server(
         unit = render_unit(name, server, files, placement)
     threads = threads_for(survey)
 
-    def generation_for(program: str, options: Options) -> Generation:
+    def generation_for(program: str, options: Options, placement: Placement) -> Generation:
         launcher = render_launcher(name, server, program, words_of(options), files, placement)
         return Generation(name, launcher, unit, compose)
 
     options = command_line(name, server, files, placement, has_cards, build.options, threads)
-    generation = generation_for(program, options)
+    generation = generation_for(program, options, placement)
     unbuilt = generation_for(
-        build.intent, command_line(name, written, files, placement, has_cards, None)
+        build.intent,
+        command_line(name, written, files, placement, has_cards, None),
+        replace(placement, cards=(), hide_cuda=False),  # what the cards are called is no wish
     )
     if docker:
         unbuilt = replace(unbuilt, compose=compose.replace(docker.image.tag, docker.image.base))
@@ -109,6 +113,24 @@ def plan_server(
         unbuilt.name,
         options=options,
     )
+
+
+def _place(
+    server: Server,
+    hardware: Hardware,
+    survey: Survey,
+    installed: InstalledServer | None,
+    accepts_cards: bool,
+) -> Placement:
+    placement = None
+    try:
+        placement = place(server, hardware, survey.uuids)
+    finally:
+        if not accepts_cards:
+            check_cards(
+                server, placement, installed.launcher if installed else "", hardware, survey
+            )
+    return placement
 
 
 def step_for(

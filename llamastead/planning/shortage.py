@@ -3,16 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from llamastead.facts.launcher import parse_launcher
 from llamastead.memory import search
-from llamastead.memory.choices import read_choices
 from llamastead.memory.estimate import MIB, context_of
 from llamastead.planning.budget import Budget
 from llamastead.planning.claims import RAM, Claim
 from llamastead.planning.decision import Decision
 from llamastead.planning.room import SPARE_RAM
 from llamastead.problems import Problem, Refused, size
-from llamastead.settings.swap_groups import unit_of
 
 _DOUBT = 150 * MIB  # or a fifth of the compute buffers, if that is more
 _OVERRULE = 'To try it all the same, set "llama_overcommit" to True.'
@@ -146,30 +143,14 @@ def _nearest(budget: Budget, claim: Claim, key: str) -> list[str]:
 
 def _proven(budget: Budget, claim: Claim, key: str) -> int:
     """What it has been shown to work with there, by the same estimate."""
-    installed = budget.survey.servers.get(unit_of(claim.name, claim.server))
-    if not (
-        installed
-        and (
-            installed.healthy
-            or (installed.proof and installed.proof.generation == installed.generation)
-        )
-    ):
+    if (then := budget.proven_with(claim)) is None:
         return 0
-    launch = parse_launcher(installed.launcher)
-    launch = launch.members.get(claim.name, launch) if launch else None
-    if launch is None or launch.files != [file.path for file in claim.files.all]:
-        return 0
-    try:
-        then = read_choices(launch.options, claim.server.env, "--mlock" in launch.args)
-    except Refused:
-        return 0
-    # We add these ourselves, for a draft.
-    before = replace(claim, choices=replace(then, speculation=claim.choices.speculation))
+    before = replace(claim, choices=then)
     return before.totals(before.estimate(), 0).get(key, 0)
 
 
 def _by_whom(users: list[Claim]) -> str:
-    measured = all(claim.measure for claim in users)
+    measured = all(claim.measures for claim in users)
     return "by the build's llama-fit-params" if measured else "by our estimate"
 
 

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from llamastead import layout, preset
-from llamastead.facts.launcher import parse_launcher, words_of
+from llamastead.device_names import inner_names
+from llamastead.facts.launcher import parse_launcher, renamed_options, words_of
 from llamastead.facts.survey import Survey
 from llamastead.planning.build import Build
 from llamastead.planning.compose import render_docker
@@ -41,8 +42,14 @@ def plan_group(
     key_file = Option("--api-key-file", (layout.key_file(name),))
     shared = tuple(key_file if o.flag == key_file.flag else o for o in _shared(first))
     own = {member.name: _own(member) for member in members}
+    files, placement = all_files(members), all_cards(members)
     joined = tuple(
-        replace(m, args=words_of((*own[m.name], Option("--alias", (m.name,)), *shared)))
+        replace(
+            m,
+            args=words_of((*own[m.name], Option("--alias", (m.name,)), *shared)),
+            # The router shows all of its models the same cards.
+            placement=replace(m.placement, cards=placement.cards, hide_cuda=placement.hide_cuda),
+        )
         for m in members
     )
     # What the unit must allow is what any member needs.
@@ -53,7 +60,6 @@ def plan_group(
             "env": first.settings.env | table("router")["variables"],
         }
     )
-    files, placement = all_files(members), all_cards(members)
     unit = compose = ""
     if docker:
         unit, compose = render_docker(
@@ -62,9 +68,9 @@ def plan_group(
     elif first.generation.unit:
         unit = render_unit(name, settings, files, placement)
     args = words_of((*_ROUTER, *shared))
-    launcher = render_launcher(
-        name, settings, first.program, args, files, placement, preset.write_preset(own)
-    )
+    names = inner_names(placement.cards)
+    text = preset.write_preset({each: renamed_options(own[each], names) for each in own})
+    launcher = render_launcher(name, settings, first.program, args, files, placement, text)
     group = replace(
         first,
         name=name,
@@ -90,12 +96,18 @@ def all_files(members: Iterable[ServerPlan]) -> ServerFiles:
 
 def all_cards(members: Sequence[ServerPlan]) -> Placement:
     each = [member.placement for member in members]
+    cards = sorted(
+        {card for p in each for card in p.cards}, key=lambda c: (len(c.device), c.device)
+    )
+    hide_cuda = all(placement.hide_cuda for placement in each)
     return Placement(
         tuple(dict.fromkeys(device for placement in each for device in placement.devices)),
         None,
         max(placement.vulkan_cards for placement in each),
         any(placement.on_nvidia for placement in each),
         all(placement.hide_vulkan for placement in each),
+        tuple(card if hide_cuda else replace(card, uuid="") for card in cards),
+        hide_cuda,
     )
 
 

@@ -9,6 +9,7 @@ from functools import cache
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from llamastead import layout
+from llamastead.device_names import VISIBLE, inner_names, renamed_variables, renamed_words
 from llamastead.planning.models import ServerFiles
 from llamastead.planning.placement import Placement
 from llamastead.problems import Refused
@@ -57,17 +58,23 @@ def render_launcher(
     preset: str = "",
 ) -> str:
     lines: list[list[str]] = []
-    for word in args:
+    names = inner_names(placement.cards)
+    for word in renamed_words(args, names):
         if word.startswith("--") or not lines:
             lines.append([])
         lines[-1].append(word)
     env = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"} if placement.on_nvidia else {}
     if placement.hide_vulkan:
         env["GGML_DISABLE_VULKAN"] = "1"
+    env |= renamed_variables(dict(sorted(server.env.items())), names)
+    if placement.hide_cuda:
+        env[VISIBLE] = ",".join(card.uuid for card in placement.cards if card.uuid)
     return render(
         "launch.sh.j2",
         name=name,
-        env=env | dict(sorted(server.env.items())),
+        env=env,
+        cards=placement.cards,
+        hide_cuda=placement.hide_cuda,
         vulkan_cards=" ".join(placement.vulkan_cards),
         program=program,
         lines=lines,

@@ -6,13 +6,11 @@ from dataclasses import replace
 
 from llamastead.api import Api
 from llamastead.facts import procfs
-from llamastead.facts.load_log import parse_load_log
 from llamastead.facts.vitals import CardFigures, Vitals, parse_vitals
 from llamastead.inspection import Inspection
-from llamastead.operations.proof import gather_evidence
+from llamastead.operations.proof import gather_evidence, prove_model
 from llamastead.planning.claims import places_of
-from llamastead.planning.member_proof import judge_member
-from llamastead.planning.proof import judge
+from llamastead.planning.proof import load_log_of
 from llamastead.planning.servers import ServerPlan
 from llamastead.problems import Problem, Refused
 from llamastead.route import route_to
@@ -196,6 +194,6 @@ def _prove(
         shown.notes.append(f"Its answer was not checked, since {excuse}.")
     evidence = gather_evidence(host, model, loads=False, disturbs=not excuse)
     shown.locked_mib = procfs.kilobytes(evidence.get("status", ""), "VmLck") >> 20
-    shown.devices = parse_load_log(evidence.get("log", "")).devices
-    proof = judge_member(unit, model, evidence) if model.group else judge(model, evidence)
+    shown.devices = load_log_of(model, evidence).devices
+    proof = prove_model(host, unit, model, evidence, loads=False)
     shown.proven, shown.devices, shown.context = True, proof.devices, proof.context

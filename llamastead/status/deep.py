@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping
 from llamastead.api import Api
 from llamastead.bench.prompts import Prompts
 from llamastead.facts.reply import Reply, as_object
+from llamastead.operations.image_proof import check_images
 from llamastead.planning.servers import ServerPlan
 from llamastead.problems import Problem, Refused, quoted_lines
 from llamastead.shell import ConnectionLost
 from llamastead.status.findings import ServerStatus
-from llamastead.status.pictures import PIXELS, names_only, plain_picture
 
 ANSWER_SECONDS = 900
 FILL_SECONDS = 6 * 3600  # a long context, on a CPU
@@ -109,20 +109,7 @@ def _names_a_city(given: object) -> bool:
 def _image(api: Api) -> str:
     if not api.ask("/props").at("modalities", "vision"):
         return "no mmproj for images"
-    # Two, since a model that sees nothing may still guess one.
-    for colour, pixel in PIXELS.items():
-        content = [
-            {"type": "image_url", "image_url": {"url": plain_picture(pixel)}},
-            {"type": "text", "text": "What color is this image?"},
-        ]
-        reply = _chat(api, content, {"max_tokens": 256})
-        message = reply.at("choices", 0, "message") or {}
-        if not names_only(colour, message.get("content") or message.get("reasoning_content")):
-            raise Refused(
-                f"shown a {colour} picture, it did not say so:{_said(reply)}",
-                'Take the "mmproj" from the model\'s own repository. If memory ran out, lower '
-                '"ctx-size", or add "no-mmproj-offload" to "args".',
-            )
+    check_images(api, strictly=True)
     return "ok"
 
 

@@ -13,9 +13,11 @@ from llamastead.bench.measuring import context_of
 from llamastead.bench.prompts import Prompts
 from llamastead.bench.requests import time_requests
 from llamastead.facts.launcher import words_of
+from llamastead.facts.reply import as_object
 from llamastead.inspection import Inspection
 from llamastead.memory.choices import read_choices
-from llamastead.planning import proof
+from llamastead.operations.batch_proof import check_batches
+from llamastead.planning import answer
 from llamastead.planning.servers import ServerPlan
 from llamastead.planning.unit import render_launcher
 from llamastead.problems import OutOfTime, Refused
@@ -72,18 +74,20 @@ class HostMeter:
     @_trying()
     def verify(self, changes: Changes, seconds: float) -> None:
         server = self._subject.changed(changes)
-        question, evidence = server.settings.known_answer, {}
+        question = server.settings.known_answer
         with self._serving(server, seconds) as api:
             before, now = self._subject.context, context_of(api)
             if now < 0.98 * before and not _sets_context(server):
                 raise Refused(f"its context shrinks from {before} to {now}.", 'Set "ctx-size".')
-            for tokens in proof.ANSWER_TOKENS if question else ():
-                assert question
-                body = json.loads(proof.request_body(server.name, question, tokens))
-                evidence = {"completion": api.ask("/v1/chat/completions", body, 900).text}
-                if not proof.needs_longer(question, evidence):
+            if question is None:
+                return
+            for tokens in answer.ANSWER_TOKENS:
+                body = json.loads(answer.request_body(server.name, question, tokens))
+                said = api.ask("/v1/chat/completions", body, 900).text
+                if not answer.needs_longer(question, said):
                     break
-        proof.check_answer(server, evidence)
+            answer.check_answer(question, said)
+            check_batches(api, server, as_object(api.ask("/props").text), as_object(said))
 
     def _launcher(self, server: ServerPlan, program: str, args: list[str]) -> str:
         return render_launcher(

@@ -31,7 +31,7 @@ class Subject:
         gone = {key: None for key in changes if not key.startswith("-")}
         settings = old.settings.model_copy(update={"args": tuple(args), **gone})
         files = replace(old.files, draft=()) if "draft" in gone else old.files
-        placement = place(settings, hardware)
+        placement = place(settings, hardware, self.budget.survey.uuids)
         has_cards, threads = hardware.backends != ("cpu",), threads_for(self.budget.survey)
         key = Option("--api-key-file", (layout.key_file(old.generation.server),))
         options = command_line(old.name, settings, files, placement, has_cards, self.known, threads)

@@ -1,16 +1,20 @@
 """Full-size models that are a header and a hole. Their keys and shapes are the real ones'."""
 
 import math
+import re
 import struct
 
 from tests.lab import gguf
 
-F32, Q8_0, Q4_K, Q6_K, IQ3_XXS, MXFP4 = 0, 8, 12, 14, 18, 39
+F32, Q8_0, Q4_K, Q5_K, Q6_K, IQ3_XXS, IQ2_S, BF16, MXFP4 = 0, 8, 12, 13, 14, 18, 22, 30, 39
 _BLOCKS = {
     F32: (1, 4),
     Q8_0: (32, 34),
     Q4_K: (256, 144),
+    Q5_K: (256, 176),
     Q6_K: (256, 210),
+    IQ2_S: (256, 82),
+    BF16: (1, 2),
     IQ3_XXS: (256, 98),
     MXFP4: (32, 17),
 }
@@ -35,6 +39,18 @@ class Model:
         if len(shape) == 1 or shape[0] % 32 or name.endswith("bias") or "gate_inp" in name:
             kind = F32
         self.tensors[name] = (shape, Q8_0 if shape[0] % _BLOCKS[kind][0] else kind)
+
+    def retyped(self, pattern, kind):
+        for name, (shape, old) in self.tensors.items():
+            if re.search(pattern, name) and old != F32:
+                self.tensors[name] = (shape, kind)
+        return self
+
+    def tokenizer(self):
+        """As `extra`, for a model that a server is to answer with."""
+        tokens = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256))]
+        tokens += [f"token{n}" for n in range(len(tokens), self.vocabulary)]
+        return {"tokenizer.ggml.model": "llama", "tokenizer.ggml.tokens": tokens}
 
     def block(self, number, **shapes):
         for name, shape in shapes.items():
@@ -271,6 +287,66 @@ def deepseek2(mla):
             model.mixture(n)
         model.dense(n, *((size * shared, "_shexp") if n else [10240]))
     return model
+
+
+def qwen_projector(model):
+    """The BF16 one of Qwen3.5 and later."""
+    width, inner, merged = 1152, 4304, 4608
+    vision = _basics(27, width, 16, 16, 0) | {"feed_forward_length": inner}
+    vision |= {"projection_dim": model.width, "image_size": 768, "patch_size": 16}
+    vision |= {"spatial_merge_size": 2, "attention.layer_norm_epsilon": 1e-6}
+    vision |= {"image_mean": [0.5] * 3, "image_std": [0.5] * 3}
+    keys = {f"vision.{key}": value for key, value in vision.items()}
+    keys |= {"has_vision_encoder": True, "projector_type": "qwen3vl_merger", "use_gelu": True}
+    projector = Model("clip", 1, keys | {"embedding_length": width})
+    linear = {"mm.0": (merged, merged), "mm.2": (merged, model.width), "v.post_ln": (width,)}
+    for n in range(27):
+        block = {"attn_qkv": (width, 3 * width), "attn_out": (width, width)}
+        block |= {"ffn_up": (width, inner), "ffn_down": (inner, width)}
+        block |= {"ln1": (width,), "ln2": (width,)}
+        linear |= {f"v.blk.{n}.{name}": shape for name, shape in block.items()}
+    patches = ((16, 16, 3, width), F32)
+    projector.tensors = {
+        **{f"{n}.weight": (s, BF16 if len(s) > 1 else F32) for n, s in linear.items()},
+        **{f"{n}.bias": (s[-1:], F32) for n, s in linear.items()},
+        "v.patch_embd.weight": patches,
+        "v.patch_embd.weight.1": patches,
+        "v.patch_embd.bias": ((width,), F32),
+        "v.position_embd.weight": ((width, 2304), F32),
+    }
+    return projector
+
+
+# The profiles' files: their sizes on the Hub, and a mix of types that comes to about that.
+PUBLISHED = {
+    "Qwen3.5-35B-A3B-GGUF:UD-IQ3_XXS": (
+        13080066688,
+        lambda: qwen35("35B", body=Q6_K, experts=IQ2_S).retyped("down_exps", IQ3_XXS),
+    ),
+    "Qwen3.5-9B-GGUF:UD-Q4_K_XL": (
+        5966095584,
+        lambda: qwen35("9B", body=Q5_K).retyped("token_embd", Q4_K),
+    ),
+    "Qwen3.6-35B-A3B-GGUF:UD-Q4_K_M": (
+        22134528992,
+        lambda: qwen35("35B", body=Q8_0).retyped("down_exps", Q5_K),
+    ),
+    "Qwen3.8-27B-GGUF:UD-IQ3_XXS": (
+        10934860704,
+        lambda: qwen35("27B", mtp=True, body=IQ3_XXS).retyped("^output", Q5_K),
+    ),
+    "Qwen3.5-4B-GGUF:Q8_0": (4482403488, lambda: qwen35("4B", body=Q8_0)),
+    "Qwen3.6-27B-GGUF:Q4_K_M": (
+        16817244384,
+        lambda: qwen35("27B").retyped("ffn_down|^output", Q6_K),
+    ),
+}
+
+
+def published(server):
+    """The size and the model of a profile's file."""
+    size, make = PUBLISHED[f"{server.model.repo.removeprefix('unsloth/')}:{server.model.choice}"]
+    return size, make()
 
 
 FAMILIES = {

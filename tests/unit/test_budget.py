@@ -147,7 +147,7 @@ def test_what_auto_comes_to_is_no_part_of_what_a_rollback_holds_against():
     [
         ({"args": "-c auto --cache-ram 8G"}, "would misread"),
         ({"args": "-c 4096", "env": {"LLAMA_ARG_CACHE_RAM": "8G"}}, "would misread"),
-        ({"args": "-c auto -ngl auto"}, "left to llama.cpp too"),
+        ({"args": "-ncmoe auto -ngl auto"}, "left to llama.cpp too"),
         ({"args": "-ngl auto --mlock"}, '"mlock": False'),
     ],
 )
@@ -199,27 +199,125 @@ def test_the_builds_own_tool_has_the_last_word_on_any_architecture(weights, cont
     for model, args in ((shape(novel), "-c 4096"), (DENSE, "-c 4096"), (DENSE, "-c 65536")):
         asked = askable(model, read_choices(parse_args(args), {}, False))
         measure = parse_measure(f"CUDA0 {weights} {context} 200 \nHost 280 0 20 \n", asked, 1)
-        result = planned(card(8192), model, {"measures": {"chat": measure}}, args=args)
+        result = planned(card(8192), model, {"measures": {"chat": (measure,)}}, args=args)
         assert (not result.problems) == fits
         assert "by the build's llama-fit-params" in said(result)
-    assert "cannot be worked out" in said(planned(card(8192), shape(novel), args="-c auto"))
 
 
-# The sizes of the profiles' files on the Hub, and the shapes of their models.
-FILES = {
-    "Qwen3.5-35B-A3B-GGUF:UD-IQ3_XXS": (13080066688, models.qwen35("35B", experts=models.IQ3_XXS)),
-    "Qwen3.5-9B-GGUF:UD-Q4_K_XL": (5966095584, models.qwen35("9B")),
-    "Qwen3.6-35B-A3B-GGUF:UD-Q4_K_M": (22134528992, models.qwen35("35B", body=models.Q8_0)),
-    "Qwen3.8-27B-GGUF:UD-IQ3_XXS": (10934860704, models.qwen35("27B", mtp=True)),
-    "Qwen3.5-4B-GGUF:Q8_0": (4482403488, models.qwen35("4B", body=models.Q8_0)),
-    "Qwen3.6-27B-GGUF:Q4_K_M": (16817244384, models.qwen35("27B")),
-}
+def context_of(result, number=0):
+    return option(result, "--ctx-size", number)
+
+
+def test_servers_with_no_context_share_the_card_and_run_as_planned():
+    nine = shape(models.qwen35("9B"))
+    assert context_of(planned(card(16384), nine)) == 262144
+    both = planned(card(16384), nine, servers={"a": {}, "b": {}})
+    assert context_of(both) == context_of(both, 1) < 262144 // 2
+    assert both.budget.pins.keys() == {"a", "b"} and not both.problems
+    assert context_of(both) == context_of(
+        planned(card(16384), nine, servers={"a": {"args": "-c auto"}, "b": {"args": "-c auto"}})
+    )
+    left = (
+        both.budget.capacity["0000:01:00.0"].room
+        - both.budget.needs(both.budget.running)["0000:01:00.0"]
+    )
+    assert 0 <= left < 64 * 2**20
+
+
+@pytest.mark.parametrize(
+    ("host", "entry"),
+    [
+        (working("580.65.06", "2230"), {}),
+        (card(16384), {"env": {"LLAMA_ARG_CTX_SIZE": 777}}),
+        (card(16384), {"args": "--kv-unified-per-slot 777"}),
+    ],
+)
+def test_a_context_that_is_set_elsewhere_or_cannot_be_worked_out_is_left_alone(host, entry):
+    result = planned(host, servers={"chat": entry})
+    assert not result.problems and "--ctx-size" not in result.servers[0].args
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [{"args": {"fit": "on"}}, {"args": "-fitt 512"}, {"env": {"LLAMA_ARG_FIT": "on"}}],
+)
+def test_fit_on_leaves_the_layers_to_llama_cpp(entry):
+    result = planned(card(6144), MIXTURE, servers={"chat": entry})
+    assert not result.problems and "--n-gpu-layers" not in result.servers[0].args
+    assert (result.servers[0].placement.layers, context_of(result)) == (None, 4096)
+
+
+def test_under_fit_the_context_leaves_its_margin_free_and_fit_off_changes_nothing():
+    plain, fitted = (context_of(planned(card(8192), args=a)) for a in ("--fit off", "--fit on"))
+    assert 7000 < plain - fitted <= 8192  # 1 GiB, at 128 KiB a token
+    assert context_of(planned(card(8192))) == plain
+    assert option(planned(card(8192), args="--fit on -ngl 7"), "--n-gpu-layers") == 7
+    assert planned(card(6144), MIXTURE, args="--fit off --fit-target 512").problems
+
+
+def novel():
+    model = models.llama_8b()
+    model.architecture = "novel"
+    return shape(model)
+
+
+def test_auto_for_an_architecture_that_we_do_not_know_is_what_the_build_measures():
+    def cache(context):  # half of its layers keep a window of 16384 tokens
+        return (context + min(context, 16384)) // 16
+
+    model, measures = novel(), ()
+    assert "once the build can measure" in said(planned(card(8192), model, args="-c auto"))
+    while True:
+        result = planned(card(8192), model, {"measures": {"chat": measures}}, args="-c auto -np 1")
+        if not (probe := result.budget.probes.get("chat")):
+            break
+        said_by_tool = f"CUDA0 4000 {cache(probe.context)} 200 \nHost 280 0 20 \n"
+        measures += (parse_measure(said_by_tool, askable(model, probe), 1),)
+    spare = 8192 - 390 - 128 - 140 - 4000 - 200 - cache(context_of(result))
+    assert 0 <= spare <= 48 and len(measures) <= 6
+    assert result.budget.pins["chat"].ctx_size == context_of(result) and not result.problems
+
+
+def test_where_the_build_cannot_measure_a_running_server_keeps_its_number():
+    failed = {"unmeasured": {"chat"}}
+    assert "cannot be worked out" in said(planned(card(8192), novel(), failed, args="-c auto"))
+    assert "--ctx-size" not in planned(card(8192), novel(), failed).servers[0].args
+    estimated = context_of(planned(card(8192)))
+    for model, running, expected in (
+        (novel(), 9984, 9984),
+        (DENSE, estimated - 512, estimated - 512),
+        (DENSE, 9984, estimated),
+    ):
+        launcher = (
+            planned(card(8192), model, args={"ctx-size": running}).servers[0].generation.launcher
+        )
+        host = card(8192) | {
+            "server chat": "Launcher=/a/0/launch\nHealth=200",
+            "launcher chat": launcher,
+        }
+        assert context_of(planned(host, model, failed, args="-c auto")) == expected
+
+
+def test_a_card_that_env_names_by_its_uuid_is_checked_too():
+    host = card(8192) | {"vram": "00000000:01:00.0, 8192 MiB, GPU-8a1b2c3d-0000"}
+    for name in ("GPU-8a1b2c3d-0000", "GPU-8a1b", "0"):
+        entry = {"env": {"CUDA_VISIBLE_DEVICES": name}, "args": "-c 65536"}
+        assert "the servers need" in said(planned(host, servers={"chat": entry}))
+
+
+def test_what_mlock_pins_between_the_experts_counts_against_the_ram():
+    host = card(24576) | {"meminfo": "MemTotal: 12582912 kB\nMemAvailable: 12000000 kB"}
+    spread = r"-c 4096 --mlock -ot 'blk\.\d*[13579]\.ffn_.*_exps=CPU'"
+    (problem,) = planned(host, MIXTURE, args=spread).problems
+    assert '"no-mmap": True' in problem.fix
+    assert not planned(host, MIXTURE, args=f"{spread} --no-mmap").problems
 
 
 @pytest.mark.parametrize("name", profile_names(None))
 def test_every_profile_fits_the_hardware_that_it_names(name):
     hardware, server = read_profile(name).about.hardware, read_server("chat", {"profile": name})
-    size, model = FILES[f"{server.model.repo.removeprefix('unsloth/')}:{server.model.choice}"]
+    size, model = models.published(server)
+    assert model.parts()[1] == pytest.approx(size, rel=0.015)
     pin = ModelPin(
         repo=server.model.repo,
         commit="d" * 40,

@@ -176,14 +176,16 @@ def test_the_launcher_finds_its_cards_in_any_order_or_does_not_start(tmp_path, b
 
 
 @pytest.mark.parametrize(
-    ("sections", "build", "generation"),
+    ("sections", "build", "intent"),
     [
-        ({}, "cccccccccccc-cpu-92c696f2", "74a4d7fd8747"),
-        (cards("1c03"), "cccccccccccc-cuda-938c35ba", "dd609b97ec64"),
-        (working("595.84") | toolkit("13.1"), "cccccccccccc-cuda-292360ef", "0922c8f7501a"),
+        ({}, "cccccccccccc-cpu-92c696f2", "7d2a40a21467"),
+        (cards("1c03"), "cccccccccccc-cuda-938c35ba", "bd87e589e0e9"),
+        (working("595.84") | toolkit("13.1"), "cccccccccccc-cuda-292360ef", "d7773524dc97"),
     ],
 )
-def test_a_host_deployed_by_format_1_is_neither_rebuilt_nor_restarted(sections, build, generation):
+def test_a_host_deployed_by_format_1_keeps_its_build_and_any_rollback(sections, build, intent):
     planned = plan(sections, {"mlock": True})
     assert planned.build.folder.rpartition("/")[2] == build
-    assert planned.servers[0].generation.name == generation
+    assert planned.servers[0].intent == intent
+    # A server on a card restarts once, to be tied to it.
+    assert sections or planned.servers[0].generation.name == "74a4d7fd8747"

@@ -5,7 +5,7 @@ import pytest
 from llamastead.gguf import read_header
 from llamastead.memory.choices import read_choices
 from llamastead.memory.estimate import MIB, Model, estimate
-from llamastead.memory.shape import shape_of
+from llamastead.memory.shape import Layer, Shape, shape_of
 from llamastead.settings.args import parse_args
 from tests.lab import models
 
@@ -110,10 +110,24 @@ def test_u5_a_quantized_cache_needs_one_layer_in_f16_too():
 
 
 def test_u6_the_prompt_cache_checkpoints_and_what_mlock_pins_are_in_ram():
-    result = estimated(QWEN_35B, "-np 1 -ncmoe 40 --ctx-checkpoints 64 --mlock")
+    result = estimated(QWEN_35B, "-np 1 -ncmoe 40 --ctx-checkpoints 64 --mlock --no-mmap")
     assert (result.prompt_cache, result.checkpoints) == (8192 * MIB, 64 * 62.8125 * MIB)
     assert result.locked == result.host.weights > 11 * 2**30
     assert estimated(models.llama_8b(), "-cram 0").checkpoints == 0
+
+
+def test_with_mmap_each_file_is_locked_from_its_first_tensor_in_ram_to_its_last():
+    sizes = {"output.weight": 1, "token_embd.weight": 2, "blk.0.a": 4, "blk.0.ffn_up_exps": 8}
+    sizes |= {"blk.1.a": 16, "blk.1.ffn_up_exps": 32, "blk.2.a": 64, "blk.2.ffn_up_exps": 128}
+
+    def locked(words, shards):
+        model = Shape("llama", sizes, (Layer(),) * 3, 0, "", shards=shards)
+        choices = read_choices(parse_args(words), {}, True)
+        return estimate(Model(model), choices, [2**30]).locked
+
+    assert locked("-ncmoe 2", (8,)) == 2 + 4 + 8 + 16 + 32
+    assert locked("-ncmoe 2", (4, 4)) == 2 + 4 + 8 + 32
+    assert locked("-ncmoe 2 --no-mmap", (8,)) == 2 + 8 + 32
 
 
 def test_a_projector_a_draft_and_a_head_add_to_the_card():

@@ -8,8 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from llamastead.facts.load_log import parse_load_log
+from llamastead.planning.answer import needs_longer
+from llamastead.planning.batches import agree, prompt_length
 from llamastead.planning.mlock import not_locked
-from llamastead.planning.proof import judge, needs_longer, start_failure
+from llamastead.planning.proof import judge, start_failure
 from llamastead.problems import Refused
 from llamastead.settings.server import Question
 from tests.unit.hosts import plan, working
@@ -132,13 +134,85 @@ def test_c4_a_lock_that_fails_names_the_outermost_layer_at_fault(runtime, eviden
     assert fix in problem.fix
 
 
-def test_a_thinking_model_gets_more_tokens_and_may_answer_in_its_thoughts():
-    assert needs_longer(
-        Question(), {"completion": reply("length", content=None, reasoning_content="Hm")}
-    )
-    thought = {"completion": reply("length", content="", reasoning_content="That is paris, so")}
-    assert not needs_longer(Question(), thought)
-    assert prove(evidence=thought).answer == "That is paris, so"
+@pytest.mark.parametrize(
+    ("said", "phrase"),
+    [
+        (reply("length", content="Paris ////////"), "went on in gibberish"),
+        (reply("length", content="Paris. GGGGGGGGGGGGGGG"), "went on in gibberish"),
+        (reply("length", content="Paris " * 12 + "Par"), "went on in gibberish"),
+        (reply("length", content="Paris \ufffdx\ufffd \ufffd"), "went on in gibberish"),
+        (reply(content="Lyon.", reasoning_content="Not Paris"), 'did not say "Paris"'),
+        (reply(content="<think>Not Paris</think>\nLyon."), 'did not say "Paris"'),
+        (reply(content="Not Paris\n</think>Lyon."), 'did not say "Paris"'),
+        (reply("length", content=None, reasoning_content="Paris, or"), "still thinking"),
+        (reply("length", content="<think>Paris, or"), "still thinking"),
+    ],
+)
+def test_the_known_answer_counts_neither_in_thoughts_nor_before_gibberish(said, phrase):
+    assert needs_longer(Question(), said) == ('"length"' in said)
+    with pytest.raises(Refused, match=phrase):
+        prove(evidence={"completion": said})
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        reply("length", content="It is Paris. Some 2,100,000 people live there, and it"),
+        reply(content="It is Paris. --------", reasoning_content="Lyon?"),
+        reply(content="<think>\nLyon?\n</think>\n\nIt is Paris."),
+        reply(content="", reasoning_content="It is Paris."),
+    ],
+)
+def test_a_sound_answer_passes_however_it_ends(said):
+    assert not needs_longer(Question(), said)
+    assert prove(evidence={"completion": said}).answer == "It is Paris."
+
+
+@pytest.mark.parametrize(
+    ("whole", "stepped", "expected"),
+    [
+        ({1: 0.31, 2: 0.22}, {1: 0.24, 2: 0.27}, True),
+        ({1: 0.0002}, {2: 0.0002}, True),
+        ({1: 0.02, 2: 0.01}, {1: 0.9}, False),
+        ({3: 0.1}, {1: 0.2, 2: 0.1}, False),
+        ({}, {}, False),
+    ],
+)
+def test_a_weak_model_must_expect_the_same_in_large_batches_and_small(whole, stepped, expected):
+    assert agree(whole, stepped) == expected
+
+
+@pytest.mark.parametrize(
+    ("gpu", "args", "context", "speed", "expected"),
+    [
+        (True, "", 8192, 2, 512),
+        (True, "-ub 2048", 8192, 2, 2048),
+        (True, "-np 1", 512, 2, 504),
+        (True, "", 512, 2, 256),
+        (False, "", 8192, 400, 512),
+        (False, "", 8192, 10, 150),
+        (False, "", 8192, 2, 64),
+    ],
+)
+def test_the_long_prompt_is_a_micro_batch_or_what_context_and_time_allow(
+    gpu, args, context, speed, expected
+):
+    (server,) = plan(working("580.65.06") if gpu else {}, {"args": args}).servers
+    props = {"default_generation_settings": {"n_ctx": context}}
+    assert prompt_length(server, props, {"timings": {"prompt_per_second": speed}}) == expected
+
+
+def test_weights_that_vulkans_driver_holds_need_not_show_as_locked():
+    entry = {"mlock": True, "args": "--no-mmap"}
+    (server,) = plan({"pci": "0000:03:00.0 0x030000 0x1002 0x744c"}, entry).servers
+    props = {"model_alias": "chat", "model_path": server.files.weights[0].path}
+    log = recorded("vulkan-all").replace("CUDA", "Vulkan").replace("CPU_Mapped", "Vulkan_Host")
+    evidence = {"props": json.dumps(props), "completion": reply(content="Paris"), "log": log}
+    proof = judge(server, evidence)
+    assert proof.locked == 0 and "driver holds 29 MiB" in proof.notes[0]
+    for more in ("CPU model buffer size = 99.00 MiB", "warning: failed to mlock 9-byte buffer"):
+        with pytest.raises(Refused, match="it has locked 0"):
+            judge(server, evidence | {"log": f"{log}\n{more}"})
 
 
 @pytest.mark.parametrize(

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from llamastead.facts.vitals import CardFigures, parse_vitals
+from llamastead.pictures import names_only
 from llamastead.scripts import script
 from llamastead.status import symptoms
 from llamastead.status.drift import drift
-from llamastead.status.pictures import names_only
 from tests.unit.hosts import MODULE_BUILT, cards, kernel, plan, survey, working
 
 NOW = 1_800_000_000
