@@ -5,6 +5,7 @@ import pytest
 from tests.lab import cache
 from tests.lab.folder import Folder
 from tests.lab.machine import Machine
+from tests.lab.simulated import QUICK_BUILD, Card, Gpus
 from tests.lab.site import Site, server
 from tests.lab.upstream import Upstream
 from tests.lab.vendors import Vendors
@@ -94,6 +95,34 @@ def fresh(request, tmp_path, lab_hub, lab_upstream):
     """A bare host of the test's own."""
     with Machine("fresh", getattr(request, "param", "trixie")) as machine:
         yield Site(machine, Folder(tmp_path / "folder"), lab_hub, lab_upstream, {"chat": server()})
+
+
+@pytest.fixture(scope="session")
+def first_cuda_deploy(tmp_path_factory, lab_hub, lab_upstream):
+    """A bare host with a simulated card, after its first deploy; and what that run said."""
+    with Machine("cuda", nesting=True) as machine:
+        gpus = Gpus(machine, Card())
+        folder = Folder(tmp_path_factory.mktemp("cuda"))
+        settings = {"llama_cmake_args": QUICK_BUILD}
+        site = Site(machine, folder, lab_hub, lab_upstream, {"chat": server()}, settings)
+        yield site, gpus, site.converge()
+
+
+@pytest.fixture
+def gpus(first_cuda_deploy):
+    return first_cuda_deploy[1]
+
+
+@pytest.fixture
+def cuda(first_cuda_deploy, gpus, tmp_path):
+    """That host, with one sound card and no server, and a folder of the test's own."""
+    first = first_cuda_deploy[0]
+    folder = Folder(tmp_path / "folder")
+    folder.lock.write_bytes(first.folder.lock.read_bytes())
+    site = Site(first.machine, folder, first.hub, first.upstream, {}, dict(first.settings))
+    gpus.fit(Card())
+    site.deploy().succeeds()
+    return site
 
 
 @pytest.fixture

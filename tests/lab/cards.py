@@ -17,6 +17,7 @@ WantedBy=sysinit.target
 _CARD_SCRIPT = """\
 mount --bind /lab/pci /sys/bus/pci/devices
 [ ! -e /lab/load-module.sh ] || sh /lab/load-module.sh
+[ ! -e /lab/gpu ] || install -d -m 1777 /dev/lab-gpu
 [ -e /lab/driver-version ] || exit 0
 mount -t tmpfs tmpfs /proc/driver
 install -D /lab/driver-version /proc/driver/nvidia/version
@@ -38,12 +39,16 @@ def show_card(machine, device="1c03", vendor="10de", bus=1):
     machine.sh("systemctl daemon-reload && systemctl enable --now lab-card")
 
 
-def load_driver_at_boot(machine, version="550.163.01"):
-    """From then on, a GTX 1060 answers nvidia-smi. Until then the real one runs, if installed."""
+def show_module(machine, version):
     machine.write(
         "/lab/driver-version",
         f"NVRM version: NVIDIA UNIX x86_64 Kernel Module  {version}  Tue Apr  8 2025\n",
     )
+
+
+def load_driver_at_boot(machine, version="550.163.01"):
+    """From then on, a GTX 1060 answers nvidia-smi. Until then the real one runs, if installed."""
+    show_module(machine, version)
     row = f"00000000:01:00.0, 0x1C0310DE, 6.1, {version}, NVIDIA GeForce GTX 1060 6GB"
     machine.write(
         "/usr/local/bin/nvidia-smi",

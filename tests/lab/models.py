@@ -4,6 +4,7 @@ import math
 import re
 import struct
 
+from llamastead.settings.server import read_server
 from tests.lab import gguf
 
 F32, Q8_0, Q4_K, Q5_K, Q6_K, IQ3_XXS, IQ2_S, BF16, MXFP4 = 0, 8, 12, 13, 14, 18, 22, 30, 39
@@ -347,6 +348,16 @@ def published(server):
     """The size and the model of a profile's file."""
     size, make = PUBLISHED[f"{server.model.repo.removeprefix('unsloth/')}:{server.model.choice}"]
     return size, make()
+
+
+def write_profile(name, folder):
+    """A profile's files at full size, and the keys of a server's entry that name them."""
+    server = read_server("chat", {"profile": name})
+    model = published(server)[1]
+    files = {"model": model.write(folder / f"{name}.gguf", extra=model.tokenizer())}
+    if server.mmproj:
+        files["mmproj"] = qwen_projector(model).write(folder / f"{name}-mmproj.gguf")
+    return {key: str(path) for key, path in files.items()}
 
 
 FAMILIES = {
