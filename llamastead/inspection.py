@@ -44,12 +44,14 @@ class Inspection(Deployment):
             return model
         raise Refused("it is not deployed.", fix)
 
-    def weigh(self) -> Budget:
-        """The host's budget, with the headers of all its models read."""
+    def weigh(self, with_build: bool = False) -> Budget:
+        """The host's budget, with all its models' headers read, and perhaps its build's word."""
         if budget := self.plan.budget:
             budget.want_headers(budget.claims.values())
             if self._sizing.learn(self.plan):
                 self._current = self.survey, self._sized(self.survey, check_room=False)
+        if with_build and self._sizing.measure_all(self.plan, checked_only=False):
+            self._current = self.survey, self._sized(self.survey, check_room=False)
         if self.plan.budget is None:
             raise Refused.over(self.plan.problems)
         return self.plan.budget

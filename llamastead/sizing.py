@@ -52,9 +52,11 @@ class Sizing:
         short = [plan.budget.claims[name] for name in plan.budget.short]
         return any([*(self._measure(plan, claim) for claim in short), *map(self._list, short)])
 
-    def measure_all(self, plan: Plan) -> bool:
-        """Before any server is switched."""
-        claims = plan.budget.running if plan.budget and plan.budget.checked else []
+    def measure_all(self, plan: Plan, checked_only: bool = True) -> bool:
+        """Before any server is switched; or, for a report, whether or not one is to start."""
+        if plan.budget is None or (checked_only and not plan.budget.checked):
+            return False
+        claims = plan.budget.running if checked_only else plan.budget.claims.values()
         return bool(sum(self._measure(plan, claim) for claim in claims))
 
     def _first_time(self, *key: object) -> bool:

@@ -34,17 +34,30 @@ def _pairs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dic
     return dict(pair.partition("=")[::2] for pair in given)
 
 
-def reads_inventory(command: _Command) -> _Command:
+def _usual_inventory(_: click.Context, __: click.Parameter, given: Path | None) -> Path:
+    usual = Path("inventory/home.py")
+    found = [given] if given else [usual] if usual.is_file() else [*usual.parent.glob("*.py")]
+    if len(found) != 1:
+        raise click.UsageError(f"Name the INVENTORY: there is no {usual} here, nor just one other.")
+    return found[0]
+
+
+def reads_inventory(command: _Command, required: bool = True) -> _Command:
+    file = click.Path(exists=True, dir_okay=False, path_type=Path)
     for decorate in (
         click.option("--json", "as_json", is_flag=True, help="Print JSON alone."),
         click.option(
             "--data", multiple=True, callback=_pairs, help="Override a setting: KEY=VALUE."
         ),
         click.option("--limit", multiple=True, help="Only these hosts or groups."),
-        click.argument("inventory", type=click.Path(exists=True, dir_okay=False, path_type=Path)),
+        click.argument("inventory", type=file, required=required, callback=_usual_inventory),
     ):
         command = decorate(command)
     return command
+
+
+def may_read_inventory(command: _Command) -> _Command:
+    return reads_inventory(command, required=False)
 
 
 def load(inventory: Path, limit: tuple[str, ...], data: dict[str, str]) -> tuple[list[Host], Path]:

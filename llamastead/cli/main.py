@@ -7,6 +7,7 @@ import click
 
 from llamastead import __version__, project
 from llamastead.bench.command import bench, compare
+from llamastead.bug_report.command import report
 from llamastead.cli import init as initialising
 from llamastead.cli import plan as planning
 from llamastead.cli import update as updating
@@ -33,7 +34,7 @@ def main() -> None:
     """Run llama.cpp on your own GPU. To deploy: pyinfra inventory/home.py deploy.py"""
 
 
-for _command in (fit, status, bench, compare, tune, client):
+for _command in (fit, status, report, bench, compare, tune, client):
     main.add_command(_command)
 
 

@@ -101,6 +101,13 @@ special_drafts: [dflash2, dflash, dspark, eagle3, lilicorr]
 name_devices: [--device, --device-draft, --mmproj-device, --override-tensor, --override-tensor-draft,
                LLAMA_ARG_DEVICE, LLAMA_ARG_OVERRIDE_TENSOR, MTMD_BACKEND_DEVICE]
 
+# The values that "llamastead report" shows: any of the `free` names, and of other `names` only
+# numbers and keywords. Any other may be a path, an address, a prompt or a secret.
+shown_in_reports:
+  free: '--(cache-type-.|device|load-mode|override-tensor|spec-type|split-mode|reasoning-format|pooling)|-ot|(GGML|CUDA)_\w+'
+  names: '(?!--(port|host|alias|connect))-.*|LLAMA_ARG_\w+'
+  values: '[-+]?[\d.]{1,7}([,/][\d.]{1,7})*|on|off|auto|all|none|true|false|i?q\d_\w{1,2}|b?f(16|32)|CUDA\d+'
+
 # Options that a server key covers.
 server_keys:
   --hf-repo: model

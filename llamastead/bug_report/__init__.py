@@ -1,0 +1,1 @@
+"""`llamastead report`: what a bug report needs, with nothing private in it."""
