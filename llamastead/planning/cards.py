@@ -78,6 +78,20 @@ def generation_of(pci_id: str) -> Mapping[str, Any] | None:
     return next((r for r in table("cards")["generations"] if _within(pci_id, r["ids"])), None)
 
 
+def listing_fault(version: str, cards: tuple[Card, ...]) -> str | None:
+    """Whether NVIDIA's list of supported cards lacks one, in that release or that whole branch."""
+    given = numbers(version)
+    if given[0] not in table("drivers")["branches"]:
+        return None
+    for card in cards:
+        device = int(card.pci_id.partition(":")[2], 16)
+        for since in (row["since"] for row in table("cards")["late"] if device in row["ids"]):
+            own = next((numbers(first) for first in since if numbers(first)[0] == given[0]), None)
+            if given < (own or numbers(since[-1]))[: len(given)]:
+                return f"NVIDIA lists {card} only from driver {' and from '.join(since)} on"
+    return None
+
+
 def _card(address: str, pci_id: str, capability: str | None, name: str) -> Card:
     cards = table("cards")
     row = generation_of(pci_id)

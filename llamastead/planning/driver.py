@@ -5,7 +5,7 @@ from typing import Literal
 
 from llamastead.facts.survey import Survey
 from llamastead.planning import host_driver
-from llamastead.planning.cards import Card
+from llamastead.planning.cards import Card, listing_fault
 from llamastead.planning.decision import Decision
 from llamastead.planning.host_driver import HostDriver
 from llamastead.planning.offers import Offers
@@ -52,7 +52,7 @@ def plan_driver(survey: Survey, system: System, demands: Demands, offers: Offers
     verb, why = "install", '"nvidia_driver" says so' if named else "no driver is loaded"
     if present and not _is_to_be_replaced(present, demands.wanted, demands.cards):
         if demands.wanted == "keep" or not _is_partial(present, survey, system):
-            return _keep(present, demands.cards)
+            return _keep(present, demands, survey)
         verb, why, replaces = "finish installing", "it is there only in part", False
         demands = replace(demands, begun=present)
     else:
@@ -102,9 +102,18 @@ def _is_to_be_replaced(present: HostDriver, wanted: str, cards: tuple[Card, ...]
     return not present.working and bool(card_fault(present.version, present.module, cards))
 
 
-def _keep(present: HostDriver, cards: tuple[Card, ...]) -> Driver:
+def _why_it_fails(present: HostDriver, cards: tuple[Card, ...], survey: Survey) -> str | None:
+    if not present.version or present.working:
+        return None
+    # A driver may run a card that it does not list, so that counts only once it has found none.
+    found_none = survey.smi and "No devices were found" in survey.smi.complaint
+    unlisted = listing_fault(present.version, cards) if found_none else None
+    return card_fault(present.version, present.module, cards) or unlisted
+
+
+def _keep(present: HostDriver, demands: Demands, survey: Survey) -> Driver:
     version, working = present.version, present.working
-    if version and not working and (fault := card_fault(version, present.module, cards)):
+    if fault := _why_it_fails(present, demands.cards, survey):
         raise Refused(
             f"the NVIDIA driver {version} ({present.module or 'unknown'} module) is installed, "
             f"but {fault}.",

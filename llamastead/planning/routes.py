@@ -7,7 +7,7 @@ from typing import Any
 from llamastead.facts.driver_record import NO_MODULE
 from llamastead.facts.survey import Survey
 from llamastead.planning import host_driver, kernels, repository
-from llamastead.planning.cards import Card
+from llamastead.planning.cards import Card, listing_fault
 from llamastead.planning.downloads import Download
 from llamastead.planning.offers import Offers
 from llamastead.planning.system import System
@@ -151,9 +151,12 @@ def _check_cards(demands: Demands) -> None:
                     f"{other.modules[0]} one, and a host can load only one of them.",
                     "Take one card out, or give it to a virtual machine with vfio-pci.",
                 )
-    if numbers(demands.wanted) and (fault := card_fault(demands.wanted, None, cards)):
+    wanted = demands.wanted
+    if numbers(wanted) and (
+        fault := card_fault(wanted, None, cards) or listing_fault(wanted, cards)
+    ):
         raise Refused(
-            f'"nvidia_driver" is {demands.wanted}, but {fault}.', 'Set it to such a one, or "auto".'
+            f'"nvidia_driver" is {wanted}, but {fault}.', 'Set it to such a one, or "auto".'
         )
 
 
@@ -206,6 +209,7 @@ def _as_offered(route: Route, wanted: str, offers: Offers) -> tuple[Route, str |
 def _fault(route: Route, survey: Survey, system: System, demands: Demands) -> str | None:
     faults = (
         card_fault(route.version, route.module, demands.cards),
+        listing_fault(route.version, demands.cards),
         *(_kernel_fault(route.version, k) for k in kernels.to_build_for(survey)),
         *_host_faults(route, survey, system, demands),
     )

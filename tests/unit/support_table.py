@@ -16,6 +16,10 @@ _SOURCES = {
 }
 
 
+# Cards that the distribution's own driver does not list.
+_LATE = {"Cards from 2024, such as the RTX 40 SUPER and the H200": 0x2702, "H200 NVL": 0x233B}
+
+
 def _cell(name, device):
     planned = plan(system(name) | cards(f"{device:04x}"))
     if planned.problems:
@@ -30,9 +34,10 @@ def _cell(name, device):
 def render():
     """Generations that get the same everywhere share a column."""
     columns = {}
-    for row in table("cards")["generations"]:
-        cells = tuple(_cell(name, row["ids"][0][0]) for name in SYSTEMS)
-        columns.setdefault(cells, {})[row["name"]] = True
+    generations = [(row["name"], row["ids"][0][0]) for row in table("cards")["generations"]]
+    for title, device in (*generations, *_LATE.items()):
+        cells = tuple(_cell(name, device) for name in SYSTEMS)
+        columns.setdefault(cells, {})[title] = True
     lines = [["System", *map(", ".join, columns.values())], ["---"] * (len(columns) + 1)]
     lines += [[name, *(cells[n] for cells in columns)] for n, name in enumerate(SYSTEMS)]
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
