@@ -159,8 +159,9 @@ def _check_may_install(survey: Survey, demands: Demands, present: HostDriver | N
     if survey.container:
         raise Refused(
             f"this is a container ({survey.container}), and no driver is loaded for {card}.",
-            "Install the driver on the container's host: a deploy to that host does, and with "
-            '"gpu" in its "proxmox_guests" or "lxc_guests" passes the card in too. '
+            "Install the driver on the container's host. With "
+            '"gpu" in its "proxmox_guests" or "lxc_guests", a deploy to that host does, and passes '
+            'the card in too; with "nvidia_driver": "install" there, it installs the driver alone. '
             'Or set "llama_backends" to ["cpu"].',
         )
 

@@ -15,6 +15,7 @@ from llamastead.planning.cards import (
     other_cards,
 )
 from llamastead.planning.decision import Decision
+from llamastead.planning.host_driver import find_host_driver
 from llamastead.planning.passthrough import for_containers
 from llamastead.planning.system import System
 from llamastead.problems import Refused
@@ -85,12 +86,25 @@ def find_hardware(
 def _why_unneeded(settings: Settings, survey: Survey) -> str | None:
     if settings.llama_servers:
         return None
-    if survey.guest.lxc and not survey.guest.nodes:
-        return "it has no servers, and its host has passed no NVIDIA card in"
-    has_driver = survey.module or survey.driver_record or settings.nvidia_driver != "auto"
-    if settings.guests and not (has_driver or for_containers(settings, survey)):
-        return "it has no servers, and no container asks for a card"
-    return None
+    if survey.guest.lxc:
+        passed = survey.guest.nodes
+        return None if passed else "it has no servers, and its host has passed no NVIDIA card in"
+    if _needs_driver_without_servers(settings, survey):
+        return None
+    why = "it has no servers" + ", and no container asks for a card" * bool(settings.guests)
+    if not survey.module and any(device.vendor == NVIDIA for device in survey.pci):
+        why += '; for a driver all the same, set "nvidia_driver" to "install"'
+    return why
+
+
+def _needs_driver_without_servers(settings: Settings, survey: Survey) -> bool:
+    if settings.nvidia_driver not in ("auto", "keep") or for_containers(settings, survey):
+        return True
+    present, record = find_host_driver(survey), survey.driver_record
+    if (present and present.ours) or (record and not record.finished):
+        return True
+    # Another's driver is only ever kept. We may have files to write around it, or to take back.
+    return bool(survey.module and (settings.guests or settings.nvidia_power_limit or survey.upkeep))
 
 
 def _was_deployed_on(backend: str, settings: Settings, survey: Survey) -> bool:

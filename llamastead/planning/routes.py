@@ -61,7 +61,7 @@ class Route:
 @dataclass(frozen=True)
 class Demands:
     cards: tuple[Card, ...]
-    wanted: str  # "auto", a branch or a version
+    wanted: str  # a word such as "auto", a branch or a version
     locked: int | None = None
     cuda: tuple[str, str] | None = None  # a requested release, and the oldest driver that runs it
     begun: host_driver.HostDriver | None = None  # to be finished by the same route

@@ -67,10 +67,11 @@ def _choose(
     held = locked if locked and locked.cards == ids else HostPin(cards=ids)
     backends = hardware.backends if settings.llama_servers else ()
 
+    ours_to_choose = settings.nvidia_driver in ("auto", "install")
     demands = Demands(
         cards,
         settings.nvidia_driver,
-        held.driver if settings.nvidia_driver == "auto" else None,
+        held.driver if ours_to_choose else None,
         requested(settings.nvidia_cuda, survey) if "cuda" in backends else None,
     )
     if problems := list(check_hypervisor(settings, survey, hardware)):
@@ -102,7 +103,7 @@ def _choose(
         stack.decisions.append(stack.vulkan.decision)
 
     # A driver from elsewhere was not our choice, and says nothing about the next one.
-    chosen = driver.ours and not driver.in_guest and settings.nvidia_driver == "auto"
+    chosen = driver.ours and not driver.in_guest and ours_to_choose
     branch = driver.branch if chosen else demands.locked
     if cards and (branch or cuda or locked):
         stack.pin = HostPin(cards=ids, driver=branch, cuda=cuda)

@@ -139,9 +139,10 @@ def _cmake_args(value: object) -> object:
 
 
 def _driver(value: object) -> str:
-    if not re.fullmatch(r"auto|keep|\d{3}(\.\d+){0,2}", word(value)):
+    if not re.fullmatch(r"auto|install|keep|\d{3}(\.\d+){0,2}", word(value)):
         raise Refused(
-            "is not understood.", 'Use "auto", "keep", a branch such as 580, or a version.'
+            "is not understood.",
+            'Use "auto", "install", "keep", a branch such as 580, or a version.',
         )
     return word(value)
 

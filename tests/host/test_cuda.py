@@ -83,7 +83,7 @@ def replace_with_the_installer(site, vendors):
 @pytest.mark.parametrize("fresh", ["bookworm"], indirect=True)
 def test_debian_12_gets_its_own_driver_and_later_nvidias(site, vendors):
     machine, host = site.machine, site.machine.host
-    site.servers = {}
+    site.servers, site.settings["nvidia_driver"] = {}, "install"
     site.deploy().fails("neither headers nor a module", "Nothing was installed")  # it has no kernel
     machine.sh("apt-get install -y --no-install-recommends linux-image-amd64")
     site.save().converge(machine, "tasks/packages.py")

@@ -23,7 +23,7 @@ NVIDIAS = [
 def site(fresh):
     """The driver alone, with consent to reboot."""
     fresh.servers = {}
-    fresh.settings["allow_reboot"] = True
+    fresh.settings |= {"allow_reboot": True, "nvidia_driver": "install"}
     return fresh
 
 

@@ -37,8 +37,9 @@ def test_the_user_may_choose_the_cpu():
     assert (planned.driver.action, planned.cuda, planned.build.backends) == ("none", None, ("cpu",))
 
 
-def test_a_host_with_no_servers_gets_the_driver_alone():
-    planned = plan(cards("1c03"), llama_servers={})
+@pytest.mark.parametrize("wanted", ["install", 550])
+def test_a_host_with_no_servers_gets_the_driver_alone_if_it_asks(wanted):
+    planned = plan(cards("1c03"), llama_servers={}, nvidia_driver=wanted)
     assert (planned.driver.action, planned.cuda, planned.build) == ("install", None, None)
 
 

@@ -411,3 +411,42 @@ def test_apt_may_add_to_a_kept_driver_only_parts_of_its_own_release():
 def test_noise_from_a_host_gives_a_plan_or_a_refusal(section, noise, wanted):
     planned = plan(working("580.65.06") | {section: noise}, nvidia_driver=wanted)
     assert planned.problems or planned.servers
+
+
+@pytest.mark.parametrize(
+    ("sections", "settings"),
+    [
+        (cards("2204", driver="nouveau"), {"allow_reboot": True}),
+        (cards("2204"), {"nvidia_driver": "keep"}),
+        (cards("2204"), {"nvidia_power_limit": 200}),
+        (cards("128b"), {}),  # Kepler, which only lights the console
+        (cards("2204") | HALF, {}),
+        (cards("2204") | record(), {}),  # ours once, and since removed
+        (working("550.120") | INSTALLED | {"nvidia-smi": MISMATCH}, {"allow_reboot": True}),
+    ],
+)
+def test_a_host_with_no_servers_and_no_guests_is_left_alone(sections, settings):
+    planned = plan(sections, llama_servers={}, **settings)
+    assert (planned.problems, planned.packages.missing, planned.stack.obstacle) == ([], (), None)
+    assert (planned.stack.upkeep.changes, planned.stack.pin) == ({}, None)
+    said = "\n".join(f"{decision.choice} {decision.reason}" for decision in planned.decisions)
+    assert ("ignore nvidia_power_limit" in said) == ("nvidia_power_limit" in settings)
+    assert ('"nvidia_driver" to "install"' in said) == ("nvidia-module" not in sections)
+
+
+def test_without_servers_our_driver_is_kept_up_and_anothers_gets_its_power_limit():
+    def changes(sections, **settings):
+        return plan(sections, llama_servers={}, **settings).stack.upkeep.changes
+
+    assert layout.NO_NOUVEAU in changes(cards("1c03") | INSTALLED | MODULE_BUILT | record())
+    assert plan(cards("1c03") | record(finished=False), llama_servers={}).driver.route
+    unit = changes(working("595.84"), nvidia_power_limit=200)[layout.CARD_UNIT]
+    assert "-pl 200" in unit
+    assert changes(working("595.84") | {f"upkeep {layout.CARD_UNIT}": unit}) == {
+        layout.CARD_UNIT: ""
+    }
+
+
+def test_install_chooses_as_auto_does_and_replaces_nothing():
+    assert plan(cards("2204"), nvidia_driver="install").stack.pin == plan(cards("2204")).stack.pin
+    assert plan(working("595.84"), nvidia_driver="install").driver.action == "keep"

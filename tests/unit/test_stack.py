@@ -245,7 +245,9 @@ def test_a_card_newer_than_the_tables_is_told_how_to_go_on():
     assert plan(cards("2270"), nvidia_compute_capability="8.9").build.architectures == ("89",)
     assert plan(working("580.65.06", "2270", "8.9")).build.architectures == ("89",)
 
-    bare = plan(cards("3100"), nvidia_compute_capability="13.0", llama_servers={})
+    bare = plan(
+        cards("3100"), nvidia_compute_capability="13.0", llama_servers={}, nvidia_driver="install"
+    )
     assert (bare.driver.branch, bare.driver.module) == (620, "open")
     newest = working("640.1", "3100", "13.0")
     assert "Install a toolkit from NVIDIA that knows the card" in refusal(newest)
