@@ -66,6 +66,14 @@ routes:
     headless: [build-essential, dkms]
     desktop: [libegl1, libgl1, libglvnd0, libglx0]
 
+# The kernel's own modules that would take a card first, each with the names that sysfs gives it as
+# a card's driver. nova and nova_drm are two names for the part that loads nova_core.
+rivals:
+  nouveau: [nouveau]
+  nova_core: [NovaCore, nova-core, nova_core]
+  nova_drm: []
+  nova: []
+
 # The package with NVIDIA's Vulkan driver, by the one that has its CUDA library.
 vulkan_packages:
   libcuda1|nvidia-driver-cuda: nvidia-vulkan-icd

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from llamastead import layout
 from llamastead.facts.survey import Survey
-from llamastead.planning import kernels
+from llamastead.planning import kernels, rivals
 from llamastead.planning.decision import Decision
 from llamastead.planning.driver import Driver, needs_enrolling
 from llamastead.planning.system import System
@@ -50,7 +51,10 @@ def find_obstacle(driver: Driver, survey: Survey, system: System) -> Obstacle | 
                 "console, and deploy again.",
             )
         )
-    held = " (nouveau holds the card)" if "nouveau" in survey.traits else ""
+    rival = rivals.holder(survey)
+    held = f" ({rival} holds the card)" if rival else ""
+    # This run writes it anew, as after an upgrade of llamastead that blocks more.
+    to_block = rival and driver.ours and survey.upkeep.get(layout.NO_NOUVEAU) != rivals.blacklist()
     fresh = "driver-installed-this-boot" in survey.traits
     if mismatch and not fresh and "rebooted-by-us" in survey.traits:
         return Obstacle(
@@ -60,18 +64,23 @@ def find_obstacle(driver: Driver, survey: Survey, system: System) -> Obstacle | 
                 '"ldconfig -p | grep nvidia" shows what another driver left behind.',
             )
         )
-    if mismatch or fresh:
+    if mismatch or fresh or to_block:
         problem = Problem(
             f"{cause}{held}: a reboot is needed.", "Reboot the host, then deploy again."
         )
         return Obstacle(problem, reboot_cures=True)
-    return Obstacle(
-        Problem(
-            f"{cause}{held}.",
-            'Reboot the host, then deploy again. If you have, "modprobe nvidia" and '
-            '"dmesg | grep -i nvidia" show the cause.',
-        )
+    fix = (
+        'Reboot the host, then deploy again. If you have, "modprobe nvidia" and '
+        '"dmesg | grep -i nvidia" show the cause.'
     )
+    if rival:
+        block = f'Put "blacklist {rival}" into a .conf file in /etc/modprobe.d'
+        unload = f"Take {rival} out of /etc/modules and /etc/initramfs-tools/modules"
+        fix = (
+            f'{unload if driver.ours else block}, run "update-initramfs -u -k all", reboot, '
+            "and deploy again."
+        )
+    return Obstacle(Problem(f"{cause}{held}.", fix))
 
 
 def foresee(driver: Driver, obstacle: Obstacle | None, allow_reboot: bool) -> Iterator[Decision]:

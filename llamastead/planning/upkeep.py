@@ -5,14 +5,13 @@ from dataclasses import dataclass, field
 
 from llamastead import layout
 from llamastead.facts.survey import Survey
-from llamastead.planning import kernels, repository
+from llamastead.planning import kernels, repository, rivals
 from llamastead.planning.cards import Card
 from llamastead.planning.decision import Decision
 from llamastead.planning.driver import Driver
 from llamastead.planning.unit import render
 from llamastead.problems import Refused
 
-_NO_NOUVEAU = "# Written by llamastead.\nblacklist nouveau\noptions nouveau modeset=0\n"
 # Ubuntu's signed modules are left out: they must follow the kernel, which is upgraded in any case.
 _NO_UPGRADES = """\
 // Written by llamastead. New libraries under a loaded module stop the card until a reboot.
@@ -58,7 +57,7 @@ def plan_upkeep(
         # Until the next kernel has the module, nouveau is all that could light a display.
         has_module = driver.route or set(kernels.may_boot(survey)) <= survey.kernels_with_module
         if has_module and not driver.in_guest:
-            wanted[layout.NO_NOUVEAU] = _NO_NOUVEAU
+            wanted[layout.NO_NOUVEAU] = rivals.blacklist()
     # A replacement that was cut short, and then called off, leaves its sources behind.
     if not driver.route and driver.source != "nvidia":
         wanted |= repository.WITHOUT.files

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 from llamastead import layout
 from llamastead.facts.hypervisor import Hypervisor
+from llamastead.planning import rivals
 from llamastead.planning.decision import Decision
 from llamastead.problems import Refused
 
 _HEADER = "# Written by llamastead, to keep a card for a virtual machine.\n"
-_RIVALS = ("amdgpu", "i915", "nouveau", "nvidia", "nvidiafb", "radeon", "snd_hda_intel", "xe")
+_OTHER_DRIVERS = ("amdgpu", "i915", "nvidia", "nvidiafb", "radeon", "snd_hda_intel", "xe")
 _FIRMWARE = "Turn VT-d or AMD-Vi (IOMMU) on in the node's firmware."
 
 
@@ -55,9 +56,10 @@ def plan_vfio(cards: Sequence[str], node: Hypervisor, may_edit: bool) -> Vfio | 
 
 
 def _edits(ids: list[str], node: Hypervisor) -> tuple[dict[str, str], str]:
-    rivals = "".join(f"softdep {name} pre: vfio-pci\n" for name in _RIVALS)
+    drivers = sorted((*_OTHER_DRIVERS, *rivals.modules()))
+    order = "".join(f"softdep {name} pre: vfio-pci\n" for name in drivers)
     files = {
-        layout.VFIO_OPTIONS: f"{_HEADER}options vfio-pci ids={','.join(ids)}\n{rivals}",
+        layout.VFIO_OPTIONS: f"{_HEADER}options vfio-pci ids={','.join(ids)}\n{order}",
         layout.VFIO_MODULES: f"{_HEADER}vfio\nvfio_iommu_type1\nvfio_pci\n",
     }
     words = [*["intel_iommu=on"] * ("intel" in node.traits), "iommu=pt"]

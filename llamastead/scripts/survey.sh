@@ -20,7 +20,6 @@ find /lib/modules/*/updates /lib/modules/*/kernel/nvidia* /lib/modules/*/kernel/
 [ -e /usr/bin/nvidia-uninstall ] && echo run-installer
 ls -d "$BUILDS" "$GENERATIONS" "$LAUNCHERS" "$KEYS" "$STATE/servers" "$STATE/verified" >/dev/null &&
     echo folders
-[ -d /sys/module/nouveau ] && echo nouveau
 if od -An -tu1 -j4 /sys/firmware/efi/efivars/SecureBoot-* | grep -q 1 ||
     mokutil --sb-state | grep -q 'SecureBoot enabled'; then
     echo secure-boot

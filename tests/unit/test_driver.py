@@ -29,6 +29,11 @@ HALF = packages("nvidia-kernel-dkms", state="iF")
 NO_MODULE = "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver."
 MISMATCH = "Failed to initialize NVML: Driver/library version mismatch"
 JUST_INSTALLED = "systemd driver-installed-this-boot"
+NOUVEAU, NOVA = cards("1c03", driver="nouveau"), cards("2204", driver="NovaCore")
+FIRST_BLACKLIST = {
+    f"upkeep {layout.NO_NOUVEAU}": "# Written by llamastead.\nblacklist nouveau\n"
+    "options nouveau modeset=0\n"
+}
 
 
 def record(route="debian", version="550.163.01", module="proprietary", finished=True):
@@ -292,7 +297,10 @@ def test_a_card_that_the_driver_passes_over_is_named_and_counts_for_a_replacemen
 @pytest.mark.parametrize(
     ("sections", "phrase", "reboot"),
     [
-        (MODULE_BUILT | {"traits": f"{JUST_INSTALLED} nouveau"}, "nouveau holds", True),
+        (MODULE_BUILT | NOUVEAU | {"traits": JUST_INSTALLED}, "nouveau holds", True),
+        (MODULE_BUILT | NOVA | {"traits": JUST_INSTALLED}, "nova_core holds", True),
+        (MODULE_BUILT | NOVA, 'Put "blacklist nova_core" into', False),
+        (MODULE_BUILT | NOVA | record() | FIRST_BLACKLIST, "nova_core holds", True),
         (MODULE_BUILT | working("550.120") | {"nvidia-smi": MISMATCH}, "reboot is needed", True),
         ({"traits": JUST_INSTALLED}, "no module for the kernel", False),
         (working("550.120") | {"nvidia-smi": MISMATCH}, "no module for the kernel", False),
@@ -363,6 +371,21 @@ def test_nouveau_is_blocked_only_once_the_next_kernel_has_the_module():
     host = cards("1c03") | INSTALLED | record()
     assert set(plan(host).stack.upkeep.changes) == {layout.CARD_UNIT, layout.NO_UPGRADES}
     assert layout.NO_NOUVEAU in plan(host | MODULE_BUILT).stack.upkeep.changes
+
+
+def test_an_earlier_releases_blacklist_gains_nova_with_no_reboot_of_a_working_host():
+    stack = plan(
+        working("550.163.01") | INSTALLED | MODULE_BUILT | record() | FIRST_BLACKLIST
+    ).stack
+    blacklist = stack.upkeep.changes[layout.NO_NOUVEAU]
+    assert {"blacklist nouveau", "blacklist nova_core"} <= set(blacklist.splitlines())
+    assert stack.obstacle is None
+
+    # If it holds the card even so, another reboot would not help.
+    host = NOVA | INSTALLED | MODULE_BUILT | record() | {f"upkeep {layout.NO_NOUVEAU}": blacklist}
+    obstacle = plan(host).stack.obstacle
+    assert not obstacle.reboot_cures
+    assert "Take nova_core out of /etc/modules" in obstacle.problem.fix
 
 
 def test_apt_may_add_to_a_kept_driver_only_parts_of_its_own_release():
