@@ -45,6 +45,7 @@ KERNEL_CMDLINE = "/etc/kernel/cmdline"
 
 BOOTED = "/run/systemd/inaccessible"  # systemd makes it as it boots, and nothing touches it later
 DRIVER_RECORD = "/var/lib/llamastead/driver.json"
+OLD_DRIVER = "/var/lib/llamastead/old-driver"  # a copy, for as long as it is being replaced
 CARD_UNIT = "/etc/systemd/system/llamastead-nvidia.service"
 NO_NOUVEAU = "/etc/modprobe.d/llamastead-nouveau.conf"
 NO_UPGRADES = "/etc/apt/apt.conf.d/52llamastead-nvidia"

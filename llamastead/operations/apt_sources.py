@@ -61,6 +61,9 @@ class Sources:
                     'Nothing was installed. Make "apt-get update" work, and deploy again.',
                 )
 
+    def as_found(self, path: str) -> str:
+        return self._before.get(path, "")
+
     def undo(self) -> None:
         self._write({})
 

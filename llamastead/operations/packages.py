@@ -4,15 +4,11 @@ pyinfra's apt.packages runs dpkg inside the connection, where Ctrl-C would stop 
 """
 
 import re
-from dataclasses import replace
 
 from llamastead.deployment import Deployment
-from llamastead.facts.driver_record import DriverRecord
-from llamastead.operations import apt_sources, docker, downloads, jobs
+from llamastead.operations import apt_sources, docker, downloads, driver_install, jobs
 from llamastead.operations.step import Changes, step
-from llamastead.planning import host_driver
-from llamastead.planning.routes import Route
-from llamastead.planning.simulation import arriving, check_kernel, check_simulation
+from llamastead.planning.simulation import check_kernel, check_simulation
 from llamastead.problems import Refused, quoted_lines
 from llamastead.scripts import script
 from llamastead.shell import Output
@@ -20,7 +16,7 @@ from llamastead.shell import Output
 
 @step
 def install(deployment: Deployment) -> Changes:
-    if _has_work(deployment):
+    if _has_work(deployment) or "old-driver-copied" in deployment.survey.traits:
         yield lambda: _install(deployment)
 
 
@@ -32,6 +28,12 @@ def _has_work(deployment: Deployment) -> bool:
 def _install(deployment: Deployment) -> None:
     jobs.wait(deployment, jobs.PACKAGES, "an earlier run's packages")
     deployment.changed()
+    if "old-driver-copied" in deployment.survey.traits:
+        # From a whole driver again, what the settings ask for today is planned as on any host.
+        driver_install.restore(deployment)
+        deployment.changed()
+        if deployment.plan.problems:
+            raise Refused.over(deployment.plan.problems)
     if not _has_work(deployment):
         return
     _trust_the_web(deployment)
@@ -42,7 +44,7 @@ def _install(deployment: Deployment) -> None:
             downloads.fetch(deployment, download)
     rest = [*plan.packages.for_build]
     if plan.driver.route:
-        _install_driver(deployment, plan.driver.route, simulated)
+        driver_install.install(deployment, plan.driver.route, simulated, sources)
     else:
         rest += simulated["placeholder"].split()
     if rest:
@@ -100,46 +102,3 @@ def _simulate(deployment: Deployment, update_errors: list[str]) -> Output:
     if plan.driver.route and not plan.driver.in_guest:
         check_kernel(output["simulation"], survey)
     return output
-
-
-def _install_driver(deployment: Deployment, route: Route, simulated: Output) -> None:
-    plan, survey = deployment.plan, deployment.survey
-    # If it fails, what this run or an earlier one of ours brought goes again, and nothing else.
-    brought = {n for n, v in arriving(simulated["simulation"]).items() if host_driver.is_part(n, v)}
-    earlier = set(host_driver.parts(survey))
-    own_already = plan.driver.replaces or (
-        survey.driver_record and not survey.driver_record.finished
-    )
-    text = script(
-        "driver_install",
-        [*plan.packages.for_driver, *simulated["offered"].split()],
-        begun=DriverRecord(route.key, route.version, route.module, False).to_json(),
-        finished=DriverRecord(route.key, route.version, route.module, True).to_json(),
-        version=route.version,
-        module=route.module,
-        prebuilt="yes" if plan.driver.prebuilt else "",
-        installer=plan.packages.installer.path if plan.packages.installer else "",
-        replacing="yes" if plan.driver.replaces else "",
-        removes=" ".join(plan.packages.removes),
-        stand_in=simulated["placeholder"],
-        take_back=" ".join(sorted(brought | earlier if own_already else brought - earlier)),
-        pinned_kernel=survey.pinned_kernel or "",
-        secure_boot="yes" if "secure-boot" in survey.traits else "",
-    )
-    jobs.start(deployment, jobs.PACKAGES, text, again=True)
-    result = jobs.wait(deployment, jobs.PACKAGES, "driver")
-    if result.status == 0:
-        return
-    what, fix = (
-        f"the driver {route.version} could not be installed",
-        "Put that right and deploy again.",
-    )
-    compiler_said = result.log.partition("== The module's make.log\n")[2].partition("== ")[0]
-    if compiler_said or re.search(r"(?i)module build|building (the )?kernel module", result.log):
-        what = f"DKMS failed to build the module of the driver {route.version}"
-        fix = 'Set "nvidia_driver" to a newer branch or version, or remove that kernel.'
-    if "== Taken out" in result.log:
-        fix = f"It was taken out again. {fix}"
-    if "== Removing the old driver" in result.log:
-        fix += " The old driver is off the disk: running servers go on, but cannot restart."
-    raise replace(result, log=compiler_said or result.log).failure(what, fix)

@@ -62,6 +62,10 @@ def _choose(
     if takes_idle_cards(survey, settings.nvidia_driver, hardware.nvidia, whole.nvidia):
         hardware = stack.hardware = whole
     stack.decisions += hardware.decisions
+    if "old-driver-copied" in survey.traits:
+        choice = "first put the old driver back, and plan again"
+        reason = "its replacement has not finished; if that still runs, it is waited for instead"
+        stack.decisions.append(Decision("driver", choice, reason, warning=True))
     cards = hardware.nvidia
     ids = tuple(sorted(card.pci_id for card in cards))
     held = locked if locked and locked.cards == ids else HostPin(cards=ids)

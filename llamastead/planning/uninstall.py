@@ -35,7 +35,7 @@ _PROGRAMS = (
     *(f"{layout.STATE}/{name}" for name in ("servers", "missed-chats")),
 )
 _SOURCES = (f"{apt_sources.OURS}.list", f"{apt_sources.OURS}.sources")
-_DRIVER_RECORDS = (layout.DRIVER_RECORD, f"{layout.STATE}/rebooted")
+_DRIVER_RECORDS = (layout.DRIVER_RECORD, layout.OLD_DRIVER, f"{layout.STATE}/rebooted")
 _VERIFIED = f"{layout.STATE}/verified"
 PATHS = (*_PROGRAMS, *_SOURCES, *_DRIVER_RECORDS, layout.LOGS, layout.ADDED_PACKAGES, _VERIFIED)
 
@@ -112,6 +112,11 @@ def plan_removal(
     elif models:
         note(f"keep {amount}", "to delete them: --data llama_remove_models=true")
 
+    if "old-driver-copied" in survey.traits and not settings.llama_remove_driver:
+        raise Refused(
+            "a replacement of the driver has not finished, and the host may have none.",
+            'Run "pyinfra INVENTORY tasks/packages.py" first, which settles that.',
+        )
     driver = host_driver.find_host_driver(survey)
     ours = bool(driver and driver.ours)
     staying = ours and not settings.llama_remove_driver

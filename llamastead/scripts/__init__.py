@@ -24,6 +24,7 @@ _LIBRARIES = {
     "units": ("go_back", "guard", "retire", "settle", "stage", "switch", "turn_take", "uninstall"),
     "trials": ("go_back", "guard", "trial_", "turn_take"),
     "apt_tools": ("apt_", "download", "driver_"),
+    "driver_copy": ("driver_install", "driver_restore"),
     "store": ("copies", "fetch", "leftovers", "prune", "push", "rehash", "survey"),
     "router": ("evidence", "guard", "switch"),
     "ranges": ("fetch",),

@@ -1,26 +1,35 @@
 # Installs a driver: the packages "$@", then NVIDIA's $installer if there is one. A job.
 # With $replacing, the old driver goes first, but only once all of the new one is on the disk.
+# With $with_copy, it comes back if the new one fails.
 set -e
 finish_dpkg
 
+trap 'echo "== Stopped before any removal"' EXIT
 if [ -n "$replacing" ] && [ $# != 0 ]; then
     echo "== Downloading the new driver"
     apt_install --download-only ${removes:+-o Dir::State::status="$RUN/status-without-driver"} \
         "$@" ${stand_in:+"$stand_in"}
 fi
-[ -z "$stand_in" ] || apt_install "$stand_in"
 mkdir -p "$STATE"
-echo "$begun" | put "$DRIVER_RECORD" 644
-if [ -n "$replacing" ]; then
-    echo "== Removing the old driver"
+if [ -n "$with_copy" ]; then
+    echo "== Copying the old driver"
+    set +e
     # shellcheck disable=SC2086
-    remove_driver $removes
+    copy_driver $removes
+    [ -e "$OLD_DRIVER/whole" ] || { drop_copy; echo "== No copy"; exit 1; }
+    set -e
 fi
-
-has_module() { grep -qsE "$MODULE_FILE" "/lib/modules/$1/modules.dep"; }
+[ -z "$stand_in" ] || apt_install "$stand_in" || { drop_copy; exit 1; }
+echo "$begun" | put "$DRIVER_RECORD" 644
+trap - EXIT
 
 install_driver() (
     set -e
+    if [ -n "$replacing" ]; then
+        echo "== Removing the old driver"
+        # shellcheck disable=SC2086
+        remove_driver $removes
+    fi
     echo "== Installing the driver"
     [ $# = 0 ] || apt_install "$@"
     if [ "$module" = none ]; then # in a container, whose host has the module
@@ -30,7 +39,7 @@ install_driver() (
         exit
     fi
     # The headers may have brought a newer kernel.
-    newest=$(find /boot -maxdepth 1 -name 'vmlinuz-*' | sed 's/.*vmlinuz-//' | sort -V | tail -n 1)
+    newest=$(newest_kernel)
     next=${pinned_kernel:-${newest:-$(uname -r)}}
     if [ -n "$installer" ]; then
         echo "== Running NVIDIA's installer"
@@ -62,7 +71,7 @@ set +e
 install_driver "$@"
 status=$?
 if [ "$status" = 0 ]; then
-    echo "$finished" | put "$DRIVER_RECORD" 644 && rm -f -- "$installer"
+    drop_copy && echo "$finished" | put "$DRIVER_RECORD" 644 && rm -f -- "$installer"
     exit
 fi
 
@@ -71,6 +80,10 @@ for log in /var/lib/dkms/nvidia*/*/build/make.log; do
     echo "== The module's make.log"
     grep -m 20 -iE 'error|not found' "$log" || tail -n 20 "$log"
 done
+if [ -n "$with_copy" ]; then
+    restore_driver
+    exit "$status"
+fi
 # Left in place, it would block nouveau and light no display, and fail every later run of apt.
 echo "== Taking the driver out again"
 [ -z "$installer" ] || [ ! -e /usr/bin/nvidia-uninstall ] || nvidia-uninstall --silent

@@ -32,6 +32,7 @@ cat /etc/default/grub /etc/default/grub.d/*.cfg | grep '^GRUB_DEFAULT=' | tail -
 find /usr/share/vulkan/icd.d /etc/vulkan/icd.d -name 'nvidia_icd*' | grep -q . && echo nvidia-vulkan
 [ -L "$UNITS/multi-user.target.wants/${CARD_UNIT##*/}" ] && echo card-unit-enabled
 [ -e "$STATE/initramfs-is-stale" ] && echo initramfs-is-stale
+[ -e "$OLD_DRIVER/whole" ] && echo old-driver-copied
 [ -e "$STATE/rebooted" ] && echo rebooted-by-us
 section pinned-kernel; cat /etc/kernel/next-boot-pin /etc/kernel/proxmox-boot-pin
 

@@ -126,15 +126,6 @@ def test_a_driver_is_replaced_only_by_name_and_no_source_is_left_mixed_in(site, 
     assert "580.173.02" in machine.sh("nvidia-smi --query-gpu=driver_version")
     (folder / "away").rename(folder / "libcuda1_620.70.06-1_amd64.deb")
 
-    # After a failed build only the loaded module is left, and the next run knows it.
-    machine.write(f"/lab/breaks-{PVE_KERNEL}", "")
-    site.deploy().fails("DKMS failed", "The old driver is off the disk")
-    machine.sh("rm /lab/breaks-*")
-    site.settings["nvidia_driver"] = 580
-    assert "Install packages" in site.converge().changed
-    assert "580.173.02" in machine.sh("nvidia-smi --query-gpu=driver_version")
-
-    site.settings["nvidia_driver"] = 620
     site.converge()
     assert "620.70.06" in loaded(machine)
     assert not host.file("/usr/bin/nvidia-uninstall").exists

@@ -25,10 +25,14 @@ done
 files=$(sed '1,/^exit$/d' "$0" | tar -C / --keep-directory-symlink --no-overwrite-dir -xvf - | grep -v '/$')
 echo "$flavour" >/usr/src/nvidia-@VERSION@/flavour
 [ -n "$modules" ] || rm -r /usr/src/nvidia-@VERSION@
+mkdir -p /var/lib/nvidia
+printf '@VERSION@\nA stand-in\n' >/var/lib/nvidia/log
+echo "$files" | sed 's|.*|1: /&\n0|' >>/var/lib/nvidia/log
 cat >/usr/bin/nvidia-uninstall <<END
 #!/bin/sh
 [ -z "$modules" ] || dkms remove nvidia/@VERSION@ --all
 cd / && rm -rf $(echo "$files" | tr '\n' ' ') /usr/src/nvidia-@VERSION@ /usr/bin/nvidia-uninstall
+rm -rf /var/lib/nvidia
 ldconfig
 END
 chmod 755 /usr/bin/nvidia-uninstall

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Builds the stand-in module for the kernel $1: an object file that depmod and modinfo can read.
 set -e
-if [ -e "/lab/breaks-$1" ]; then
+if [ -e "/lab/breaks-$1" ] || [ -e /lab/breaks-@VERSION@ ]; then
     echo "nv-mmap.c:870:9: error: 'VMA_LOCK_OFFSET' undeclared" && exit 2
 fi
 [ ! -e /lab/hangs ] || { echo building >/lab/hangs && sleep 600; }

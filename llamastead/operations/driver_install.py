@@ -1,0 +1,110 @@
+"""Runs the job that installs a driver, and says what the host is left with if it fails."""
+
+import re
+from dataclasses import replace
+
+from llamastead import layout, report
+from llamastead.deployment import Deployment
+from llamastead.facts.driver_record import DriverRecord
+from llamastead.operations import jobs
+from llamastead.operations.apt_sources import Sources
+from llamastead.planning import host_driver
+from llamastead.planning.routes import Route
+from llamastead.planning.simulation import arriving
+from llamastead.problems import Refused
+from llamastead.scripts import script
+from llamastead.shell import Output
+
+_REMOVING = "== Removing the old driver"
+_RESTORING = "== Putting the old driver back"
+_RESTORED = "== The old driver is back"
+_NOT_RESTORED = (
+    f"Its copy is in {layout.OLD_DRIVER}, and the next deploy tries again. Delete that folder to "
+    "go on without it. Do not reboot until then."
+)
+
+
+def install(deployment: Deployment, route: Route, simulated: Output, sources: Sources) -> None:
+    plan, survey = deployment.plan, deployment.survey
+    # If it fails, what this run or an earlier one of ours brought goes again, and nothing else.
+    brought = {n for n, v in arriving(simulated["simulation"]).items() if host_driver.is_part(n, v)}
+    earlier = set(host_driver.parts(survey))
+    own_already = plan.driver.replaces or (
+        survey.driver_record and not survey.driver_record.finished
+    )
+    old = host_driver.find_host_driver(survey) if plan.driver.replaces else None
+    text = script(
+        "driver_install",
+        [*plan.packages.for_driver, *simulated["offered"].split()],
+        begun=DriverRecord(route.key, route.version, route.module, False).to_json(),
+        finished=DriverRecord(route.key, route.version, route.module, True).to_json(),
+        version=route.version,
+        module=route.module,
+        prebuilt="yes" if plan.driver.prebuilt else "",
+        installer=plan.packages.installer.path if plan.packages.installer else "",
+        replacing="yes" if plan.driver.replaces else "",
+        with_copy="yes" if old and not old.unfinished else "",
+        old_source=sources.as_found(layout.NVIDIA_SOURCE),
+        old_key=sources.as_found(layout.NVIDIA_KEY),
+        old_pin=sources.as_found(layout.NVIDIA_PIN),
+        removes=" ".join(plan.packages.removes),
+        stand_in=simulated["placeholder"],
+        take_back=" ".join(sorted(brought | earlier if own_already else brought - earlier)),
+        pinned_kernel=survey.pinned_kernel or "",
+        secure_boot="yes" if "secure-boot" in survey.traits else "",
+    )
+    jobs.start(deployment, jobs.PACKAGES, text, again=True)
+    result = jobs.wait(deployment, jobs.PACKAGES, "driver")
+    if result.status == 0:
+        return
+    untouched = "== Stopped before any removal" in result.log
+    if plan.driver.replaces and (untouched or _RESTORED in result.log):
+        sources.undo()
+    raise _failure(result, route)
+
+
+def restore(deployment: Deployment) -> None:
+    text = script("driver_restore", pinned_kernel=deployment.survey.pinned_kernel or "")
+    jobs.start(deployment, jobs.PACKAGES, text, again=True)
+    result = jobs.wait(deployment, jobs.PACKAGES, "the old driver")
+    if result.status != 0:
+        raise result.failure("the old driver could not be put back", _NOT_RESTORED)
+    report.progress(deployment.host, _what_is_left(result.log))
+
+
+def _failure(result: jobs.Result, route: Route) -> Refused:
+    log = result.log.partition(_RESTORING)[0]
+    if "== No copy" in log:
+        return replace(result, log=log.rpartition("== Copying")[2]).failure(
+            "the old driver could not be copied, so a failed replacement could not be undone",
+            f"It was left as it is. Check the free space for {layout.OLD_DRIVER}. Or remove the "
+            "old driver yourself, reboot, and deploy again.",
+        )
+    what, fix = (
+        f"the driver {route.version} could not be installed",
+        "Put that right and deploy again.",
+    )
+    compiler_said = log.partition("== The module's make.log\n")[2].partition("== ")[0]
+    if compiler_said or re.search(r"(?i)module build|building (the )?kernel module", log):
+        what = f"DKMS failed to build the module of the driver {route.version}"
+        fix = 'Set "nvidia_driver" to a newer branch or version, or remove that kernel.'
+    fix = " ".join(filter(None, (_what_is_left(result.log), fix)))
+    return replace(result, log=compiler_said or log).failure(what, fix)
+
+
+def _what_is_left(log: str) -> str:
+    if _RESTORED in log:
+        said = "The old driver was put back."
+        if kernel := re.search(r"(?m)^== No module for (\S+)", log):
+            said += f" Do not reboot yet: it has no module for the kernel {kernel[1]}."
+        if "== Not configured" in log:
+            said += ' Its files are in place, but "dpkg --configure -a" fails for its packages.'
+        return said
+    if _RESTORING in log:
+        return f"The old driver could not be put back. {_NOT_RESTORED}"
+    if "== Stopped before any removal" in log:
+        return "Nothing was removed."
+    said = "It was taken out again." if "== Taken out" in log else ""
+    if _REMOVING in log:
+        said += " The host had no whole driver to go back to, and now has none on its disk."
+    return said.strip()
