@@ -80,5 +80,5 @@ class Inspection(Deployment):
             for problem in self._unpinned
             for cause, locked, _ in [problem.cause.partition(', and "llama_locked"')]
         ]
-        stack = choose_stack(self.settings, survey, system, self._locked, {})
+        stack = choose_stack(self.settings, survey, system, self._locked, {}, self.pins.installers)
         return Plan(system=system, stack=stack, problems=problems)

@@ -14,7 +14,7 @@ from llamastead.problems import Refused
 from llamastead.settings.validation import Strict
 from llamastead.user_yaml import load_yaml
 
-FORMAT = 4
+FORMAT = 5
 MAX_BYTES = 4 * 2**20
 MAX_NESTING = 16
 _HEADER = "# Written by llamastead. Keep it in git; move a pin with `llamastead update`.\n"
@@ -65,6 +65,14 @@ class FitPin(Strict):
     n_cpu_moe: Annotated[int, Field(ge=0, lt=10**9)] | None = None
 
 
+class InstallerPin(Strict):
+    """NVIDIA's installer of a release that our tables lack, as it first arrived."""
+
+    sha256: Sha256
+    size: Annotated[int, Field(gt=0)]
+
+
+_Release = Annotated[str, BeforeValidator(str), StringConstraints(pattern=r"^\d{3}(\.\d+){1,2}$")]
 _Fitted = Annotated[dict[str, FitPin], BeforeValidator(lambda servers: servers or {})]
 
 
@@ -74,6 +82,7 @@ class Lock(Strict):
     # Deleting the last host's entry leaves the key with nothing under it.
     hosts: Annotated[dict[str, HostPin], BeforeValidator(lambda hosts: hosts or {})] = {}
     fitted: Annotated[dict[str, _Fitted], BeforeValidator(lambda hosts: hosts or {})] = {}
+    installers: Annotated[dict[_Release, InstallerPin], BeforeValidator(lambda p: p or {})] = {}
 
     def overlaid(self, other: "Lock") -> "Lock":
         """Both sets of pins; where they differ, the other's."""
@@ -89,7 +98,13 @@ class Lock(Strict):
             host: self.fitted.get(host, {}) | other.fitted.get(host, {})
             for host in self.fitted | other.fitted
         }
-        return Lock(llama_cpp=repos, models=models, hosts=self.hosts | other.hosts, fitted=fitted)
+        return Lock(
+            llama_cpp=repos,
+            models=models,
+            hosts=self.hosts | other.hosts,
+            fitted=fitted,
+            installers=self.installers | other.installers,
+        )
 
 
 def read_lock(path: Path) -> Lock:
@@ -129,7 +144,8 @@ def dump(lock: Lock) -> str:
     pins = lock.model_dump(mode="json", exclude_defaults=True)
     # The lowest format that holds it all, so that earlier releases can read what they could.
     numbered = any(p.build or p.web_chat for refs in lock.llama_cpp.values() for p in refs.values())
-    version = 4 if lock.fitted else 3 if numbered else 2 if lock.hosts else 1
+    needs = {5: lock.installers, 4: lock.fitted, 3: numbered, 2: lock.hosts}
+    version = next((number for number, used in needs.items() if used), 1)
     return _HEADER + yaml.safe_dump({"format": version, **pins}, sort_keys=True, width=4096)
 
 

@@ -41,13 +41,14 @@ class Resolver:
         return pins
 
     def find(self, settings: Settings) -> tuple[Lock, list[Problem]]:
+        # Which installer a container needs is known only once it is surveyed.
+        pins = Lock(installers=self._lock.installers)
         if not settings.llama_servers:
-            return Lock(), []
-        pins = Lock()
+            return pins, []
         problems: list[Problem] = []
         try:
             source = {settings.llama_ref: self._source(settings)}
-            pins = Lock(llama_cpp={settings.llama_repo: source})
+            pins = pins.overlaid(Lock(llama_cpp={settings.llama_repo: source}))
         except Refused as refused:
             problems += refused.problems
         for name, server in settings.llama_servers.items():

@@ -1,14 +1,50 @@
 """Fetches NVIDIA's installer and archives on the host, and unpacks the archives."""
 
-from llamastead import layout
+import re
+from collections import defaultdict
+from dataclasses import replace
+
+from gevent.lock import Semaphore
+
+from llamastead import layout, report
 from llamastead.deployment import Deployment
+from llamastead.lock import InstallerPin, Lock, add_to_lock, read_lock
 from llamastead.operations import jobs
 from llamastead.planning.downloads import Download, Tool
 from llamastead.problems import Refused, quoted_lines, size
+from llamastead.project import LOCK_NAME
 from llamastead.scripts import script
+
+_pinning: defaultdict[str, Semaphore] = defaultdict(Semaphore)
 
 
 def fetch(deployment: Deployment, download: Download) -> None:
+    if not download.sha256:
+        path, release = deployment.folder / LOCK_NAME, download.lock_key
+        # Of several containers, the first one pins it, and the others are held to that.
+        with _pinning[release]:
+            if (pin := read_lock(path).installers.get(release)) is None:
+                pin = _first_download(deployment, download)
+                add_to_lock(path, Lock(installers={release: pin}))
+                said = f"{download.name}: pinned in {LOCK_NAME}, with SHA-256 {pin.sha256}"
+                report.progress(deployment.host, said)
+                return
+        download = replace(download, size=pin.size, sha256=pin.sha256)
+    _download(deployment, download)
+
+
+def _first_download(deployment: Deployment, download: Download) -> InstallerPin:
+    log = _download(deployment, download)
+    if not (found := re.search(r"\narrived ([\da-f]{64}) ([1-9]\d*)\s*\Z", log)):
+        raise Refused(
+            f"an earlier run's download of {download.name} gave no hash to pin.",
+            "Nothing was installed. Deploy again.",
+        )
+    return InstallerPin(sha256=found[1], size=int(found[2]))
+
+
+def _download(deployment: Deployment, download: Download) -> str:
+    """Returns the job's log."""
     job = f"download-{download.sha256[:12] or download.name}"
     part = f"{layout.DOWNLOADS}/partial/{download.name}"
     whole = f" of {size(download.size)}" if download.sha256 else ""
@@ -30,15 +66,20 @@ def fetch(deployment: Deployment, download: Download) -> None:
         lambda output: size(int(output["size"] or 0)) + whole,
     )
     if result.status == 0:
-        return
+        return result.log
     lines = result.log.splitlines() or [""]
     ending, _, found = lines[-1].partition(" ")
     if ending == "mismatch":
+        cure = "upgrade llamastead"
+        if download.lock_key:
+            cure = (
+                f'if you trust the new file, delete "{download.lock_key}" under "installers" in '
+                f"{LOCK_NAME}"
+            )
         raise Refused(
             f"{download.url} arrived with SHA-256 {found}, not {download.sha256}. "
             "It was discarded.",
-            "Nothing was installed. Deploy again; if that fails alike, check any proxy, "
-            "or upgrade llamastead.",
+            f"Nothing was installed. Deploy again; if that fails alike, check any proxy, or {cure}.",
         )
     if ending == "damaged":
         raise Refused(

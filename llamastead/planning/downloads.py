@@ -11,8 +11,9 @@ from llamastead import layout
 class Download:
     url: str
     size: int
-    sha256: str  # empty only for the installer of a release that a container's host has chosen
+    sha256: str  # empty until the lock file has it
     other_url: str = ""
+    lock_key: str = ""  # its release, for an installer whose hash is the lock file's to keep
 
     @classmethod
     def of(cls, url: str, row: Mapping[str, Any]) -> "Download":

@@ -1,10 +1,12 @@
 """Inside an LXC: the libraries of exactly the driver that its host has loaded, and no module."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from llamastead.facts.driver_record import NO_MODULE
 from llamastead.facts.survey import Survey
+from llamastead.lock import InstallerPin
 from llamastead.planning import host_driver, hypervisor_lines, repository
 from llamastead.planning.cards import FOR_THE_CPU
 from llamastead.planning.decision import Decision
@@ -14,14 +16,21 @@ from llamastead.planning.offers import Offers
 from llamastead.planning.passthrough import NVIDIA_MAJOR, nvidia_nodes
 from llamastead.planning.routes import Route
 from llamastead.planning.system import System
-from llamastead.problems import Problem
+from llamastead.problems import Problem, Refused
 from llamastead.settings.host import Settings
 from llamastead.tables import table
 from llamastead.versions import driver_release, numbers, within
 
 
-def plan_libraries(survey: Survey, system: System, wanted: str, offers: Offers) -> Driver | None:
+def plan_libraries(
+    settings: Settings,
+    survey: Survey,
+    system: System,
+    offers: Offers,
+    installers: Mapping[str, InstallerPin],
+) -> Driver | None:
     """None where they are not ours to look after."""
+    wanted = settings.nvidia_driver
     module, record, guest = survey.module, survey.driver_record, survey.guest
     if not (guest.lxc and module) or guest.injected or wanted == "keep":
         return None
@@ -43,13 +52,24 @@ def plan_libraries(survey: Survey, system: System, wanted: str, offers: Offers) 
             in_guest=True,
         )
 
-    route = next(_routes(survey, system, version, offers))
+    route = replace(
+        next(_routes(survey, system, version, offers)), installer_pin=installers.get(version)
+    )
     others = bool(host_driver.parts(survey)) or "run-installer" in survey.traits
     verb = f"replace {survey.library or 'what is here'} with" if others else "install"
     reason = "the host has loaded that module"
     unpinned = bool(route.installer and not route.installer.sha256)
+    if unpinned and settings.llama_locked:
+        raise Refused(
+            f"the lock has no pin for NVIDIA's installer {version}, which this container needs, "
+            'and "llama_locked" forbids adding one.',
+            "Deploy once with --data llama_locked=false, and commit the lock.",
+        )
     if unpinned:
-        reason += "; we know no hash of that file, so it is trusted by TLS and its own checksum"
+        reason += (
+            "; we know no hash of that file, so this first download is trusted by TLS and its own "
+            "checksum, and is then pinned in the lock file"
+        )
     choice = f"{verb} the libraries of {version} from {route.row['name']}, with no module"
     return Driver(
         "install",

@@ -134,7 +134,7 @@ def _plan_platform(
     promised = guests.cards_of_machines(settings, survey)
     plan.decisions += guests.sharing(survey, tenants or {})
     survey = passthrough.without(survey, [*promised, *guests.held_by_others(settings, survey)])
-    plan.stack = choose_stack(settings, survey, plan.system, locked, offers)
+    plan.stack = choose_stack(settings, survey, plan.system, locked, offers, pins.installers)
     plan.decisions += plan.stack.decisions
     if plan.stack.problems:
         raise Refused.over(plan.stack.problems)

@@ -6,6 +6,7 @@ from typing import Any
 
 from llamastead.facts.driver_record import NO_MODULE
 from llamastead.facts.survey import Survey
+from llamastead.lock import InstallerPin
 from llamastead.planning import host_driver, kernels, repository
 from llamastead.planning.cards import Card, listing_fault
 from llamastead.planning.downloads import Download
@@ -28,6 +29,7 @@ class Route:
     headers: tuple[str, ...] = ()
     headers_if_offered: tuple[str, ...] = ()
     kernel_packages: tuple[str, ...] = ()  # installed, and to be upgraded
+    installer_pin: InstallerPin | None = None
 
     @property
     def row(self) -> Mapping[str, Any]:
@@ -52,10 +54,14 @@ class Route:
         if self.source != "run":
             return None
         url = installer["url"].format(version=self.version)
-        if self.version not in installer["files"]:
-            unknown = Download(url, _LARGEST_INSTALLER, "", url.replace(*installer["elsewhere"]))
-            return unknown if self.module == NO_MODULE else None
-        return Download.of(url, installer["files"][self.version])
+        if self.version in installer["files"]:
+            return Download.of(url, installer["files"][self.version])
+        if self.module != NO_MODULE:
+            return None
+        # A container must take the release that its host has chosen.
+        pin = self.installer_pin
+        size, sha256 = (pin.size, pin.sha256) if pin else (_LARGEST_INSTALLER, "")
+        return Download(url, size, sha256, url.replace(*installer["elsewhere"]), self.version)
 
 
 @dataclass(frozen=True)

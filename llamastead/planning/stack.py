@@ -1,9 +1,10 @@
 """Cards, driver, CUDA and Vulkan, chosen together from the tables in data/."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from llamastead.facts.survey import Survey
-from llamastead.lock import HostPin
+from llamastead.lock import HostPin, InstallerPin
 from llamastead.planning import obstacles
 from llamastead.planning.cuda import plan_cuda, requested
 from llamastead.planning.decision import Decision
@@ -39,11 +40,16 @@ class Stack:
 
 
 def choose_stack(
-    settings: Settings, survey: Survey, system: System, locked: HostPin | None, offers: Offers
+    settings: Settings,
+    survey: Survey,
+    system: System,
+    locked: HostPin | None,
+    offers: Offers,
+    installers: Mapping[str, InstallerPin],
 ) -> Stack:
     stack = Stack()
     try:
-        _choose(stack, settings, survey, system, locked, offers)
+        _choose(stack, settings, survey, system, locked, offers, installers)
     except Refused as refused:
         stack.problems = refused.problems
     return stack
@@ -56,6 +62,7 @@ def _choose(
     system: System,
     locked: HostPin | None,
     offers: Offers,
+    installers: Mapping[str, InstallerPin],
 ) -> None:
     hardware = stack.hardware = find_hardware(settings, survey, system)
     whole = find_hardware(settings, survey, system, with_idle=True)
@@ -80,7 +87,7 @@ def _choose(
     )
     if problems := list(check_hypervisor(settings, survey, hardware)):
         raise Refused.over(problems)
-    libraries = plan_libraries(survey, system, demands.wanted, offers) if cards else None
+    libraries = plan_libraries(settings, survey, system, offers, installers) if cards else None
     driver = stack.driver = libraries or plan_driver(survey, system, demands, offers)
     stack.obstacle = obstacles.find_obstacle(driver, survey, system)
     stack.upkeep = plan_upkeep(

@@ -15,11 +15,12 @@ download "$url" "$part" "$((size + 1048576))" ||
 # A copy of root's own is what gets checked, and later run.
 put "$file" 644 <"$part"
 rm -f -- "$part"
+found=$(digest <"$file")
 if [ -z "$sha256" ]; then
-    # A page that a proxy gave instead must not be run.
-    [ "$(head -c 2 "$file")" = '#!' ] && sh "$file" --check ||
+    # A page that a proxy gave instead must not be run, and nothing as root before it is pinned.
+    [ "$(head -c 2 "$file")" = '#!' ] && run_as _apt sh "$file" --check ||
         { rm -f -- "$file"; echo damaged; exit 1; }
+    printf '\narrived %s %s\n' "$found" "$(stat -c %s -- "$file")"
     exit 0
 fi
-found=$(digest <"$file")
 [ "$found" = "$sha256" ] || { rm -f -- "$file"; echo "mismatch $found"; exit 1; }

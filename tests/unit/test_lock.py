@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from llamastead.lock import (
     FilePin,
     HostPin,
+    InstallerPin,
     Lock,
     ModelPin,
     SourcePin,
@@ -51,8 +52,9 @@ def test_an_editors_variations_read_the_same(tmp_path, vary):
     ("content", "phrase"),
     [
         ("", "no format version"),
+        ("format: 5\ninstallers: {'580': {}}", "installers > 580"),
         ("- a", "no format version"),
-        ("format: 5\nanything: new", "newer llamastead"),
+        ("format: 6\nanything: new", "newer llamastead"),
         ("format: 1\nmodels: [", "not YAML"),
         ("format: 1\n<<<<<<< HEAD\n", "merge conflict"),
         ("format: 1\nmodels: {}\nmodels: {}", "repeated"),
@@ -138,3 +140,25 @@ def test_a_format_4_lock_opens_whole_and_is_written_back_the_same():
     pin = read_lock(path).fitted["box.lan"]["chat"]
     assert (pin.basis, pin.ctx_size, pin.n_cpu_moe) == ("01234567890a", 65536, 0)
     assert dump(read_lock(path)) == path.read_text()
+
+
+@pytest.mark.parametrize("earlier", [1, 2, 3, 4])
+def test_an_installers_pin_makes_any_earlier_lock_format_5_and_loses_nothing(tmp_path, earlier):
+    sample, path = FORMAT_1.with_name(f"format-{earlier}.lock"), tmp_path / "lock"
+    assert dump(read_lock(sample)) == sample.read_text()
+    path.write_text(sample.read_text())
+    pin = InstallerPin(sha256="a" * 64, size=5)
+    add_to_lock(path, Lock(installers={"595.80": pin}))
+    assert "\nformat: 5\n" in path.read_text()
+    assert read_lock(path) == read_lock(sample).model_copy(update={"installers": {"595.80": pin}})
+    with pytest.raises(Refused, match="changed during this run"):
+        add_to_lock(path, Lock(installers={"595.80": InstallerPin(sha256="b" * 64, size=5)}))
+
+
+def test_a_format_5_lock_opens_whole_and_is_written_back_the_same(tmp_path):
+    path = FORMAT_1.with_name("format-5.lock")
+    assert read_lock(path).installers["595.80"] == InstallerPin(sha256="7d" * 32, size=423000000)
+    assert dump(read_lock(path)) == path.read_text()
+    # Its last entry was deleted by hand.
+    (tmp_path / "lock").write_text("format: 5\ninstallers:\n")
+    assert read_lock(tmp_path / "lock") == Lock()
