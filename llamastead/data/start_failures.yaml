@@ -27,6 +27,29 @@
     Vulkan cannot see the card, and we do not serve from the CPU instead.
     "sudo -u llamastead vulkaninfo --summary" shows why. The card's node in /dev/dri must be open
     to the group render or video, and a new card may need a newer kernel, firmware and Mesa.
+- pattern: device kernel image is invalid|no kernel image is available|invalid device function
+  fix: >-
+    The driver cannot load this build's CUDA kernels. A driver before 550 cannot unpack compressed
+    ones: take GGML_CUDA_COMPRESSION_MODE out of "llama_cmake_args", or set "nvidia_driver" to a
+    newer branch. Otherwise they were built for another card: remove "nvidia_compute_capability",
+    and any CMAKE_CUDA_ARCHITECTURES in "llama_cmake_args". Then deploy.
+- pattern: "failed to initialize cuda: system not yet initialized"
+  fix: >-
+    This is CUDA's error 802. Cards that are joined by NVSwitch, as on HGX and DGX boards, need
+    NVIDIA's Fabric Manager. Install nvidia-fabricmanager of exactly the driver's version, and run
+    "sudo systemctl enable --now nvidia-fabricmanager". For a container, do that on its host.
+- pattern: "failed to initialize cuda: initialization error"
+  fix: >-
+    If nvidia-smi works, this is most likely the driver's fault with the kernel's HMM. Put
+    "options nvidia_uvm uvm_disable_hmm=1" into /etc/modprobe.d/nvidia-uvm.conf, run
+    "sudo update-initramfs -u", and reboot. Or set "nvidia_module" to "proprietary", which
+    Blackwell cards cannot use. For a container, do either on its host.
+- pattern: "failed to initialize cuda: unknown error"
+  fix: >-
+    CUDA fails like this after a suspend, until nvidia_uvm is reloaded. End the programs that
+    "sudo fuser -v /dev/nvidia-uvm" lists, and run "sudo rmmod nvidia_uvm" and
+    "sudo nvidia-modprobe -c0 -u"; or reboot. For a container, do that on its host. With no
+    suspend, check that the user llamastead may open /dev/nvidia-uvm, and see "dmesg | grep NVRM".
 - pattern: invalid device|no usable gpu|failed to initialize cuda
   fix: >-
     llama.cpp cannot see the card, and we do not serve from the CPU instead. Check that

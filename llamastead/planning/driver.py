@@ -48,9 +48,15 @@ def plan_driver(survey: Survey, system: System, demands: Demands, offers: Offers
     if not demands.cards:
         return NO_DRIVER
     present = host_driver.find_host_driver(survey)
+    verb = "install"
+    why = '"nvidia_driver" says so' if numbers(demands.wanted) else "no driver is loaded"
+    _check_module(demands, present)
+    if present and _has_other_module(present, demands.module) and not numbers(demands.wanted):
+        # The module is all that was asked to change, so the branch stays.
+        demands = replace(demands, wanted=str(numbers(present.version or "")[0]))
+        why = f"it has the {present.module} module"
     named = bool(numbers(demands.wanted))
-    verb, why = "install", '"nvidia_driver" says so' if named else "no driver is loaded"
-    if present and not _is_to_be_replaced(present, demands.wanted, demands.cards):
+    if present and not _is_to_be_replaced(present, demands.wanted, demands.module, demands.cards):
         if demands.wanted == "keep" or not _is_partial(present, survey, system):
             return _keep(present, demands, survey)
         verb, why, replaces = "finish installing", "it is there only in part", False
@@ -84,17 +90,45 @@ def plan_driver(survey: Survey, system: System, demands: Demands, offers: Offers
 
 
 def takes_idle_cards(
-    survey: Survey, wanted: str, driven: tuple[Card, ...], every: tuple[Card, ...]
+    survey: Survey,
+    wanted: str,
+    module: str | None,
+    driven: tuple[Card, ...],
+    every: tuple[Card, ...],
 ) -> bool:
     """Whether a driver that is yet to be loaded is for the cards that the loaded one skips, too."""
     present = host_driver.find_host_driver(survey)
-    if present is None or _is_to_be_replaced(present, wanted, driven):
+    if present is None or _is_to_be_replaced(present, wanted, module, driven):
         return True
     return not (present.working or card_fault(present.version or "0", present.module, every))
 
 
-def _is_to_be_replaced(present: HostDriver, wanted: str, cards: tuple[Card, ...]) -> bool:
-    """Only ever for a branch or version that the user names."""
+def _has_other_module(present: HostDriver, module: str | None) -> bool:
+    return bool(module and present.version and present.module and present.module != module)
+
+
+def _check_module(demands: Demands, present: HostDriver | None) -> None:
+    for card in demands.cards:
+        if demands.module and demands.module not in card.modules:
+            raise Refused(
+                f'"nvidia_module" is "{demands.module}", but {card} needs the '
+                f"{card.modules[0]} module.",
+                'Set it to "auto".',
+            )
+    if demands.wanted == "keep" and present and _has_other_module(present, demands.module):
+        raise Refused(
+            f'"nvidia_module" is "{demands.module}", but "nvidia_driver" is "keep", and the '
+            f"driver has the {present.module} module.",
+            'Set "nvidia_driver" to "auto", and a deploy replaces it. Or remove "nvidia_module".',
+        )
+
+
+def _is_to_be_replaced(
+    present: HostDriver, wanted: str, module: str | None, cards: tuple[Card, ...]
+) -> bool:
+    """Only ever for a branch, version or module that the user names."""
+    if _has_other_module(present, module):
+        return True
     if not numbers(wanted):
         return False
     if not present.version or not within(present.version, wanted):
@@ -120,6 +154,9 @@ def _keep(present: HostDriver, demands: Demands, survey: Survey) -> Driver:
             'Set "nvidia_driver" to a branch that suits it, such as 580, and a deploy replaces '
             "it. In a container, change the driver of its host.",
         )
+    # Until the reboot, the other module of the same release goes on answering.
+    if demands.module and survey.module and survey.module.flavour != demands.module:
+        working = False
     reason = "it works, and is left alone" if working else "it is installed, but not running"
     return Driver(
         "keep",

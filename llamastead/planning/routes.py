@@ -70,6 +70,7 @@ class Demands:
     wanted: str  # a word such as "auto", a branch or a version
     locked: int | None = None
     cuda: tuple[str, str] | None = None  # a requested release, and the oldest driver that runs it
+    module: str | None = None  # if the user names one
     begun: host_driver.HostDriver | None = None  # to be finished by the same route
 
 
@@ -97,12 +98,12 @@ def choose_route(
     _check_cards(demands)
     rejected: dict[str, list[str]] = {}
     for key, version in _candidates(system, demands):
-        module = (demands.begun and demands.begun.module) or _module(version, demands.cards)
+        module = (demands.begun and demands.begun.module) or _module(version, demands)
         route = route_for(survey, system, key, version, module)
         route, fault = _as_offered(route, demands.wanted, offers)
         fault = fault or _fault(route, survey, system, demands)
         if fault is None:
-            return route, "; ".join([_why_module(route, demands.cards), *_summary(rejected)])
+            return route, "; ".join([_why_module(route, demands), *_summary(rejected)])
         rejected.setdefault(fault, []).append(f"{route.branch} from {route.row['name']}")
     if not rejected:
         raise Refused(
@@ -121,7 +122,7 @@ def _alternatives(survey: Survey, system: System, demands: Demands) -> list[str]
         version
         for key, version in _candidates(system, replace(demands, wanted="auto"))
         if not _fault(
-            route_for(survey, system, key, version, _module(version, demands.cards)),
+            route_for(survey, system, key, version, _module(version, demands)),
             survey,
             system,
             demands,
@@ -192,9 +193,10 @@ def _candidates(system: System, demands: Demands) -> list[tuple[str, str]]:
     return sorted(found, key=lambda candidate: numbers(candidate[1])[0] != demands.locked)
 
 
-def _module(version: str, cards: tuple[Card, ...]) -> str:
+def _module(version: str, demands: Demands) -> str:
     modules: list[str] = _branch_row(version)["modules"]
-    return next((m for m in modules if all(m in card.modules for card in cards)), modules[0])
+    suitable = (m for m in modules if all(m in card.modules for card in demands.cards))
+    return demands.module or next(suitable, modules[0])
 
 
 def _as_offered(route: Route, wanted: str, offers: Offers) -> tuple[Route, str | None]:
@@ -235,6 +237,8 @@ def _kernel_fault(version: str, kernel: str) -> str | None:
 def _host_faults(route: Route, survey: Survey, system: System, demands: Demands) -> Iterator[str]:
     if demands.cuda and numbers(route.version) < numbers(demands.cuda[1]):
         yield f"CUDA {demands.cuda[0]} needs driver {demands.cuda[1]} or newer"
+    if demands.module and demands.module not in _branch_row(route.version)["modules"]:
+        yield f'"nvidia_module" is "{demands.module}", and {route.branch} has no usable one'
     if route.prebuilt and not kernels.ubuntu_flavour(survey):
         yield f"the kernel {kernels.next_kernel(survey)} has no prebuilt modules"
     if route.row.get("shares_names_with_nvidia") and repository.users_entries(survey):
@@ -251,8 +255,10 @@ def _host_faults(route: Route, survey: Survey, system: System, demands: Demands)
             )
 
 
-def _why_module(route: Route, cards: tuple[Card, ...]) -> str:
-    if bound := [card for card in cards if len(card.modules) == 1]:
+def _why_module(route: Route, demands: Demands) -> str:
+    if demands.module:
+        return f'"nvidia_module" asks for the {route.module} module'
+    if bound := [card for card in demands.cards if len(card.modules) == 1]:
         return f"{bound[0]} needs the {route.module} module"
     return f"the {route.module} module is the better one in {route.branch}"
 

@@ -65,8 +65,12 @@ def _choose(
     installers: Mapping[str, InstallerPin],
 ) -> None:
     hardware = stack.hardware = find_hardware(settings, survey, system)
+    # A container has its host's module, whatever a setting for both of them says.
+    module = (
+        None if settings.nvidia_module == "auto" or survey.container else settings.nvidia_module
+    )
     whole = find_hardware(settings, survey, system, with_idle=True)
-    if takes_idle_cards(survey, settings.nvidia_driver, hardware.nvidia, whole.nvidia):
+    if takes_idle_cards(survey, settings.nvidia_driver, module, hardware.nvidia, whole.nvidia):
         hardware = stack.hardware = whole
     stack.decisions += hardware.decisions
     if "old-driver-copied" in survey.traits:
@@ -84,6 +88,7 @@ def _choose(
         settings.nvidia_driver,
         held.driver if ours_to_choose else None,
         requested(settings.nvidia_cuda, survey) if "cuda" in backends else None,
+        module,
     )
     if problems := list(check_hypervisor(settings, survey, hardware)):
         raise Refused.over(problems)

@@ -215,6 +215,7 @@ class Settings(Strict):
     llama_locked: bool = False
     llama_servers: Annotated[dict[str, Server], read_with(_servers)] = {}
     nvidia_driver: Annotated[str, read_with(_driver)] = "auto"
+    nvidia_module: Annotated[Literal["auto", "open", "proprietary"], read_with(word)] = "auto"
     nvidia_cuda: Annotated[str, read_with(_cuda)] = "auto"
     nvidia_compute_capability: Annotated[str | None, read_with(_capability)] = None
     nvidia_power_limit: Annotated[tuple[int, ...], read_with(_power_limit)] = ()

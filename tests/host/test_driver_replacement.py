@@ -127,3 +127,14 @@ def test_after_a_power_cut_the_next_run_goes_back_or_on_as_the_settings_say(site
     site.converge()
     assert "620.70.06" in loaded(machine)
     assert machine.sh("dpkg --audit; ls /var/lib/dkms/nvidia | grep 595; true") == ""
+
+
+@pytest.mark.parametrize("branch", [595, 580], ids=["repository", "installer"])
+def test_naming_the_proprietary_module_swaps_it_in_for_the_open_one(site, vendors, branch):
+    offer_both_routes(vendors, "2204")
+    site.settings["nvidia_driver"] = branch
+    site.deploy().succeeds()
+    assert f"Open Kernel Module for x86_64  {branch}." in loaded(site.machine)
+    site.settings |= {"nvidia_driver": "auto", "nvidia_module": "proprietary"}
+    assert "rebooting" in site.converge().text
+    assert f"x86_64 Kernel Module  {branch}." in loaded(site.machine)
