@@ -79,7 +79,8 @@ def _download(deployment: Deployment, download: Download) -> str:
         raise Refused(
             f"{download.url} arrived with SHA-256 {found}, not {download.sha256}. "
             "It was discarded.",
-            f"Nothing was installed. Deploy again; if that fails alike, check any proxy, or {cure}.",
+            "Nothing was installed. Deploy again; if that fails alike, check any proxy, "
+            f"or {cure}.",
         )
     if ending == "damaged":
         raise Refused(

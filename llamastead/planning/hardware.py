@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from llamastead import layout
 from llamastead.facts.survey import Survey
 from llamastead.planning.cards import (
     FOR_THE_CPU,
@@ -104,7 +105,8 @@ def _needs_driver_without_servers(settings: Settings, survey: Survey) -> bool:
     if (present and present.ours) or (record and not record.finished):
         return True
     # Another's driver is only ever kept. We may have files to write around it, or to take back.
-    return bool(survey.module and (settings.guests or settings.nvidia_power_limit or survey.upkeep))
+    written = survey.upkeep.keys() - {layout.WAKE, layout.WAKE_UNIT}
+    return bool(survey.module and (settings.guests or settings.nvidia_power_limit or written))
 
 
 def _was_deployed_on(backend: str, settings: Settings, survey: Survey) -> bool:

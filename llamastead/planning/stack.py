@@ -95,16 +95,16 @@ def _choose(
     libraries = plan_libraries(settings, survey, system, offers, installers) if cards else None
     driver = stack.driver = libraries or plan_driver(survey, system, demands, offers)
     stack.obstacle = obstacles.find_obstacle(driver, survey, system)
-    stack.upkeep = plan_upkeep(
-        settings.nvidia_power_limit, driver, cards, survey, for_containers(settings, survey)
-    )
+    stack.upkeep = plan_upkeep(settings, driver, cards, survey, for_containers(settings, survey))
     if cards:
         stack.decisions += [driver.decision, *obstacles.warnings(driver, survey, system)]
         stack.decisions += stack.upkeep.decisions
         stack.decisions += obstacles.foresee(driver, stack.obstacle, settings.allow_reboot)
-    elif unused := settings.model_dump(exclude_defaults=True, include=_FOR_NVIDIA):
-        choice = f"ignore {', '.join(unused)}"
-        stack.decisions.append(Decision("driver", choice, "no NVIDIA card is used", warning=True))
+    else:
+        stack.decisions += stack.upkeep.decisions
+        if unused := settings.model_dump(exclude_defaults=True, include=_FOR_NVIDIA):
+            choice, reason = f"ignore {', '.join(unused)}", "no NVIDIA card is used"
+            stack.decisions.append(Decision("driver", choice, reason, warning=True))
 
     cuda = held.cuda if settings.nvidia_cuda == "auto" else None
     if "cuda" in backends:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from llamastead import layout
 from llamastead.facts.leftovers import Leftovers
 from llamastead.facts.survey import Survey
-from llamastead.planning import apt_sources, host_driver
+from llamastead.planning import apt_sources, host_driver, wake
 from llamastead.planning.decision import Decision
 from llamastead.planning.engine import TOOLKIT
 from llamastead.planning.installed import PROGRAMS
@@ -144,7 +144,7 @@ def plan_removal(
         models=tuple(item.path for item in models) if settings.llama_remove_models else (),
         packages=packages,
         driver=tuple(host_driver.parts(survey)) if ours and not staying else None,
-        upkeep=() if staying else tuple(survey.upkeep),
+        upkeep=tuple(path for path in survey.upkeep if path in wake.FILES or not staying),
         records=(
             *sources,
             *existing(layout.LOGS),

@@ -1,16 +1,17 @@
-"""The files around a driver that we installed, and the power limit of any driver's cards."""
+"""The files around a driver that we installed; for any driver, power limits and waking up."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from llamastead import layout
 from llamastead.facts.survey import Survey
-from llamastead.planning import kernels, repository, rivals
+from llamastead.planning import kernels, repository, rivals, wake
 from llamastead.planning.cards import Card
 from llamastead.planning.decision import Decision
 from llamastead.planning.driver import Driver
 from llamastead.planning.unit import render
 from llamastead.problems import Refused
+from llamastead.settings.host import Settings
 
 # Ubuntu's signed modules are left out: they must follow the kernel, which is upgraded in any case.
 _NO_UPGRADES = """\
@@ -34,13 +35,17 @@ class Upkeep:
 
 
 def plan_upkeep(
-    watts: tuple[int, ...], driver: Driver, cards: tuple[Card, ...], survey: Survey, passed: bool
+    settings: Settings, driver: Driver, cards: tuple[Card, ...], survey: Survey, passed: bool
 ) -> Upkeep:
     """A card that is `passed` to containers needs its nodes before they start."""
-    limits = _limits(watts, cards, survey)
+    limits = _limits(settings.nvidia_power_limit, cards, survey)
+    wanted = dict.fromkeys(wake.FILES, "")
     if driver.action == "none":
-        return Upkeep()
-    wanted = {}
+        left = {path: "" for path in wanted if path in survey.upkeep}
+        return Upkeep(left, decisions=tuple(_about_files(left)))
+    # A container can load no module, and does not sleep by itself.
+    if settings.llama_servers and settings.llama_runtime != "none" and not survey.container:
+        wanted = wake.files()
     if "systemd" in survey.traits:
         # A container that we gave the card keeps it when its entry goes, and needs the nodes still.
         users = (config.uses_nvidia for config in survey.hypervisor.containers.values())
@@ -69,6 +74,7 @@ def plan_upkeep(
             wanted[layout.NVIDIA_PIN] = pins[0]
     unfinished = {
         layout.CARD_UNIT: "card-unit-enabled" not in survey.traits,
+        layout.WAKE_UNIT: "wake-unit-enabled" not in survey.traits,
         layout.NO_NOUVEAU: "initramfs-is-stale" in survey.traits,
     }
     changes = {
@@ -87,12 +93,15 @@ def plan_upkeep(
     ]
     if " -pl " in survey.upkeep.get(layout.CARD_UNIT, "") and not limits:
         decisions.append(Decision("power", "go back to the cards' defaults", "no limit is set"))
+    return Upkeep(changes, unmet, (*decisions, *_about_files(changes)))
+
+
+def _about_files(changes: Mapping[str, str]) -> Iterator[Decision]:
     if written := [path for path, text in changes.items() if text]:
-        reason = "to keep it working through boots and upgrades"
-        decisions.append(Decision("driver", f"set up {', '.join(written)}", reason))
+        reason = "to keep it working through boots, suspends and upgrades"
+        yield Decision("driver", f"set up {', '.join(written)}", reason)
     if removed := [path for path, text in changes.items() if not text]:
-        decisions.append(Decision("driver", f"remove {', '.join(removed)}", "no longer needed"))
-    return Upkeep(changes, unmet, tuple(decisions))
+        yield Decision("driver", f"remove {', '.join(removed)}", "no longer needed")
 
 
 def _limits(watts: tuple[int, ...], cards: tuple[Card, ...], survey: Survey) -> dict[str, int]:

@@ -31,6 +31,7 @@ cat /etc/default/grub /etc/default/grub.d/*.cfg | grep '^GRUB_DEFAULT=' | tail -
     grep -qvE "=[\"']?0[\"']? *\$" && echo chosen-boot-entry
 find /usr/share/vulkan/icd.d /etc/vulkan/icd.d -name 'nvidia_icd*' | grep -q . && echo nvidia-vulkan
 [ -L "$UNITS/multi-user.target.wants/${CARD_UNIT##*/}" ] && echo card-unit-enabled
+[ -L "$UNITS/suspend.target.wants/${WAKE_UNIT##*/}" ] && echo wake-unit-enabled
 [ -e "$STATE/initramfs-is-stale" ] && echo initramfs-is-stale
 [ -e "$OLD_DRIVER/whole" ] && echo old-driver-copied
 [ -e "$STATE/rebooted" ] && echo rebooted-by-us
@@ -88,7 +89,8 @@ esac
 section kernels-with-module; grep -lE "$MODULE_FILE" /lib/modules/*/modules.dep
 section kernels-with-headers; ls -d /lib/modules/*/build/
 section driver-record; cat "$DRIVER_RECORD"
-for file in "$CARD_UNIT" "$NO_NOUVEAU" "$NO_UPGRADES" "$NVIDIA_SOURCE" "$NVIDIA_KEY" "$NVIDIA_PIN"; do
+for file in "$CARD_UNIT" "$WAKE_UNIT" "$WAKE" "$NO_NOUVEAU" "$NO_UPGRADES" \
+    "$NVIDIA_SOURCE" "$NVIDIA_KEY" "$NVIDIA_PIN"; do
     [ -f "$file" ] && section "upkeep $file" && cat "$file"
 done
 survey_guests

@@ -1,8 +1,10 @@
 # Makes one of our files around the driver hold $content, or with none removes it.
 set -e
-unit=${CARD_UNIT##*/}
+unit=${file##*/}
 case $file in
     "$NO_NOUVEAU") touch "$STATE/initramfs-is-stale" ;;
+    "$WAKE_UNIT") [ ! -e "$file" ] || systemctl disable --quiet "$unit" ;;
+    "$WAKE") [ -n "$content" ] || systemctl stop llamastead-wake-retry.service 2>/dev/null || true ;;
     "$CARD_UNIT")
         # A limit that is no longer asked for would otherwise hold until the next boot.
         sed -n 's/^ExecStart=nvidia-smi -i \([0-9a-f:.]*\) -pl .*/\1/p' "$file" 2>/dev/null |
@@ -21,6 +23,9 @@ case $file in
     "$NO_NOUVEAU") # which would otherwise load from the initramfs
         ! command -v update-initramfs >/dev/null || update-initramfs -u -k all
         rm "$STATE/initramfs-is-stale" ;;
+    "$WAKE_UNIT")
+        systemctl daemon-reload
+        [ -z "$content" ] || systemctl enable --quiet "$unit" ;;
     "$CARD_UNIT")
         systemctl daemon-reload
         if [ -n "$content" ]; then

@@ -29,6 +29,7 @@ HALF = packages("nvidia-kernel-dkms", state="iF")
 NO_MODULE = "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver."
 MISMATCH = "Failed to initialize NVML: Driver/library version mismatch"
 JUST_INSTALLED = "systemd driver-installed-this-boot"
+WAKE = {layout.WAKE, layout.WAKE_UNIT}
 NOUVEAU, NOVA = cards("1c03", driver="nouveau"), cards("2204", driver="NovaCore")
 FIRST_BLACKLIST = {
     f"upkeep {layout.NO_NOUVEAU}": "# Written by llamastead.\nblacklist nouveau\n"
@@ -174,7 +175,7 @@ def test_an_existing_driver_is_never_installed_over(sections):
     planned = plan(sections)
     assert (planned.problems, planned.driver.action) == ([], "keep")
     assert (planned.packages.for_driver, planned.packages.removes) == ((), ())
-    assert planned.stack.upkeep.changes == {}
+    assert set(planned.stack.upkeep.changes) == WAKE
 
 
 def test_a_half_installed_driver_is_finished_as_it_was_begun():
@@ -212,7 +213,7 @@ def test_a_module_that_outlived_a_failed_replacement_is_no_driver(wanted):
 
 def test_the_sources_of_a_replacement_that_was_called_off_are_taken_back():
     left = {f"upkeep {layout.NVIDIA_PIN}": pin("610"), f"upkeep {layout.NVIDIA_SOURCE}": "deb"}
-    changes = plan(working("550.163.01") | INSTALLED | left).stack.upkeep.changes
+    changes = plan(working("550.163.01") | INSTALLED | left, llama_servers={}).stack.upkeep.changes
     assert changes == {layout.NVIDIA_PIN: "", layout.NVIDIA_SOURCE: ""}
     ours = working("595.84") | packages("nvidia-kernel-open-dkms", version="595.84-1")
     changes = plan(ours | record("nvidia-debian", "595.84", "open") | left).stack.upkeep.changes
@@ -369,7 +370,7 @@ def test_the_plan_says_how_the_run_will_end(sections, settings, said):
 
 def test_nouveau_is_blocked_only_once_the_next_kernel_has_the_module():
     host = cards("1c03") | INSTALLED | record()
-    assert set(plan(host).stack.upkeep.changes) == {layout.CARD_UNIT, layout.NO_UPGRADES}
+    assert set(plan(host).stack.upkeep.changes) == {layout.CARD_UNIT, layout.NO_UPGRADES, *WAKE}
     assert layout.NO_NOUVEAU in plan(host | MODULE_BUILT).stack.upkeep.changes
 
 
@@ -473,3 +474,20 @@ def test_without_servers_our_driver_is_kept_up_and_anothers_gets_its_power_limit
 def test_install_chooses_as_auto_does_and_replaces_nothing():
     assert plan(cards("2204"), nvidia_driver="install").stack.pin == plan(cards("2204")).stack.pin
     assert plan(working("595.84"), nvidia_driver="install").driver.action == "keep"
+
+
+def test_a_host_that_serves_from_its_own_card_recovers_from_a_suspend_under_any_driver():
+    def changes(sections, **settings):
+        return plan(sections, **settings).stack.upkeep.changes
+
+    host = working("595.84")
+    files = changes(host)
+    assert changes(host, llama_runtime="docker") == files
+    assert changes(host, llama_runtime="none") == changes(host | {"container": "docker"}) == {}
+
+    host |= {f"upkeep {path}": text for path, text in files.items()}
+    assert set(changes(host)) == {layout.WAKE_UNIT}
+    host["traits"] = "systemd wake-unit-enabled"
+    assert changes(host) == {}
+    gone = dict.fromkeys(WAKE, "")
+    assert changes(host, llama_servers={}) == changes(host, llama_backends="cpu") == gone

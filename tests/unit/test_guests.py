@@ -361,6 +361,12 @@ def test_edits_that_a_boot_did_not_bear_out_point_to_the_firmware():
     assert "VT-d" in problem.fix
 
 
+def test_vfio_comes_before_nova_too():
+    sections = VFIO_NODE | NO_IOMMU | {"vm 200": VM}
+    files = node(sections, {200: {"gpu": True}}, proxmox_vfio=True).guests.vfio.files
+    assert "softdep nova_core pre: vfio-pci\n" in "".join(files.values())
+
+
 def test_ordinary_variations_give_the_same_guest():
     clean = {
         "gpu": "0000:01:00.0",
