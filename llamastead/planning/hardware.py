@@ -104,7 +104,11 @@ def _needs_driver_without_servers(settings: Settings, survey: Survey) -> bool:
     present, record = find_host_driver(survey), survey.driver_record
     if (present and present.ours) or (record and not record.finished):
         return True
-    # Another's driver is only ever kept. We may have files to write around it, or to take back.
+    # Another's driver is only ever kept. Where it works, status still reports on its cards.
+    listed = survey.smi.cards if survey.smi else ()
+    if listed and all(generation_of(card.pci_id) for card in listed):
+        return True
+    # Or we have files to write around it, or to take back.
     written = survey.upkeep.keys() - {layout.WAKE, layout.WAKE_UNIT}
     return bool(survey.module and (settings.guests or settings.nvidia_power_limit or written))
 

@@ -4,6 +4,7 @@ import pytest
 
 from tests.host.test_routes import loaded, offer_both_routes
 from tests.lab import drivers
+from tests.lab.cards import load_driver_now
 from tests.lab.vendors import PVE_KERNEL, UBUNTU_KERNEL
 from tests.lab.waiting import wait_for
 
@@ -84,6 +85,27 @@ def test_the_users_own_run_of_the_installer_comes_back_as_theirs(site, vendors):
     assert_survives_a_reboot(machine, "575.64")
     site.settings["nvidia_driver"] = "install"
     assert site.converge().changed == []
+
+
+def test_debians_real_libraries_come_back_with_their_diversions_and_edits(site, vendors):
+    machine = site.machine
+    offer_both_routes(vendors, "1c03")
+    machine.sh(
+        "sed -i 's/ main$/ main contrib non-free non-free-firmware/' /etc/apt/sources.list && "
+        "apt-get update && apt-get install -y --no-install-recommends libcuda1 nvidia-smi && "
+        "echo '# mine' >>/etc/nvidia/current/nvidia-modprobe.conf"
+    )
+    machine.sh("rm /lab/load-module.sh")
+    load_driver_now(machine, "550.163.01")
+    state = (
+        f"{DRIVER}; dpkg-divert --list | grep -E 'glx|nvidia' | sort; cat /etc/nvidia/*/*.conf; "
+        "update-alternatives --get-selections | grep -E 'glx|nvidia'; ldconfig -p | grep libcuda"
+    )
+    before = machine.sh(state)
+    machine.write("/lab/breaks-580.173.02", "")
+    site.settings["nvidia_driver"] = 580
+    site.deploy().fails("DKMS failed", "The old driver was put back.")
+    assert machine.sh(state) == before
 
 
 def test_ubuntus_signed_module_comes_back(site, vendors):

@@ -1,5 +1,7 @@
 """Keeping, finishing and replacing a driver, and what is done and said around it."""
 
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -444,6 +446,8 @@ def test_noise_from_a_host_gives_a_plan_or_a_refusal(section, noise, wanted):
         (cards("2204"), {"nvidia_driver": "keep"}),
         (cards("2204"), {"nvidia_power_limit": 200}),
         (cards("128b"), {}),  # Kepler, which only lights the console
+        (working("470.256.02", "128b", "3.5"), {}),
+        (working("595.84"), {}),
         (cards("2204") | HALF, {}),
         (cards("2204") | record(), {}),  # ours once, and since removed
         (working("550.120") | INSTALLED | {"nvidia-smi": MISMATCH}, {"allow_reboot": True}),
@@ -471,6 +475,12 @@ def test_without_servers_our_driver_is_kept_up_and_anothers_gets_its_power_limit
     }
 
 
+def test_without_servers_the_cards_of_a_working_driver_are_still_reported():
+    assert [card.pci_id for card in plan(working("595.84"), llama_servers={}).cards] == [
+        "10de:2204"
+    ]
+
+
 def test_install_chooses_as_auto_does_and_replaces_nothing():
     assert plan(cards("2204"), nvidia_driver="install").stack.pin == plan(cards("2204")).stack.pin
     assert plan(working("595.84"), nvidia_driver="install").driver.action == "keep"
@@ -491,3 +501,13 @@ def test_a_host_that_serves_from_its_own_card_recovers_from_a_suspend_under_any_
     assert changes(host) == {}
     gone = dict.fromkeys(WAKE, "")
     assert changes(host, llama_servers={}) == changes(host, llama_backends="cpu") == gone
+
+
+@pytest.mark.parametrize("runtime", ["systemd", "docker"])
+@pytest.mark.parametrize("gpus", [[0], []])
+@pytest.mark.parametrize("group", [{}, {"swap_group": "all"}])
+def test_the_wake_script_knows_the_units_of_servers_on_a_card(runtime, gpus, group):
+    host = working("595.84") | {"disk /var/lib/docker": "2049 26214400 4096 writable"}
+    planned = plan(host, {"gpus": gpus} | group, llama_runtime=runtime)
+    pattern = re.search(r"grep -qs '(.*?)'", planned.stack.upkeep.changes[layout.WAKE])[1]
+    assert bool(re.search(pattern, planned.servers[0].generation.unit, re.M)) == bool(gpus)
