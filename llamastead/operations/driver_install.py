@@ -32,7 +32,9 @@ def install(deployment: Deployment, route: Route, simulated: Output, sources: So
     own_already = plan.driver.replaces or (
         survey.driver_record and not survey.driver_record.finished
     )
-    old = host_driver.find_host_driver(survey) if plan.driver.replaces else None
+    # A container's old libraries do not match its host's module, so they are not worth a copy.
+    replaces_module = plan.driver.replaces and not plan.driver.in_guest
+    old = host_driver.find_host_driver(survey) if replaces_module else None
     text = script(
         "driver_install",
         [*plan.packages.for_driver, *simulated["offered"].split()],
@@ -106,5 +108,5 @@ def _what_is_left(log: str) -> str:
         return "Nothing was removed."
     said = "It was taken out again." if "== Taken out" in log else ""
     if _REMOVING in log:
-        said += " The host had no whole driver to go back to, and now has none on its disk."
+        said += " There was no usable driver to go back to, so none is installed now."
     return said.strip()
