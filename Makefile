@@ -4,7 +4,7 @@ INVENTORY ?= inventory/home.py
 # The lab boots containers, which takes root.
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env)
 
-.PHONY: deploy demo test test-unit test-slow benchmark docs lint lab
+.PHONY: deploy demo test test-unit test-slow pack-gpu test-gpu benchmark docs lint lab
 
 deploy: $(VENV)/.ready
 	$(BIN)/pyinfra $(INVENTORY) deploy.py $(ARGS)
@@ -22,11 +22,19 @@ test-slow: lab
 	@sh setup/packages.sh qemu-system-x86 e2fsprogs
 	$(AS_ROOT) $(BIN)/pytest -m slow $(ARGS)
 
+pack-gpu: $(VENV)/.dev
+	$(AS_ROOT) $(BIN)/python -B -m tests.gpu.pack $(ARGS)
+
+# It needs no virtual environment, since its machine may have no network.
+test-gpu:
+	@sh tests/gpu/start.sh $(ARGS)
+
 benchmark: lab
 	$(AS_ROOT) $(BIN)/python -B -m benchmarks.no_change
 	$(AS_ROOT) $(BIN)/python -B -m benchmarks.download
 	$(AS_ROOT) $(BIN)/python -B -m benchmarks.update
 	$(AS_ROOT) $(BIN)/python -B -m benchmarks.fit
+	$(AS_ROOT) $(BIN)/python -B -m benchmarks.vram
 	$(AS_ROOT) $(BIN)/python -B -m benchmarks.serving
 	$(AS_ROOT) $(BIN)/python -B -m benchmarks.tune
 	$(AS_ROOT) $(BIN)/python -B -m benchmarks.many_hosts
@@ -40,7 +48,7 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	@# SC2154: a script's variables are set by llamastead/shell.py.
 	$(BIN)/shellcheck --shell=sh --severity=warning --exclude=SC2154 llamastead/scripts/*.sh
-	$(BIN)/shellcheck setup/*.sh .ci/run
+	$(BIN)/shellcheck setup/*.sh tests/gpu/*.sh .ci/run
 
 lab: $(VENV)/.dev
 	@sh setup/packages.sh systemd-container mmdebstrap debian-archive-keyring openssh-client curl \
