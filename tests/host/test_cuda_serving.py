@@ -8,7 +8,8 @@ import pytest
 from tests.lab import cache
 from tests.lab.hub import Blob
 from tests.lab.images import import_base
-from tests.lab.simulated import CONTEXT, Card
+from tests.lab.ports import free_port
+from tests.lab.simulated import CONTEXT, DRIVER, Card
 from tests.lab.site import server
 from tests.lab.upstream import Upstream
 from tests.lab.vendors import Vendors
@@ -59,6 +60,27 @@ def test_each_server_has_its_own_cards_and_misses_one_that_goes(cuda, gpus):
     cuda.deploy("-y", "--data", "llama_accept_cards=true").succeeds()
     assert cuda.converge().changed == []
     assert "Paris" in cuda.ask("one") and "Paris" in cuda.ask("both")
+
+
+def test_a_report_has_the_estimate_beside_the_use_and_nothing_private(cuda, gpus):
+    key = cuda.folder.environment["MY_KEY"] = "correct-horse-battery"
+    cuda.servers["chat"] = server(api_key={"env": "MY_KEY"}, env={"MINE": "staple"})
+    cuda.deploy().succeeds()
+    cuda.others = {"attic": {"ssh_hostname": "127.0.0.1", "ssh_port": free_port()}}
+    before = cuda.machine.snapshot()
+    text = cuda.save().llamastead("report").succeeds().stdout
+    assert cuda.machine.snapshot() == before
+    estimate, used = re.search(r"\| 6\.1 \| 6144 MiB \| (\d+) MiB \| (\d+) MiB", text).groups()
+    assert int(used) == gpus.used()[0] == pytest.approx(int(estimate), rel=0.1)
+    for fact in ("Debian", DRIVER, "12.9", "COMPRESSION_MODE=none", "serving, proven", "On CUDA0"):
+        assert fact in text
+    assert "cannot connect." in text
+
+    gpus.spoil_batches(64)
+    text += cuda.folder.llamastead("report", "--json").succeeds().stdout
+    assert "long prompts wrongly" in text
+    private = (key, "staple", "attic", "box", "127.0.0.1", cuda.machine.sh("uname -n"), Card().uuid)
+    assert [word for word in private if word in text] == []
 
 
 @slow

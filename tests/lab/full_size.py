@@ -3,20 +3,23 @@
 import json
 from dataclasses import dataclass
 
-from llamastead.settings.server import read_profile
+from llamastead.facts.launcher import words_of
+from llamastead.settings.server import read_profile, read_server
+from llamastead.tables import table
 from tests.lab import models
 from tests.lab.ports import free_port
 from tests.lab.simulated import CONTEXT, Card
 
 FOLDER = "/srv/full-size"
-_PROCESS = 140  # what the estimate allows for a context
+_PROCESS, _DRIVER = (table("memory")[key] for key in ("process_on_card", "driver_reserve"))
 
 
 @dataclass(frozen=True)
 class Vram:
     """In MiB, less the context, whose cost the simulated card only assumes."""
 
-    planned: int
+    from_header: int  # by `llamastead fit`
+    planned: int  # by a deploy, which asks the build
     allocated: int
 
 
@@ -36,4 +39,17 @@ def serve_profile(site, gpus, name):
     (report,) = json.loads(site.folder.llamastead("report", "--json").succeeds().stdout)
     site.servers = {"chat": entry}
     ran = site.converge()
-    return ran, Vram(report["servers"][0]["estimate_mib"] - _PROCESS, gpus.used()[0] - CONTEXT)
+    planned = report["servers"][0]["estimate_mib"] - _PROCESS
+    return ran, Vram(_from_header(site, name, files, card), planned, gpus.used()[0] - CONTEXT)
+
+
+def _from_header(site, name, files, card):
+    """With the profile's options, and the numbers that the deploy gave to any "auto"."""
+    options = [o for o in read_server("chat", {"profile": name}).args if o.values != ("auto",)]
+    words, running = [*words_of(options)], site.machine.arguments("chat")
+    for flag in {"--ctx-size", "--n-cpu-moe"} & {*running}:
+        words += [flag, site.option("chat", flag)]
+    flags = ["--vram", f"{card.vram_mib}MiB", "--json"]
+    flags += ["--mmproj", files["mmproj"]] if "mmproj" in files else []
+    ran = site.folder.run("llamastead", "fit", files["model"], *flags, "--", *words)
+    return sum(json.loads(ran.stdout)["gpus"][0].values()) - _PROCESS - _DRIVER
