@@ -10,7 +10,7 @@ from io import IOBase
 from typing import Any, ClassVar
 
 from pyinfra.api.command import QuoteString, StringCommand
-from pyinfra.api.exceptions import InventoryError
+from pyinfra.api.exceptions import ConnectError, InventoryError
 from pyinfra.api.host import Host
 from pyinfra.api.output import echo
 from pyinfra.api.state import State
@@ -23,6 +23,9 @@ from pyinfra.connectors.util import (
     extract_control_arguments,
     make_unix_command_for_host,
 )
+
+from llamastead.problems import Refused
+from llamastead.sudo import Root
 
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -37,7 +40,7 @@ class GuestConnector(BaseConnector):
         self.hypervisor, _, self.guest = host.name.split("/", 1)[1].rpartition("/")
         self.farewell: Callable[[], object] | None = None
         self._way: BaseConnector | None = None
-        self._as_root: dict[str, Any] = {}
+        self._root: Root | None = None
 
     def enter(self) -> list[str]:
         """The words before a command."""
@@ -62,14 +65,12 @@ class GuestConnector(BaseConnector):
             way = SSHConnector(self.state, self.host)
             way.data["ssh_hostname"] = way.data["ssh_hostname"] or self.hypervisor
         way.connect()
-        self._way, self._as_root = way, {}
-        if way.run_shell_command(StringCommand("id -u"), False, False)[1].stdout_lines[-1:] != [
-            "0"
-        ]:
-            password = (node or self.host).data.get("_sudo_password")
-            self._as_root = {"_sudo": True, **({"_sudo_password": password} if password else {})}
-            if node:  # pyinfra puts its helper for a password there through the node's own entry
-                node.connect(show_errors=False)
+        self._way = way
+        password = (node or self.host).data.get("_sudo_password")
+        try:
+            self._root = Root(node or self.host, way.run_shell_command, {"_sudo_password": password})
+        except Refused as refused:
+            raise ConnectError(f"on {self.hypervisor}, {refused}") from None
 
     def disconnect(self) -> None:
         farewell, self.farewell = self.farewell, None
@@ -81,7 +82,7 @@ class GuestConnector(BaseConnector):
     def run_shell_command(
         self, command: Any, print_output: bool = False, print_input: bool = False, **arguments: Any
     ) -> tuple[bool, CommandOutput]:
-        assert self._way
+        assert self._root
         given: Any = arguments
         control = extract_control_arguments(given)
         # It runs as root already, and a stock template has no sudo.
@@ -90,11 +91,10 @@ class GuestConnector(BaseConnector):
         inside = make_unix_command_for_host(self.state, self.host, command, **arguments)
         words = [*self.enter(), "env", "-i", f"PATH={_PATH}", "HOME=/root", "sh", "-c"]
         entered = StringCommand(*map(QuoteString, words), QuoteString(inside))
-        options: dict[str, Any] = {**control, **self._as_root}
         # The way in would print under the hypervisor's name.
         if print_input:
             echo(f"{self.host.print_prefix}>>> {inside}", err=True)
-        succeeded, output = self._way.run_shell_command(entered, False, False, **options)
+        succeeded, output = self._root.run(entered, **control)
         for line in output.output_lines if print_output else ():
             echo(f"{self.host.print_prefix}{line}", err=True)
         return succeeded, output

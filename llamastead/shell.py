@@ -1,7 +1,7 @@
 """Runs the scripts in scripts/ on a host, as root.
 
 A script and its values travel on standard input, so no value is ever on a command line.
-Output comes back in base64, since pyinfra drops the rest of a stream that is not UTF-8.
+Output comes back in base64 after a boundary, since a login script may print anything before it.
 """
 
 import base64
@@ -11,11 +11,13 @@ from typing import Any
 
 from paramiko import SSHException
 from pyinfra.api.host import Host
+from pyinfra.connectors.util import CommandOutput
 
 from llamastead.connectors import GuestConnector
 from llamastead.facts.sections import sections_of
 from llamastead.problems import Refused, quoted_lines
 from llamastead.pyinfra_internals import connector_arguments
+from llamastead.sudo import Root
 
 # A shell that reads its script from standard input would swallow what follows it.
 _FED = 'read -r script && eval "$(echo "$script" | base64 -d)" 3<&0; cat >/dev/null'
@@ -57,15 +59,15 @@ class Shell:
         self._host = host
         self.turn = ""  # our token, once the host is ours to change
         self._arguments = connector_arguments(host)
-        self.sudo = bool(self._arguments.get("_sudo"))
-        if not isinstance(host.connector, GuestConnector) and self._command("id -u")[-1:] != ["0"]:
-            self.sudo = self._arguments["_sudo"] = True
-            self._check_sudo()
+        # A guest is entered as root, and may not exist yet.
+        is_guest = isinstance(host.connector, GuestConnector)
+        self._root = None if is_guest else Root(host, self._run, self._arguments)
 
     def check_entry(self) -> None:
         """A connection to a guest's hypervisor says nothing of the guest."""
         if isinstance(self._host.connector, GuestConnector):
-            said = self._command("id -u")
+            output = self._run("echo; id -u")[1]
+            said = output.stderr_lines + output.stdout_lines
             if said[-1:] != ["0"]:
                 raise Refused(
                     f"its hypervisor cannot enter it:{quoted_lines(said[-3:])}",
@@ -80,7 +82,7 @@ class Shell:
         wrapped = (
             f"boundary={boundary}\nturn={self.turn}\n"
             "{ (\n" + text + "\n) </dev/null 2>&1; "
-            'printf "\\n%s exit\\n%s" "$boundary" "$?"; } | { echo "$boundary"; base64; }\n'
+            'printf "\\n%s exit\\n%s" "$boundary" "$?"; } | { echo; echo "$boundary"; base64; }\n'
         )
         command, stdin = "sh -s", [wrapped]
         if feed is not None:
@@ -88,7 +90,7 @@ class Shell:
             stdin += [
                 base64.b64encode(feed[n : n + _LINE]).decode() for n in range(0, len(feed), _LINE)
             ]
-        lines = self._command(command, _stdin=stdin, _timeout=timeout, stdout_only=True)
+        lines = self._command(command, _stdin=stdin, _timeout=timeout)
         try:
             raw = base64.b64decode("".join(lines[lines.index(boundary) + 1 :]))
         except ValueError:
@@ -117,25 +119,16 @@ class Shell:
 
     def login_environment(self) -> list[str]:
         """The variables of the host and of the user who logged in, which sudo drops."""
-        return self._command("cat /etc/environment; env", stdout_only=True, _sudo=False)
+        return self._run("echo; cat /etc/environment; env")[1].stdout_lines
 
-    def _check_sudo(self) -> None:
-        try:
-            said = self._command("id -u")
-        except ConnectionLost as lost:
-            # With no terminal, pyinfra's password prompt ends in EOFError.
-            if not isinstance(lost.__cause__, EOFError):
-                raise
-            said = ["sudo wants a password, and there is no terminal to ask on"]
-        if "0" not in said:
-            raise Refused(
-                f"this user cannot become root:{quoted_lines(said[-3:])}",
-                "Connect as root, or as a user who may use sudo.",
-            )
+    def _command(self, command: str, **extra: Any) -> list[str]:
+        if self._root:
+            return self._root.run(command, **extra)[1].stdout_lines
+        return self._run(command, **self._arguments | extra)[1].stdout_lines
 
-    def _command(self, command: str, stdout_only: bool = False, **extra: Any) -> list[str]:
+    def _run(self, command: Any, **arguments: Any) -> tuple[bool, CommandOutput]:
         try:
-            _, output = self._host.run_shell_command(command, **(self._arguments | extra))
+            result: tuple[bool, CommandOutput] = self._host.run_shell_command(command, **arguments)
         except (OSError, EOFError, SSHException) as error:
             raise ConnectionLost(str(error) or type(error).__name__) from error
-        return output.stdout_lines if stdout_only else output.stderr_lines + output.stdout_lines
+        return result

@@ -14,8 +14,7 @@ from llamastead.operations.resuming import resume
 from llamastead.problems import Refused
 from llamastead.run import current_deployment
 
-# A command from one of pyinfra's own operations, or a function to call at execution.
-Change = PyinfraCommand | str | Callable[[], object]
+Change = Callable[[], object]  # to call at execution
 Changes = Iterator[Change]
 
 
@@ -55,12 +54,12 @@ def step(
     @operation()
     def commands(
         deployment: Deployment, rolls: bool
-    ) -> Generator[PyinfraCommand | str, None, None]:
+    ) -> Generator[PyinfraCommand, None, None]:
         changed = False
         try:
             for change in checked(deployment, rolls):
                 changed = True
-                yield FunctionCommand(_attempt, (change,), {}) if callable(change) else change
+                yield FunctionCommand(_attempt, (change,), {})
         except Refused as refused:
             yield FunctionCommand(_fail, (refused,), {})
         if changed and replans and deployment.host.state.is_executing:
@@ -68,7 +67,7 @@ def step(
 
     def add(*, name: str, rolls: bool = False) -> None:
         deployment = current_deployment()
-        added = commands(deployment=deployment, rolls=rolls, name=name, _sudo=deployment.shell.sudo)
+        added = commands(deployment=deployment, rolls=rolls, name=name)
         if not touches_host:
             outcomes.note_harmless(added)
 

@@ -52,12 +52,14 @@ def plan_group(
         )
         for m in members
     )
+    # A member answers on a loopback port of its own, and gets the key only as a variable.
+    keyed = {"LLAMA_ARG_API_KEY_FILE": layout.key_file(name)} if first.keyed else {}
     # What the unit must allow is what any member needs.
     settings = first.settings.model_copy(
         update={
             "mlock": any(member.settings.mlock for member in members),
             "args": tuple(option for member in members for option in member.settings.args),
-            "env": first.settings.env | table("router")["variables"],
+            "env": first.settings.env | table("router")["variables"] | keyed,
         }
     )
     unit = compose = ""

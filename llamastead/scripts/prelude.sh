@@ -2,7 +2,9 @@
 set -u
 umask 022
 cd /
-export LC_ALL=C
+# /tmp is often a small tmpfs, and may be full.
+export LC_ALL=C TMPDIR=/var/tmp
+unset LANGUAGE
 export PATH="/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:$PATH"
 
 # Root's own Docker context may be another machine.
@@ -36,7 +38,7 @@ run_as() (
     for variable in $(env | sed -n 's/^\([A-Za-z_][A-Za-z0-9_]*\)=.*/\1/p'); do
         case $variable in
             *_proxy | *_PROXY | *_CA_BUNDLE | SSL_CERT_* | GIT_SSL_CAINFO) ;;
-            PATH | LC_ALL | LD_LIBRARY_PATH | account) ;;
+            PATH | LC_ALL | TMPDIR | LD_LIBRARY_PATH | account) ;;
             *) unset "$variable" ;;
         esac
     done

@@ -52,13 +52,25 @@ transfer() {
     echo "exit $?" >&2
 }
 
+# For curl's standard input, since the token and a signed URL are secrets.
+address() {
+    printf 'url = "%s"\n' "$(printf %s "$target" | sed 's/[\\"]/\\&/g')"
+    [ -z "${token:-}" ] || ! at_hub || printf 'header = "Authorization: Bearer %s"\n' "$token"
+}
+
+# Asks where $target leads, with no Range: the Hub may bind the address that it signs to that.
+# A mirror answers with the file itself, and is cut off.
+resolve() {
+    (umask 0 && : >"$reply.headers")
+    address | transfer 2>"$reply.said" 3>>"$reply.headers" | head -c 4096 >/dev/null
+    read_reply
+}
+
 # request FROM: one request for $target, whose bytes from there on are appended to $piece.
 request() {
     (umask 0 && : >"$reply.headers") # for curl to open; the folder is root's alone
     {
-        # On standard input, since the token and a signed URL are secrets.
-        printf 'url = "%s"\n' "$(printf %s "$target" | sed 's/[\\"]/\\&/g')"
-        [ -z "${token:-}" ] || ! at_hub || printf 'header = "Authorization: Bearer %s"\n' "$token"
+        address
         # The slack is for the body of a redirect.
         [ -n "$unranged" ] || printf 'range = %s\nmax-filesize = %s\n' \
             "$1-$((end - 1))" "$((end - $1 + 65536))"
@@ -73,14 +85,22 @@ request() {
 
 # follow FROM: as request, through redirects. We follow them ourselves to decide who gets the token.
 follow() {
-    target=$(cat "$work/signed" 2>/dev/null || printf %s "$url")
-    for _ in 1 2 3 4 5 6 7 8 9 10; do
-        request "$1"
+    target=$(cat "$work/signed" 2>/dev/null) && is_final=yes || { target=$url is_final=''; }
+    for _ in 1 2 3 4 5 6 7 8 9 10 11; do
+        case $target in "$origin"/* | */resolve/*) ;; *) is_final=yes ;; esac
+        if [ -n "$is_final" ]; then
+            # Kept for the other pieces, since the Hub counts requests and its CDN does not.
+            printf %s "$target" >"$reply.signed" && mv -f "$reply.signed" "$work/signed"
+            request "$1"
+        else
+            resolve
+        fi
         [ "${linked:-$sha256}" = "$sha256" ] || fail changed "its SHA-256 there is $linked" || return
-        [ "$status" = 47 ] || return 0
-        target=$onward
-        # Kept for the other pieces, since the Hub counts requests and its CDN does not.
-        at_hub || { printf %s "$target" >"$reply.signed" && mv -f "$reply.signed" "$work/signed"; }
+        case $status,$http,$is_final in
+            47,*) target=$onward is_final='' ;;
+            *,200,) is_final=yes ;;
+            *) return 0 ;;
+        esac
     done
 }
 

@@ -95,7 +95,9 @@ undo_record() {
     [ ! -f "$SWITCHES/$1.undo" ] || . "$SWITCHES/$1.undo"
 }
 
+# A new key stays whatever else goes back, so a process that has the old one must end.
 is_untouched() {
+    [ ! -e "$KEYS/$1.key.previous" ] || cmp -s "$KEYS/$1.key.previous" "$KEYS/$1.key" || return
     [ -n "$serving" ] && [ "$(property "$1" ActiveState)" = active ] &&
         [ "$(property "$1" InvocationID)" = "$invocation" ]
 }
@@ -120,7 +122,7 @@ go_back() {
     done
     for name in $restored; do
         undo_record "$name"
-        [ ! -e "$KEYS/$name.key.previous" ] || mv -f "$KEYS/$name.key.previous" "$KEYS/$name.key"
+        rm -f "$KEYS/$name.key.previous"
         if [ -n "$previous" ] && [ ! -s "$previous/unit" ]; then
             remove_unit "$name"
         elif [ -e "$UNITS/llama-$name.service" ]; then

@@ -69,6 +69,7 @@ class Faults:
     most_connections: int | None = None  # any more get 429
     signature_lasts: int | None = None  # transfers
     signs_method: bool = False  # a URL that was signed for HEAD does not serve GET
+    signs_range: bool = False  # a URL that was asked for with a Range serves only that one
     hides_hash: bool = False  # as some mirrors do
 
 
@@ -231,6 +232,8 @@ class _Handler(BaseHTTPRequestHandler):
         if blob is None:
             return self._error(404, "EntryNotFound")
         signed = f"Expires={int(time.time()) + 3600}&For={self.command}&Key={secrets.token_hex(8)}"
+        if self.hub.faults.signs_range and "Range" in self.headers:
+            signed += f"&Range={self.headers['Range']}"
         headers = {"Location": f"{self.hub.cdn}/cdn/{id(blob)}?{signed}", "X-Repo-Commit": commit}
         if not self.hub.faults.hides_hash:
             headers |= {"X-Linked-Size": blob.size, "X-Linked-Etag": f'"{blob.sha256}"'}
@@ -245,6 +248,8 @@ class _Handler(BaseHTTPRequestHandler):
             expired = hub.signatures[signed["Key"][0]] > (faults.signature_lasts or 2**63)
         if blob is None or expired or (faults.signs_method and signed["For"] != [self.command]):
             return self._reply(403, "Request has expired")
+        if signed.get("Range", [self.headers["Range"]]) != [self.headers["Range"]]:
+            return self._reply(403, "Auth failed: invalid range")
         hub.ranges.append(self.headers.get("Range"))
         asked = re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", ""))
         start, end = 0, blob.size
