@@ -68,7 +68,9 @@ class GuestConnector(BaseConnector):
         self._way = way
         password = (node or self.host).data.get("_sudo_password")
         try:
-            self._root = Root(node or self.host, way.run_shell_command, {"_sudo_password": password})
+            self._root = Root(
+                node or self.host, way.run_shell_command, {"_sudo_password": password}
+            )
         except Refused as refused:
             raise ConnectError(f"on {self.hypervisor}, {refused}") from None
 

@@ -5,18 +5,20 @@ from pathlib import Path
 
 from pyinfra.api.host import Host
 
-from llamastead import project, tenancy
+from llamastead import ownership, project, tenancy
 from llamastead.facts.survey import Survey, parse_survey
 from llamastead.lock import Lock, read_lock
 from llamastead.pins import Resolver
 from llamastead.planning.guest_plan import Tenant, models_folder
 from llamastead.planning.models import own_files
+from llamastead.planning.named_files import paths_to_survey
 from llamastead.planning.offers import Offers
 from llamastead.planning.plan import Plan, make_plan, waiting_for
 from llamastead.planning.system import check_system
 from llamastead.problems import Problem, Refused
 from llamastead.scripts import script
 from llamastead.settings.host import Settings, read_settings
+from llamastead.settings.secrets import read_secrets, secrets_of
 from llamastead.shell import Shell
 from llamastead.sizing import Sizing
 from llamastead.supply import Supply
@@ -42,12 +44,13 @@ class Deployment:
         self._locked = resolver_for(folder).hosts.get(host.name)
         self.offers: Offers = {}
         self.shell = Shell(host)
-        self.supply = Supply(self.settings, self.shell)
+        self.supply = Supply(host.name, self.settings, self.shell)
         recorded = resolver_for(folder).fitted.get(host.name, {})
         self._sizing = Sizing(host.name, self.shell, self.supply, recorded)
         self.started_jobs: set[str] = set()
         self.waits_for = waits_for
         self.has_served_guests = False
+        self.instance = ""
         self._adding = adding
         self._named = tenancy.named_tenants(host, self.settings)
         self._is_shared_with = adding and tenancy.has_shared_folder(host)
@@ -59,6 +62,7 @@ class Deployment:
         self.shell.check_entry()
         self._current = self._look_ahead() if self._adding else self._look()
         self.waits_for = None
+        self.instance = self.survey.instance
 
     def tenants(self, survey: Survey) -> dict[str, Host]:
         """The hosts of the inventory that are its guests, by their ids."""
@@ -107,6 +111,7 @@ class Deployment:
             self._current = self.survey, self._sized(self.survey, check_room=False)
 
     def _read_settings(self) -> Settings:
+        ownership.check_groups(self.host)
         return read_settings(self.host.data.dict(), self.folder)
 
     def _read_keys(self, settings: Settings) -> dict[str, str]:
@@ -116,6 +121,7 @@ class Deployment:
             try:
                 if server.api_key:
                     keys[name] = server.api_key.read(self.folder)
+                keys[secrets_of(name)] = read_secrets(server.env, self.folder)
             except Refused as refused:
                 problems += refused.about(f'server "{name}"').problems
         if problems:
@@ -160,6 +166,8 @@ class Deployment:
         text = script(
             "survey",
             own_files(settings),
+            named="\n".join(paths_to_survey(settings)),
+            host_name=self.host.name,
             models_dir=settings.llama_models_dir,
             archive=settings.llama_model_archive or "",
             toolkit=settings.nvidia_cuda if settings.nvidia_cuda.startswith("/") else "",
@@ -176,7 +184,7 @@ class Deployment:
         return self.shell.must("survey the host", text).sections
 
     def _plan(self, survey: Survey, check_room: bool) -> Plan:
-        return make_plan(
+        plan = make_plan(
             self.settings,
             survey,
             self.pins,
@@ -188,6 +196,9 @@ class Deployment:
             known=self._sizing.knowledge,
             check_fit=self._adding,
         )
+        if foreign := list(ownership.problems(self.host, self.folder, self.settings, survey)):
+            plan.problems, plan.decisions = foreign, []
+        return plan
 
     def _tenants(self, survey: Survey) -> dict[str, Tenant]:
         hosts = self.tenants(survey)
@@ -223,4 +234,5 @@ class Departure(Deployment):
         return read_settings({key: data[key] for key in data if key.lower() != "llama_servers"})
 
     def _plan(self, survey: Survey, check_room: bool) -> Plan:
-        return Plan(system=check_system(self.settings, survey))
+        foreign = ownership.problems(self.host, self.folder, self.settings, survey, leaving=True)
+        return Plan(system=check_system(self.settings, survey), problems=list(foreign))

@@ -10,12 +10,15 @@ from pathlib import Path
 import httpx2
 from huggingface_hub import constants, get_session
 
-from llamastead.gguf import Fetch
+from llamastead.gguf import Fetch, Header, NotGguf
+from llamastead.headers import header_of
 from llamastead.hub import Listing, UnknownRevision, list_repository
 from llamastead.hub_client import TRIES, denial, headers_for, login, peek, reaching
+from llamastead.lock import FilePin
+from llamastead.memory.shape import shape_of
 from llamastead.planning.models import ModelFile, Origin
 from llamastead.problems import Refused, size
-from llamastead.quants import on_offer
+from llamastead.quants import Group, IsDrafter, Listed, on_offer
 
 RANGE = 2**28
 _KEEP = 'Or, if you have a copy, name its folder in "llama_model_sources".'
@@ -97,6 +100,24 @@ def read(location: Location, start: int, end: int, total: int) -> Generator[byte
 
 def fetcher(location: Location, total: int) -> Fetch:
     return lambda start, end: b"".join(read(location, start, end, total))
+
+
+def hub_header(file: FilePin | Listed, origin: Origin) -> Header:
+    wanted = ModelFile(file.path, "", file.sha256, file.size, origin, "fetch")
+    return header_of(file.sha256, file.size, lambda: fetcher(locate(wanted, origin), file.size))
+
+
+def drafter_test(hub: str, listing: Listing) -> IsDrafter:
+    def is_drafter(group: Group) -> bool | None:
+        origin = Origin(hub, listing.repo, (listing.commit, "main"))
+        if not all(re.fullmatch(r"[0-9a-f]{64}", file.sha256) for file in group):
+            return None
+        try:
+            return shape_of([hub_header(file, origin) for file in group]).is_drafter
+        except NotGguf:
+            return None
+
+    return is_drafter
 
 
 def _range(location: Location, start: int, end: int, total: int) -> Generator[bytes, None, None]:

@@ -8,12 +8,13 @@ from llamastead.facts.survey import Survey
 from llamastead.lock import Lock
 from llamastead.planning.budget import Budget
 from llamastead.planning.plan import Plan
-from llamastead.planning.rollback import stored_plan
 from llamastead.planning.servers import Generation, ServerPlan
 from llamastead.planning.stack import choose_stack
+from llamastead.planning.stored import stored_plan
 from llamastead.planning.system import check_system
 from llamastead.problems import Problem, Refused
 from llamastead.settings.host import Settings
+from llamastead.settings.secrets import read_secrets, secrets_of
 from llamastead.settings.swap_groups import unit_of
 
 
@@ -62,6 +63,8 @@ class Inspection(Deployment):
         for name, server in settings.llama_servers.items():
             with suppress(Refused):
                 keys[name] = server.api_key.read(self.folder) if server.api_key else ""
+            with suppress(Refused):
+                keys[secrets_of(name)] = read_secrets(server.env, self.folder)
         return keys
 
     def _look_up(self, settings: Settings) -> tuple[Lock, list[Problem]]:

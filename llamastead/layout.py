@@ -8,6 +8,8 @@ BUILD_USER = "llamastead-build"
 BUILDS = "/opt/llamastead/builds"
 GENERATIONS = "/opt/llamastead/servers"
 LAUNCHERS = "/opt/llamastead/bin"
+COPIES = "/opt/llamastead/files"  # of templates and the like, each named by its hash
+LARGEST_COPY = 16 * 2**20
 KEYS = "/etc/llamastead"
 STATE = "/var/lib/llamastead"
 MODELS = "/var/lib/llamastead/models"
@@ -29,6 +31,10 @@ LEASE_SECONDS = 45  # of silence, after which a run counts as gone
 SWITCHES = "/var/lib/llamastead/switches"
 GUARD = "/opt/llamastead/guard"
 GUARD_UNIT = "/etc/systemd/system/llamastead-guard.service"
+WATCH = "/opt/llamastead/watch"
+WATCH_UNIT = "/etc/systemd/system/llamastead-watch.service"
+OWNER = "/var/lib/llamastead/owner.json"
+MODEL_FOLDERS = "/var/lib/llamastead/model-folders"  # each that this host has had
 
 COMPOSE = "/opt/llamastead/compose"  # a link to the generation of each server that is in Docker
 DOCKER_SETTINGS = "/etc/docker/daemon.json"
@@ -70,6 +76,10 @@ def launcher(server: str) -> str:
 
 def compose_override(server: str) -> str:
     return f"{KEYS}/{server}.compose.yaml"
+
+
+def secrets_file(server: str) -> str:
+    return f"{KEYS}/{server}.env"
 
 
 def key_file(server: str) -> str:

@@ -118,7 +118,9 @@ class Resolver:
             else self._listing(settings.llama_hub, model.repo, model.revision or "main")
         )
         # Hosts with different mirrors still share one pin.
-        return self._once(("model", model.key), lambda: _pin_model(model, listing))
+        return self._once(
+            ("model", model.key), lambda: _pin_model(settings.llama_hub, model, listing)
+        )
 
     def _beside(self, settings: Settings, model: HubModel, pin: ModelPin) -> "Listing":
         """The pinned model's own commit, so that what we take from it belongs with the model."""
@@ -136,9 +138,11 @@ class Resolver:
         return listing
 
 
-def _pin_model(model: HubModel, listing: "Listing") -> ModelPin:
+def _pin_model(hub: str, model: HubModel, listing: "Listing") -> ModelPin:
+    from llamastead.hub_files import drafter_test
+
     if not model.is_draft:
-        files = choose_model(listing.repo, model.choice, listing.files)
+        files = choose_model(listing.repo, model.choice, listing.files, drafter_test(hub, listing))
     else:
         heads_first = model.beside is not None
         files = choose_draft(listing.repo, model.choice, listing.files, heads_first=heads_first)

@@ -8,6 +8,7 @@ from llamastead import __version__
 from llamastead.problems import Refused
 
 LOCK_NAME = "llamastead.lock"
+ID_NAME = "llamastead.id"
 VERSION_NAME = "llamastead.version"
 
 # A wheel carries tasks/ and templates/ inside the package; a checkout has them beside it.

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from llamastead.lock import FilePin
 from llamastead.problems import Refused, size
 from llamastead.settings.model_name import is_path
+from llamastead.tables import table
 
 _SHARD = re.compile(r"-(\d{5})-of-(\d{5})(?=\.gguf\Z)", re.IGNORECASE)
 _QUANT = r"((?:UD-)?(?:[IT]?Q\d(?:_[A-Z\d]{1,3}){0,3}|B?F16|FP16|F32|(?:MX|NV)FP4(?:_MOE)?))"
@@ -17,13 +18,17 @@ _QUANT = r"((?:UD-)?(?:[IT]?Q\d(?:_[A-Z\d]{1,3}){0,3}|B?F16|FP16|F32|(?:MX|NV)FP
 _QUANT_PLACES = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
-        rf"(?:\A|[-._/]){_QUANT}(?:-MTP)?\.gguf\Z",
+        rf"(?:\A|[-._/]){_QUANT}(?:[-._](?:MTP|DFLASH|EAGLE3|DSPARK))?\.gguf\Z",
         rf"(?:\A|/){_QUANT}/[^/]*\Z",
     )
 ]
-# Importance matrices and multi-token-prediction heads are GGUF files too.
+# Importance matrices and drafters are GGUF files too.
 _IMATRIX = re.compile(r"(\A|/)imatrix|[-._]imatrix\.gguf\Z", re.IGNORECASE)
-_HEAD = re.compile(r"(\A|/)mtp[-/]|[-._]mtp\.gguf\Z", re.IGNORECASE)
+_HEAD = re.compile(r"(\A|/)mtp[-/]|[-._]mtp(\.gguf\Z|(?-i:(?<=mtp))-)", re.IGNORECASE)
+_KINDS = "|".join(["mtp", *table("options")["special_drafts"]])
+_DRAFTER = re.compile(rf"(\A|/)({_KINDS})[-_/]", re.IGNORECASE)
+# A whole model may be named for the drafter that it holds, or that it goes with.
+_PERHAPS_DRAFTER = re.compile(rf"[-._]({_KINDS})[-._][^/]*\Z", re.IGNORECASE)
 _PROJECTOR_PREFERENCE = ("F16", "BF16", "F32")
 
 
@@ -35,6 +40,7 @@ class Listed:
 
 
 Group = list[Listed]  # one file, or the shards of one model
+IsDrafter = Callable[[Group], bool | None]  # by its header, if that can be read
 
 
 def shard_paths(path: str) -> list[str]:
@@ -50,13 +56,32 @@ def is_head(path: str) -> bool:
     return _HEAD.search(_SHARD.sub("", path)) is not None
 
 
-def choose_model(repo: str, choice: str, files: Sequence[Listed]) -> tuple[FilePin, ...]:
+def choose_model(
+    repo: str, choice: str, files: Sequence[Listed], is_drafter: IsDrafter = lambda _: None
+) -> tuple[FilePin, ...]:
     groups = [group for group in _groups(files) if not _is_projector(group)]
     offer = _models(groups)
-    # Some whole models end in "-MTP" or "-imatrix". A path may name one that has a model's size.
     least = min(map(_bytes, offer), default=0) // 2
-    whole = [group for group in groups if _models([group]) or _may_be_whole(group, least)]
-    return _pins(repo, _one(repo, "model", choice, whole if is_path(choice) else offer, offer))
+    # Some whole models end in "-imatrix". A path may name one that has a model's size.
+    named = [
+        group
+        for group in groups
+        if not _DRAFTER.search(group[0].path)
+        and (not _IMATRIX.search(_name(group)) or (is_path(choice) and _may_be_whole(group, least)))
+    ]
+    matches = _matches(choice, named)
+
+    def is_whole(group: Group) -> bool:
+        in_doubt = _PERHAPS_DRAFTER.search(_name(group))
+        if (in_doubt or len(matches) > 1) and (said := is_drafter(group)) is not None:
+            return not said
+        return not in_doubt or (_bytes(group) >= least if is_path(choice) else group in offer)
+
+    whole = list(filter(is_whole, matches))
+    # Of a model and its twin that holds a head, the quant means the plain one.
+    whole = [group for group in whole if not is_head(group[0].path)] or whole
+    offer = [group for group in offer if group in whole or group not in matches]
+    return _pins(repo, _one(repo, "model", choice, whole, offer))
 
 
 def choose_draft(
@@ -72,9 +97,13 @@ def choose_draft(
             'If the model has one inside, remove "draft" and set "spec-type" to "draft-mtp" in '
             '"args". Or name a smaller model, as "owner/repo:QUANT".',
         )
-    first, second = (heads, models) if heads_first else (models, heads)
-    candidates = first if _matches(choice, first) else second
-    return _pins(repo, _one(repo, "draft", choice, candidates, [*heads, *models]))
+    others = [
+        g for g in groups if g not in heads and g not in models and not _IMATRIX.search(_name(g))
+    ]
+    order = (heads, others, models) if heads_first else (models, heads, others)
+    candidates = next((kind for kind in order if _matches(choice, kind)), [])
+    offer = [*heads, *others, *(group for group in models if group not in heads)]
+    return _pins(repo, _one(repo, "draft", choice, candidates, offer))
 
 
 def choose_projector(repo: str, choice: str, files: Sequence[Listed]) -> FilePin:
@@ -126,12 +155,21 @@ def _is_projector(group: Group) -> bool:
 
 
 def _models(groups: Iterable[Group]) -> list[Group]:
-    return [g for g in groups if not _IMATRIX.search(_name(g)) and not is_head(g[0].path)]
+    """By names and sizes. A drafter is far smaller than the models beside it."""
+    named = [g for g in groups if not _IMATRIX.search(_name(g)) and not _DRAFTER.search(g[0].path)]
+    plain = [group for group in named if not _PERHAPS_DRAFTER.search(_name(group))]
+    least, taken = min(map(_bytes, plain), default=0) // 2, set(map(_quant, plain))
+    return [
+        group
+        for group in named
+        if not _PERHAPS_DRAFTER.search(_name(group))
+        or (_bytes(group) >= least and _quant(group) not in taken)
+    ]
 
 
 def _may_be_whole(group: Group, least: int) -> bool:
     file = _name(group).rpartition("/")[2].lower()
-    return not file.startswith(("imatrix", "mtp-")) and _bytes(group) >= least
+    return not file.startswith("imatrix") and _bytes(group) >= least
 
 
 def _quant(group: Group) -> str | None:
@@ -174,7 +212,7 @@ def _listed(offer: list[Group]) -> str:
     counts = Counter(map(_quant, offer))
     names = (
         (
-            _quant(group) if counts[_quant(group)] == 1 and not is_head(group[0].path) else None,
+            _quant(group) if counts[_quant(group)] == 1 and _models([group]) else None,
             group,
         )
         for group in sorted(offer, key=_bytes)[:60]

@@ -12,9 +12,10 @@ from pyinfra.api.host import Host
 
 from llamastead import layout, outcomes
 from llamastead.planning.decision import Decision
-from llamastead.planning.servers import ServerPlan
+from llamastead.planning.servers import ServerPlan, pooling_of
 from llamastead.problems import Problem, printable, size
 from llamastead.route import route_to
+from llamastead.settings.server import Question
 
 
 def decisions(host: Host, decided: Iterable[Decision]) -> None:
@@ -58,9 +59,10 @@ def server_summary(
     settings = server.settings
     route = route_to(host, server.settings, own_address)
     where = f"{', '.join(proof.devices)} ({proof.layers} layers)" if proof.devices else "the CPU"
+    said = f'It said: "{proof.answer}"' if server.role == "chat" else str(proof.answer)
     lines = [
         f"{head} serves at {route.url}",
-        f'It said: "{proof.answer}"' if proof.answer else "Its answers were not checked.",
+        said if proof.answer else "Its answers were not checked.",
         f"On {where}, {proof.context} tokens a request, "
         + (
             f"{size(proof.locked)} locked in memory." if settings.mlock else "not locked in memory."
@@ -72,16 +74,25 @@ def server_summary(
         lines.append('It answers only inside that container. To change that, set "listen".')
     elif route.tunnel:
         lines.append(f"Try it on that host, or here through: {route.tunnel}")
+    lines = [line for each in lines for line in each.split("\n")]
     return "\n  ".join([*lines, _curl(server, route.url, folder)])
 
 
 def _curl(server: ServerPlan, url: str, folder: Path) -> str:
-    question = server.settings.known_answer
-    words = ["curl", f"{url}/models"]
-    if question:
-        body = {"model": server.name, "messages": [{"role": "user", "content": question.prompt}]}
-        words = ["curl", f"{url}/chat/completions", "-H", "Content-Type: application/json"]
-        words += ["-d", json.dumps(body | {"temperature": 0})]
+    prompt = (server.chat_question or Question()).prompt
+    requests: dict[str, tuple[str, dict[str, object]]] = {
+        "chat": (
+            "chat/completions",
+            {"messages": [{"role": "user", "content": prompt}], "temperature": 0},
+        ),
+        "embed": ("embeddings", {"input": prompt}),
+        "rerank": ("rerank", {"query": prompt, "documents": ["It is Paris.", "Bake for an hour."]}),
+    }
+    path, body = requests[server.role]
+    if server.role == "embed" and pooling_of(server.settings) == "none":
+        url = url.removesuffix("/v1")  # OpenAI's form has no vector for each token
+    words = ["curl", f"{url}/{path}", "-H", "Content-Type: application/json"]
+    words += ["-d", json.dumps({"model": server.name} | body)]
     source = server.settings.api_key
     if not source:
         return shlex.join(words)

@@ -11,7 +11,16 @@ from pyinfra.api.host import Host
 from pyinfra.api.state import State
 from pyinfra.context import ctx_host, ctx_state
 
-from llamastead import outcomes, project, pyinfra_hosts, pyinfra_internals, report, rolling, tenancy
+from llamastead import (
+    outcomes,
+    ownership,
+    project,
+    pyinfra_hosts,
+    pyinfra_internals,
+    report,
+    rolling,
+    tenancy,
+)
 from llamastead.deployment import Departure, Deployment
 from llamastead.planning.decision import Decision
 from llamastead.planning.plan import Plan
@@ -90,6 +99,15 @@ def current_deployment() -> Deployment:
     return deployment
 
 
+def check_twins(deployment: Deployment) -> None:
+    """Only once all hosts are surveyed is it known whether two of them are one machine."""
+    host = deployment.host
+    for other in filter(None, _deployments.values()):
+        is_twin = deployment.instance and other.instance == deployment.instance
+        if is_twin and ownership.differ(host, other.host):
+            raise Refused.over([ownership.same_machine(other.host.name)])
+
+
 def _host() -> Host:
     host: Host = ctx_host.get()
     return host
@@ -114,11 +132,11 @@ def announce(deployment: Deployment, adding: bool = True) -> None:
     report.decisions(host, plan.decisions if adding else [])
     if plan.problems:
         raise Refused.over(plan.problems)
-    report.decisions(host, map(_as_warning, plan.setbacks if adding else []))
+    report.decisions(host, map(_as_warning, plan.setbacks.values() if adding else []))
 
 
 def _as_warning(problem: Problem) -> Decision:
-    return Decision("servers", "stop before any switch", problem.cause.partition("\n")[0], True)
+    return Decision("servers", "leave one as it is", problem.cause.partition("\n")[0], True)
 
 
 @contextmanager

@@ -6,8 +6,8 @@ knows that a password is wanted only from sudo's English.
 
 import shlex
 import sys
-from functools import cache
 from collections.abc import Callable, Mapping
+from functools import cache
 from getpass import getpass
 from typing import Any
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class Supply:
-    def __init__(self, settings: Settings, shell: Shell) -> None:
+    def __init__(self, name: str, settings: Settings, shell: Shell) -> None:
         self._settings = settings
         self._shell = shell
         self.locations: dict[str, Location] = {}  # by path on the host
@@ -30,6 +30,7 @@ class Supply:
         archive = filter(None, [settings.llama_model_archive])
         # The variables of scripts/store.sh.
         self.store = {
+            "host_name": name,
             "models_dir": settings.llama_models_dir,
             "sources": "\n".join([*archive, *settings.llama_model_sources]),
         }

@@ -3,12 +3,16 @@
 import shlex
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
+from llamastead import layout
 from llamastead.deployment import Deployment
-from llamastead.facts.launcher import parse_launcher
+from llamastead.facts.launcher import Launch, parse_launcher
 from llamastead.lock import Lock, parse_lock
+from llamastead.planning.difference import settings_changed
 from llamastead.planning.models import plan_files
+from llamastead.planning.named_files import copies_in
 from llamastead.problems import Refused
 from llamastead.project import LOCK_NAME
 from llamastead.upstream import git
@@ -17,6 +21,42 @@ MAX_REVISIONS = 50
 
 
 def way_back(deployment: Deployment, name: str, launcher: str) -> str:
+    """An older lock file alone would end a rollback, and deploy the newer settings again."""
+    for_lock = _for_the_lock(deployment, name, launcher)
+    undo = _for_the_settings(deployment, name, launcher)
+    if not for_lock:
+        what = f": it ran {undo}" if undo else ""
+        return f"The lock is as it was then. To stay there, undo the change to the settings{what}."
+    if undo:
+        first = "First undo the change to the settings, or a deploy applies it again"
+        return f"{first}: it ran {undo}.\n{for_lock}"
+    return for_lock
+
+
+def _for_the_settings(deployment: Deployment, name: str, launcher: str) -> str:
+    planned = next((server for server in deployment.plan.servers if server.name == name), None)
+    wanted = planned.wanted or planned.generation.launcher if planned else ""
+    then, now = parse_launcher(launcher), parse_launcher(wanted)
+    if not (then and now):
+        return ""
+    words = settings_changed(_less_ours(now), _less_ours(then))
+    words += ['with another "env"'] * (now.env != then.env)
+    copies = copies_in(launcher)
+    words += [
+        f"with {path} as it is in {layout.COPIES}/{copies[path]}"
+        for path, sha256 in copies_in(wanted).items()
+        if copies.get(path, sha256) != sha256
+    ]
+    return ", ".join(words)
+
+
+def _less_ours(launch: Launch) -> Launch:
+    options = tuple(option for option in launch.options if option.flag != "--metrics")
+    members = {name: _less_ours(member) for name, member in launch.members.items()}
+    return replace(launch, options=options, members=members)
+
+
+def _for_the_lock(deployment: Deployment, name: str, launcher: str) -> str:
     settings, survey, launch = deployment.settings, deployment.survey, parse_launcher(launcher)
     source = survey.sources.get(launch.build) if launch else None
     paths = launch.files if launch else []
@@ -35,7 +75,7 @@ def way_back(deployment: Deployment, name: str, launcher: str) -> str:
         return False
 
     if pins_source(deployment.pins) and pins_files(deployment.pins):
-        return "The lock is as it was then. To stay there, undo the change to the settings."
+        return ""
     for revision, lock in _earlier_locks(deployment.folder):
         if pins_source(lock) and pins_files(lock):
             place = (

@@ -14,6 +14,7 @@ from pyinfra.api.host import Host
 
 from llamastead.problems import Refused, printable
 from llamastead.settings.host import read_settings
+from llamastead.settings.secrets import Secret, read_secret
 from llamastead.tables import table
 
 _SHAPES = {
@@ -56,6 +57,10 @@ class Privacy:
             with suppress(Refused):
                 for server in read_settings(data, folder).llama_servers.values():
                     privacy.secrets |= {v for k, v in server.env.items() if not is_plain(k, v)}
+                    for name, secret in server.env.items():
+                        with suppress(Refused):
+                            if isinstance(secret, Secret):
+                                privacy.secrets.add(read_secret(name, secret, folder))
                     with suppress(Refused):
                         privacy.secrets.add(server.api_key.read(folder) if server.api_key else "")
         return privacy

@@ -44,9 +44,12 @@ def init(folder: Path) -> str:
 
 
 def _files() -> dict[str, str]:
+    from llamastead.ownership import new_id
+
     tasks = sorted(path.stem for path in (project.KIT / "tasks").glob("*.py"))
     return {
         project.VERSION_NAME: f"{__version__}\n",
+        project.ID_NAME: new_id(),
         ".gitignore": ".venv/\n__pycache__/\n*.key\npyinfra-debug.log\n",
         "deploy.py": "from llamastead.run import deploy\n\ndeploy()\n",
         **{

@@ -42,7 +42,7 @@ def _plan_host(
     except Refused as refused:
         return Plan(problems=list(refused.problems))
     second_runs = filter(None, (guest.second_run for guest in plan.guests.each))
-    return replace(plan, problems=[*plan.problems, *plan.setbacks, *second_runs])
+    return replace(plan, problems=[*plan.problems, *plan.setbacks.values(), *second_runs])
 
 
 def print_tables(plans: dict[str, Plan]) -> None:

@@ -36,6 +36,9 @@ process_on_card: 140
 process_in_ram: 256  # ours: the program, its libraries and its vocabulary
 projector_compute: 250  # Qwen3.6's, after its warm-up
 
+# Architectures that only draft for another model.
+drafters: [dflash, eagle3, gemma4-assistant]
+
 # Buffers in RAM that a card's driver maps. The kernel passes over them in mlock, without an error.
 held_by_driver: [Vulkan_Host]
 

@@ -68,7 +68,9 @@ load_modes:
 
 # What --help puts after an option that takes a number, or a list of them.
 number_hints: 'N|P|F|L|SEED|INDEX|PORT|SECONDS|SIMILARITY|<0[|.]+\d+>'
-list_hints: '(N|P|MiB)0,.*'
+list_hints: '(N|P|MiB)0,.*|START'
+# The options that take whole numbers although --help shows none as their default, by name or hint.
+whole_numbers: 'threads|-tokens$|n-cpu-|gpu-layers|-per-slot$|layer-range$|^<0|^MiB'
 
 cache_types:
   # The names of K's option and of V's: for the model, then for its draft.
@@ -135,6 +137,18 @@ refused_variables:
   LLAMA_ARG_HF_REPO: 'Use "model", so that the file is pinned and verified.'
   LLAMA_ARG_MODEL_URL: 'Use "model", so that the file is pinned and verified.'
   LLAMA_ARG_MLOCK: 'llama.cpp ignores it. Use "mlock": True.'
+
+# Options and variables that name files to read, by what becomes of those.
+read_files:
+  # Copied into the generation, so that going back brings the old text back.
+  copied: [--chat-template-file, --grammar-file, --json-schema-file, -jf, --ui-config-file,
+           --webui-config-file, --mcp-servers-config, LLAMA_ARG_CHAT_TEMPLATE_FILE,
+           LLAMA_ARG_UI_CONFIG_FILE, LLAMA_ARG_MCP_SERVERS_CONFIG]
+  # Too large for that. Their size and date are part of the generation.
+  large: [--lora, --lora-scaled, --control-vector, --control-vector-scaled, --model-draft, -md, --md,
+          --spec-draft-model, --lookup-cache-static, -lcs, LLAMA_ARG_SPEC_DRAFT_MODEL]
+  # Read in place: a renewal must take effect at any restart, and never be rolled back.
+  tls: [--ssl-cert-file, --ssl-key-file, LLAMA_ARG_SSL_CERT_FILE, LLAMA_ARG_SSL_KEY_FILE]
 
 # Options whose values are paths on the host, which a server in Docker must be shown.
 path_options: "(file|path|dir|preset|config)$|lora|control-vector|model|mmproj|lookup-cache|ui-config"

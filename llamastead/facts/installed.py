@@ -28,6 +28,16 @@ class Access:
 
 
 @dataclass(frozen=True)
+class NamedFile:
+    """One that an option names."""
+
+    size: int
+    modified: str
+    sha256: str  # empty for a large one
+    access: Access
+
+
+@dataclass(frozen=True)
 class Record:
     def to_json(self) -> str:
         return json.dumps({"format": HOST_FORMAT, **asdict(self)}, indent=2)
@@ -80,6 +90,25 @@ class Hold(Record):
 
 
 @dataclass(frozen=True)
+class Removal(Record):
+    """A server that left the settings. Its generations stay, for a rollback."""
+
+    generation: str
+    serving: bool
+    successors: list[str]  # the units that took its place
+    parked: bool = False  # it is in the settings, and a rollback has put another in its place
+
+
+@dataclass(frozen=True)
+class Owner(Record):
+    """Who deploys to this host."""
+
+    folder: str  # its id
+    host: str  # this one's name in that inventory
+    place: str  # where that folder was, for people
+
+
+@dataclass(frozen=True)
 class InstalledServer:
     generation: str | None
     launcher: str
@@ -96,6 +125,10 @@ class InstalledServer:
     proof: Proof | None
     hold: Hold | None = None
     compose: str = ""
+    secrets: str | None = None  # as `key`
+    tls_changed: bool = False  # since its last switch
+    sleeping: bool = False
+    hung: bool = False
 
     @property
     def serving(self) -> bool:
@@ -116,6 +149,12 @@ def parse_access(text: str) -> Access:
     return Access(real_path, "readable" in rights, "reachable" in rights)
 
 
+def parse_named(text: str, access: str) -> NamedFile:
+    stamp, _, sha256 = text.strip().partition("\n")
+    file = parse_file(stamp)
+    return NamedFile(file.size, file.modified, sha256, parse_access(access))
+
+
 def parse_server(
     properties: str, launcher: str, unit: str, proof: str, hold: str = "", compose: str = ""
 ) -> InstalledServer:
@@ -131,12 +170,16 @@ def parse_server(
         at_boot=values.get("UnitFileState") == "enabled",
         needs_restart="Restart" in values,
         invocation=values.get("InvocationID", ""),
-        healthy=values.get("Health") == "200",
+        healthy=values.get("Health") == "200" and "Hung" not in values,
         locked=kilobytes(properties, "VmLck"),
         sockets=frozenset(re.findall(r"\d+", values.get("Sockets", ""))),
         proof=parse_proof(proof),
         hold=parse_record(Hold, hold),
         compose=compose,
+        secrets=values.get("Secrets"),
+        tls_changed="TlsChanged" in values,
+        sleeping="Sleeping" in values,
+        hung="Hung" in values,
     )
 
 

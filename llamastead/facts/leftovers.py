@@ -1,7 +1,7 @@
 """What we have put on a host that may have outlived its use, from scripts/leftovers.sh."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from llamastead.facts.installed import Proof, parse_proof
 from llamastead.facts.sections import sections_of
@@ -31,6 +31,9 @@ class Leftovers:
     items: tuple[Item, ...]
     generations: tuple[StoredGeneration, ...]
     in_use: str  # the paths that processes and units name
+    used_by: Mapping[str, str] = field(default_factory=dict)  # other hosts' lists, by their paths
+    may_be_shared: bool = False  # the models folder
+    linked: str = ""  # the files that the archive only points to
 
 
 def parse_leftovers(sections: Mapping[str, str]) -> Leftovers:
@@ -56,4 +59,11 @@ def parse_leftovers(sections: Mapping[str, str]) -> Leftovers:
                 compose,
             )
         )
-    return Leftovers(tuple(items), tuple(generations), sections.get("in-use", ""))
+    return Leftovers(
+        tuple(items),
+        tuple(generations),
+        sections.get("in-use", ""),
+        sections_of("used-by", sections),
+        bool(sections.get("may-be-shared", "").strip()),
+        sections.get("linked", ""),
+    )

@@ -32,6 +32,9 @@ class Reply:
     def at(self, *path: str | int) -> Any:
         return dig(as_object(self.text), *path)
 
+    def as_list(self) -> Any:
+        return dig(as_object(f'{{"list": {self.text}}}'), "list")
+
     def __str__(self) -> str:
         """For the end of a cause."""
         said = self.at("error", "message") or self.text.strip() or "(no reply)"

@@ -16,8 +16,12 @@ from llamastead.facts.installed import (
     Failure,
     HostFile,
     InstalledServer,
+    NamedFile,
+    Owner,
+    Removal,
     parse_access,
     parse_file,
+    parse_named,
     parse_record,
     parse_server,
 )
@@ -101,6 +105,15 @@ class Survey:
     listeners: tuple[procfs.Listener, ...]
     unit_files: frozenset[str]
     servers: Mapping[str, InstalledServer]
+    named: Mapping[str, NamedFile]
+    drop_ins: frozenset[str]  # the user's files beside our units and compose files
+    own_rights: frozenset[str]  # the servers whose drop-ins change what they may read
+    removals: Mapping[str, Removal]
+    owner: Owner | None
+    instance: str  # the same for two connections only if they reach one running system
+    watch: Mapping[str, str]  # the stall check's files
+    models_in_use: frozenset[str]  # as this host has told others that share its models folder
+    model_folders: frozenset[str]
 
 
 def parse_survey(sections: Mapping[str, str]) -> Survey:
@@ -206,6 +219,22 @@ def parse_survey(sections: Mapping[str, str]) -> Survey:
         unmounted=_first_lines(each("unmounted")),
         listeners=procfs.parse_listeners(part("listeners")),
         unit_files=frozenset(part("unit-files").split()),
+        named={
+            path: parse_named(text, sections.get(f"access {path}", ""))
+            for path, text in each("named").items()
+        },
+        drop_ins=frozenset(part("drop-ins").splitlines()),
+        own_rights=frozenset(re.findall(r"/llama-([^/]+)\.service\.d/", part("own-rights"))),
+        removals={
+            name: removal
+            for name, text in each("removal").items()
+            if (removal := parse_record(Removal, text))
+        },
+        owner=parse_record(Owner, part("owner")),
+        instance=part("instance"),
+        watch=each("watch"),
+        models_in_use=frozenset(part("models-in-use").splitlines()[1:]),
+        model_folders=frozenset(part("model-folders").splitlines()),
         servers={
             name: parse_server(
                 text,

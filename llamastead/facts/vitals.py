@@ -34,6 +34,7 @@ class UnitVitals:
     oom_kills: tuple[float, ...]
     kills: tuple[float, ...]  # by SIGKILL, from whomever
     failure: str  # the log of the last start that failed
+    stalls: tuple[float, ...] = ()  # restarts by the stall check
 
 
 @dataclass(frozen=True)
@@ -115,6 +116,8 @@ def _unit(properties: str, swap: str, events: str, failure: str, *, now: float) 
     if values.get("NRestarts") == "0" and values.get("SubState") == "running" and restarts:
         since = restarts[-1]
         restarts, kills, oom_kills = [], [], [ago for ago in oom_kills if ago < since]
+    stalls = re.findall(r"(?m)^Stall ([0-9]{1,12}) (\w+)$", properties)
+    is_current = bool(stalls) and stalls[-1][1] == values.get("InvocationID")
     return UnitVitals(
         state=values.get("SubState", ""),
         result=values.get("Result", ""),
@@ -123,4 +126,5 @@ def _unit(properties: str, swap: str, events: str, failure: str, *, now: float) 
         oom_kills=tuple(oom_kills),
         kills=tuple(kills),
         failure=failure,
+        stalls=tuple(ago for at, _ in stalls if is_current and (ago := now - int(at)) < 86400),
     )

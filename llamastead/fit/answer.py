@@ -72,7 +72,7 @@ def answer(name: str, model: Model, choices: Choices, room: Room, quants: dict[s
     if not fits:
         nearest = search.nearest(model, choices, room.fits, list(quants.items()))
     elif room.ram and not room.holds(result, growth=True):
-        nearest = [search.smaller_caches(result, room.ram - SPARE_RAM - result.host.total, choices)]
+        nearest = [search.cache_advice(result, room.ram - SPARE_RAM - result.host.total, choices)]
     longest = search.largest_context(model, choices, room.fits)
     return Answer(name, model, choices, result, fits, longest, by_type, nearest)
 

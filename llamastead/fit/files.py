@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from llamastead import headers
-from llamastead.gguf import Fetch, Header, NotGguf
+from llamastead.gguf import Header, NotGguf
 from llamastead.lock import FilePin
 from llamastead.memory.choices import Choices, read_choices
 from llamastead.memory.estimate import Model
 from llamastead.memory.shape import Shape, shape_of
-from llamastead.planning.models import ModelFile, Origin
+from llamastead.planning.models import Origin
 from llamastead.problems import Refused, nearest
 from llamastead.quants import choose_draft, choose_model, choose_projector, quants_of, shard_paths
 from llamastead.settings.args import value_of
@@ -123,7 +123,10 @@ class Finder:
                 first = model.beside is not None
                 pins = choose_draft(listing.repo, model.choice, listing.files, heads_first=first)
             else:
-                pins = choose_model(listing.repo, model.choice, listing.files)
+                from llamastead.hub_files import drafter_test
+
+                is_drafter = drafter_test(self._hub, listing)
+                pins = choose_model(listing.repo, model.choice, listing.files, is_drafter)
             origin = Origin(self._hub, listing.repo, (listing.commit, model.revision or "main"))
             found = [_hub_header(pin, origin) for pin in pins]
         try:
@@ -140,13 +143,9 @@ def _reading(name: object, read: Callable[[], Header]) -> Header:
 
 
 def _hub_header(pin: FilePin, origin: Origin) -> Header:
-    def opened() -> Fetch:
-        from llamastead.hub_files import fetcher, locate
+    from llamastead.hub_files import hub_header
 
-        file = ModelFile(pin.path, pin.path, pin.sha256, pin.size, origin, "fetch")
-        return fetcher(locate(file, origin), pin.size)
-
-    return _reading(pin.path, lambda: headers.header_of(pin.sha256, pin.size, opened))
+    return _reading(pin.path, lambda: hub_header(pin, origin))
 
 
 def _absolute(name: str) -> str:

@@ -92,7 +92,7 @@ def estimate(model: Model, choices: Choices, vram: Sequence[int]) -> Estimate:
     speculation = choices.speculation
     own_mtp = "draft-mtp" in speculation and not model.draft and bool(shape.mtp_layers)
     rewinds = any(kind.startswith(_REWINDING) for kind in speculation) or (
-        model.draft is not None and not speculation and _is_head(model.draft)
+        model.draft is not None and not speculation and model.draft.is_head
     )
     places = _places(shape, choices, vram)
     _add_weights(result, shape, choices, places, own_mtp)
@@ -107,10 +107,10 @@ def estimate(model: Model, choices: Choices, vram: Sequence[int]) -> Estimate:
         drafting = replace(
             drafting, layers=choices.draft_layers, cpu_moe=0, cpu_ffn=0, overrides=()
         )
-        first = draft.main_layers if _is_head(draft) else 0
-        last = len(draft.layers) if _is_head(draft) else draft.main_layers
+        first = draft.main_layers if draft.is_head else 0
+        last = len(draft.layers) if draft.is_head else draft.main_layers
         draft_places = _places(draft, drafting, vram)
-        _add_weights(result, draft, drafting, draft_places, _is_head(draft))
+        _add_weights(result, draft, drafting, draft_places, draft.is_head)
         _add_context(result, draft, drafting, draft_places, range(first, last))
 
     used = [place for place in dict.fromkeys(places) if place != HOST]
@@ -137,11 +137,6 @@ def estimate(model: Model, choices: Choices, vram: Sequence[int]) -> Estimate:
         result.notes.append(f'The split mode "{choices.split_mode}" is counted as one by layers.')
     result.notes += [f"What {flag} adds is not counted." for flag in choices.uncounted]
     return result
-
-
-def _is_head(draft: Shape) -> bool:
-    """A file with a model's layers of multi-token prediction, and none of the others."""
-    return bool(draft.mtp_layers) and not any(name.startswith("blk.0.") for name in draft.tensors)
 
 
 def _places(shape: Shape, choices: Choices, vram: Sequence[int]) -> tuple[int, ...]:

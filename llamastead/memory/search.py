@@ -1,7 +1,7 @@
 """The settings that fit: the largest context, the fewest experts in RAM, and the nearest others."""
 
 import bisect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import replace
 
 from llamastead.memory.choices import Choices
@@ -105,11 +105,26 @@ def _smaller_quant(
             yield f"a quant of at most {size(most)}"
 
 
-def smaller_caches(result: Estimate, room: int, choices: Choices) -> str:
-    """The prompt cache and checkpoints that `room` bytes can take, as "args" spells them."""
-    room = max(room, 0)
-    kept = min(result.checkpoints, room // 2 if result.prompt_cache else room)
-    said = [f'"cache-ram": {min(room - kept, result.prompt_cache) // MIB}']
-    if kept < result.checkpoints:
-        said.append(f'"ctx-checkpoints": {choices.checkpoints * kept // result.checkpoints}')
+def smaller_caches(
+    result: Estimate,
+    room: int,
+    choices: Choices,
+    free: Container[str] = ("cache_ram", "checkpoints"),
+) -> Choices:
+    """With the prompt cache and checkpoints that `room` bytes can take. Only the `free` change."""
+    count, cache = choices.checkpoints, choices.cache_ram
+    if "checkpoints" in free and result.checkpoints:
+        for_cache = min(result.prompt_cache, room // 2 if "cache_ram" in free else room)
+        count = count * min(max(room - for_cache, 0), result.checkpoints) // result.checkpoints
+    if "cache_ram" in free:
+        left = room - result.checkpoints * count // max(choices.checkpoints, 1)
+        cache = min(max(left, 0), result.prompt_cache) // MIB * MIB
+    return replace(choices, cache_ram=cache, checkpoints=count)
+
+
+def cache_advice(result: Estimate, room: int, choices: Choices) -> str:
+    """As "args" spells them."""
+    less = smaller_caches(result, room, choices)
+    said = [f'"cache-ram": {(less.cache_ram or 0) // MIB}']
+    said += [f'"ctx-checkpoints": {less.checkpoints}'] * (less.checkpoints < choices.checkpoints)
     return ", ".join(said)

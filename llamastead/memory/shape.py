@@ -46,6 +46,15 @@ class Shape:
     def has_experts(self) -> bool:
         return any(re.search(table("memory")["expert_tensors"], name) for name in self.tensors)
 
+    @property
+    def is_head(self) -> bool:
+        """A file with a model's layers of multi-token prediction, and none of the others."""
+        return bool(self.mtp_layers) and not any(name.startswith("blk.0.") for name in self.tensors)
+
+    @property
+    def is_drafter(self) -> bool:
+        return self.is_head or self.architecture in table("memory")["drafters"]
+
     def scaled(self, factor: float) -> "Shape":
         """About what another quant of it is."""
         return replace(self, tensors={name: int(n * factor) for name, n in self.tensors.items()})

@@ -1,8 +1,5 @@
 """The two unprivileged users, and our folders."""
 
-from pyinfra.api.command import StringCommand
-from pyinfra.operations import server
-
 from llamastead import layout
 from llamastead.deployment import Deployment
 from llamastead.operations.step import Changes, step

@@ -6,7 +6,7 @@ from llamastead.lock import SourcePin
 from llamastead.operations import jobs
 from llamastead.operations.step import Changes, step
 from llamastead.planning.build import TOOLS, Build
-from llamastead.planning.rollback import describe
+from llamastead.planning.stored import describe
 from llamastead.problems import Refused
 from llamastead.scripts import exports, script
 from llamastead.way_back import way_back

@@ -10,6 +10,7 @@ from llamastead.facts.installed import Proof
 from llamastead.facts.reply import dig
 from llamastead.operations.batch_proof import check_batches
 from llamastead.operations.image_proof import check_images
+from llamastead.operations.role_proof import check_role
 from llamastead.planning import proof as judging
 from llamastead.planning.answer import ANSWER_TOKENS, needs_longer, request_body
 from llamastead.planning.member_proof import group_proof, judge_member
@@ -54,12 +55,15 @@ def prove_model(
     model: ServerPlan,
     evidence: judging.Evidence,
     loads: bool = True,
+    disturbs: bool = True,
 ) -> Proof:
     """From its `evidence`, and then by the kinds of work that a short question does not reach."""
     proof = judge_member(unit, model, evidence) if model.group else judging.judge(model, evidence)
-    if model.settings.known_answer is None:
+    if not disturbs:
         return proof
     api = Api.of(deployment.shell, model, loads)
+    if model.chat_question is None:
+        return replace(proof, answer=check_role(api, model))
     props, completion = (judging.reply_in(evidence, name) for name in ("props", "completion"))
     notes = check_batches(api, model, props, completion)
     if dig(props, "modalities", "vision"):
@@ -71,7 +75,7 @@ def gather_evidence(
     deployment: Deployment, server: ServerPlan, loads: bool = True, disturbs: bool = True
 ) -> judging.Evidence:
     """Whether it `loads` a member, and `disturbs` a server with what its main loop must answer."""
-    question = server.settings.known_answer
+    question = server.chat_question
     # The first request to a member is what loads it.
     seconds = LOAD_SECONDS if server.group else 60
     for tokens in ANSWER_TOKENS:

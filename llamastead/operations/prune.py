@@ -3,8 +3,9 @@
 from llamastead import report
 from llamastead.deployment import Deployment
 from llamastead.facts.leftovers import Leftovers, parse_leftovers
+from llamastead.neighbours import neighbours
 from llamastead.operations.step import Changes, step
-from llamastead.planning.leftovers import Pruning, outdated_builds, plan_pruning
+from llamastead.planning.leftovers import Pruning, needed_folders, outdated_builds, plan_pruning
 from llamastead.problems import Refused, size
 from llamastead.run import current_deployment, refusing
 from llamastead.scripts import script
@@ -16,12 +17,17 @@ def prune(*, name: str) -> None:
 
     def changes(deployment: Deployment) -> Changes:
         deployment.changed()  # time has passed at the prompt
-        if paths := [path for path in _pruning(deployment).paths if path in listed]:
+        found = leftovers(deployment)
+        paths = [path for path in _pruning(deployment, found).paths if path in listed]
+        # Another host may be waiting to delete a model that this one has stopped using.
+        launchers = "".join(generation.launcher for generation in found.generations)
+        claimed = deployment.survey.models_in_use - needed_folders(deployment.plan)
+        if paths or any(folder not in launchers for folder in claimed):
             yield lambda: delete(deployment, paths)
 
     deployment = current_deployment()
     with refusing(deployment.host):
-        pruning = _pruning(deployment)
+        pruning = _pruning(deployment, leftovers(deployment))
         report.decisions(deployment.host, pruning.decisions)
         listed.update(pruning.paths)
         step(changes)(name=name)
@@ -34,11 +40,9 @@ def trim(deployment: Deployment) -> None:
         return
     deployment.changed()
     plan, found = deployment.plan, leftovers(deployment)
-    pruning = plan_pruning(plan, deployment.survey.servers, found, deployment.settings)
+    pruning = plan_pruning(plan, deployment.survey, found, deployment.settings, {})
     if not plan.problems and (paths := outdated_builds(pruning, found, depth)):
-        output = deployment.shell.must(
-            "delete old builds", script("prune", paths, **deployment.supply.store)
-        )
+        output = deployment.shell.must("delete old builds", _script(deployment, paths))
         if output["freed"]:
             why = f'"llama_rollback_depth" is {depth}'
             report.progress(
@@ -47,19 +51,25 @@ def trim(deployment: Deployment) -> None:
 
 
 def leftovers(deployment: Deployment) -> Leftovers:
-    text = script("leftovers", **deployment.supply.store)
+    archive = deployment.settings.llama_model_archive or ""
+    text = script("leftovers", archive=archive, **deployment.supply.store)
     return parse_leftovers(deployment.shell.must("list our files", text).sections)
 
 
-def _pruning(deployment: Deployment) -> Pruning:
+def _pruning(deployment: Deployment, found: Leftovers) -> Pruning:
     plan = deployment.plan
     if plan.problems:  # it would lack the servers that they concern
         raise Refused.over(plan.problems)
-    return plan_pruning(plan, deployment.survey.servers, leftovers(deployment), deployment.settings)
+    return plan_pruning(plan, deployment.survey, found, deployment.settings, neighbours(deployment))
+
+
+def _script(deployment: Deployment, paths: list[str]) -> str:
+    needed = " ".join(sorted(needed_folders(deployment.plan)))
+    return script("prune", paths, needed=needed, **deployment.supply.store)
 
 
 def delete(deployment: Deployment, paths: list[str]) -> None:
-    text = script("prune", paths, **deployment.supply.store)
+    text = _script(deployment, paths)
     output = deployment.shell.must("delete what is not needed", text, timeout=3600)
     if "busy" in output.sections:
         raise Refused(

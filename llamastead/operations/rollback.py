@@ -20,13 +20,14 @@ def roll_back(*, name: str) -> bool:
 
 def _rollback(deployment: Deployment) -> Rollback:
     stored = prune.leftovers(deployment).generations
-    return plan_rollback(deployment.plan.servers, deployment.survey, stored, deployment.settings)
+    return plan_rollback(deployment.plan, deployment.survey, stored, deployment.settings)
 
 
 def _changes(deployment: Deployment) -> Changes:
-    chosen = list(_rollback(deployment).servers)
-    if any(server.action != "keep" for server in chosen):
-        yield lambda: servers.apply(deployment, chosen, [])
+    rollback = _rollback(deployment)
+    chosen, parked = list(rollback.servers), rollback.parked
+    if parked or any(server.action != "keep" for server in chosen):
+        yield lambda: servers.apply(deployment, chosen, parked, parked)
 
 
 @controller_step

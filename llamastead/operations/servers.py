@@ -1,6 +1,7 @@
 """The servers' steps of a deploy: switch and prove, tidy up, and report."""
 
 import difflib
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from llamastead import layout, report
@@ -9,23 +10,35 @@ from llamastead.operations import prune
 from llamastead.operations.step import Changes, controller_step, step
 from llamastead.operations.switch import switch
 from llamastead.planning.installed import plan_publication
-from llamastead.planning.rollback import describe
+from llamastead.planning.plan import Plan
+from llamastead.planning.removal import record_of
+from llamastead.planning.server_steps import ports_held, to_undo
 from llamastead.planning.servers import ServerPlan
-from llamastead.problems import Refused
+from llamastead.planning.stored import describe, staying_put
+from llamastead.planning.swap_group import former_groups
+from llamastead.problems import Problem, Refused
 from llamastead.scripts import script
 from llamastead.shell import ConnectionLost
 from llamastead.way_back import way_back
 
 
+def name_of_step(plan: Plan) -> str:
+    """For pyinfra's table of changes, where a removal must not pass unseen."""
+    names = ", ".join(f'"{name}"' for name in plan.retired)
+    return "Start and prove the servers" + f"; REMOVE {names}" * bool(names)
+
+
 @step
 def serve(deployment: Deployment) -> Changes:
-    plan = deployment.plan
-    if plan.setbacks:
-        raise Refused.over(plan.setbacks)
-    if plan.retired or any(server.action != "keep" for server in plan.servers):
+    if deployment.host.state.is_executing and any(s.bad_file for s in deployment.plan.servers):
+        deployment.changed()  # an operation of the user's own may have put it there by now
+    servers, retired = _unblocked(deployment)
+    if retired or any(server.action != "keep" for server in servers):
         if deployment.host.state.config.DIFF:
             _show_diffs(deployment)
         yield lambda: _serve(deployment)
+    elif setbacks := deployment.plan.setbacks:
+        raise Refused.over(setbacks.values())
 
 
 def _serve(deployment: Deployment) -> None:
@@ -33,17 +46,45 @@ def _serve(deployment: Deployment) -> None:
     deployment.ask_the_build()
     plan = deployment.plan
     report.decisions(deployment.host, (d for d in plan.decisions if d not in before))
-    if plan.problems or plan.setbacks:
-        raise Refused.over(plan.problems or plan.setbacks)
-    apply(deployment, plan.servers, plan.retired)
-    for name in plan.retired:
-        deployment.shell.must(f'remove the server "{name}"', script("retire", name=name))
+    if plan.problems:
+        raise Refused.over(plan.problems)
+    servers, retired = _unblocked(deployment)
+    parked = [server.name for server in plan.parked]
+    apply(deployment, servers, retired, parked, plan.setbacks.values())
     prune.trim(deployment)
 
 
-def apply(deployment: Deployment, servers: list[ServerPlan], retired: list[str]) -> None:
+def _unblocked(deployment: Deployment) -> tuple[list[ServerPlan], list[str]]:
+    """A server with a setback stays as it is, but for its key. The others go on."""
+    plan, survey = deployment.plan, deployment.survey
+    if not plan.setbacks:
+        return plan.servers, plan.retired
+    # As after the failure itself, nothing is removed, and whatever waits for a port waits on.
+    new_ports = {server.name: server.settings.port for server in plan.servers if server.runs}
+    waiting = to_undo([*plan.setbacks, *plan.retired], ports_held(survey), new_ports)
+    waiting |= former_groups(waiting, plan.servers, survey)
+    each = (staying_put(s, survey) if s.name in waiting else s for s in plan.servers)
+    return [server for server in each if server], []
+
+
+def apply(
+    deployment: Deployment,
+    servers: list[ServerPlan],
+    retired: Sequence[str],
+    parked: Collection[str] = (),
+    setbacks: Collection[Problem] = (),
+) -> None:
+    """The `parked` among the `retired` are still in the settings."""
+    plan, survey = deployment.plan, deployment.survey
+    records = {name: record_of(name, plan.servers, survey, name in parked) for name in retired}
     try:
-        switch(deployment, servers, retired)
+        switch(deployment, servers, records)
+        for name, record in records.items():
+            deployment.shell.must(f'remove the server "{name}"', script("retire", name=name))
+            undo = " tasks/rollback.py brings it back." * bool(record and not record.parked)
+            report.at_the_end(f'{deployment.host.name}: "{name}" is removed.{undo}')
+        if setbacks:
+            raise Refused.over(setbacks)
     except ConnectionLost:
         raise
     except Refused:
@@ -97,6 +138,12 @@ def report_on(deployment: Deployment, server: ServerPlan) -> None:
             "settings change, or you deploy with --data llama_retry=true.",
             way_back(deployment, server.name, launcher),
         ]
+        if server.hold.intent == deployment.plan.intent:
+            notes = [
+                "A rollback has brought it back, until the pins or settings of any server of this "
+                "host change, or you deploy with --data llama_retry=true.",
+                "To keep it, put the settings back as they were.",
+            ]
     if server.members:
         names = ", ".join(f'"{member.name}"' for member in server.members)
         notes.insert(

@@ -10,6 +10,7 @@ from llamastead.facts.devices import parse_devices
 from llamastead.facts.usage import parse_usage
 from llamastead.planning import verdict
 from llamastead.planning.compose import project
+from llamastead.planning.named_files import copies_in, tls_files
 from llamastead.planning.servers import ServerPlan, key_file_content, url
 from llamastead.planning.translation import translate
 from llamastead.problems import Refused
@@ -32,6 +33,7 @@ def _stage(deployment: Deployment, server: ServerPlan, members: list[str]) -> No
     old, model = server.installed, server.files.weights[0].path
     has_run = old and server.program in old.launcher and model in old.launcher
     would_stop = server.runs and any(other.active for other in deployment.survey.servers.values())
+    cert, tls_key = tls_files(name, server.settings)
     text = script(
         "stage",
         [file.path for file in server.files.all],
@@ -47,6 +49,13 @@ def _stage(deployment: Deployment, server: ServerPlan, members: list[str]) -> No
         override=layout.compose_override(name),
         url=url(server.settings),
         key=key_file_content(server.key),
+        secrets=server.secrets,
+        restores="yes" if server.hold else "",
+        copies=shlex.join(
+            word for pair in copies_in(server.generation.launcher).items() for word in pair
+        ),
+        tls_cert=cert,
+        tls_key=tls_key if server.runs and name not in deployment.survey.own_rights else "",
         on_nvidia="yes" if server.placement.on_nvidia else "",
         on_vulkan="yes" if server.placement.on_vulkan else "",
         try_model="yes" if would_stop and not has_run else "",
@@ -56,6 +65,11 @@ def _stage(deployment: Deployment, server: ServerPlan, members: list[str]) -> No
         raise Refused(
             f"{output['missing']} is gone.",
             "Put it back, or deploy with --data llama_retry=true to get what the lock names.",
+        )
+    if "unmatched-tls" in output.sections:
+        raise Refused(
+            f"{cert} and {tls_key} are not a certificate and its key.",
+            "Both must be PEM files, and the key must have no passphrase.",
         )
     usage = parse_usage(output["help"])
     known = deployment.survey.builds.get(posixpath.dirname(server.program))

@@ -12,7 +12,7 @@ from llamastead import outcomes, report, rolling
 from llamastead.deployment import Deployment
 from llamastead.operations.resuming import resume
 from llamastead.problems import Refused
-from llamastead.run import current_deployment
+from llamastead.run import check_twins, current_deployment
 
 Change = Callable[[], object]  # to call at execution
 Changes = Iterator[Change]
@@ -43,6 +43,7 @@ def step(
             return
         if deployment.plan.problems:
             raise Refused.over(deployment.plan.problems)
+        check_twins(deployment)
         for change in changes(deployment):
             if rolls:
                 rolling.wait_for_earlier(deployment.host)
@@ -52,9 +53,7 @@ def step(
             yield change
 
     @operation()
-    def commands(
-        deployment: Deployment, rolls: bool
-    ) -> Generator[PyinfraCommand, None, None]:
+    def commands(deployment: Deployment, rolls: bool) -> Generator[PyinfraCommand, None, None]:
         changed = False
         try:
             for change in checked(deployment, rolls):

@@ -1,17 +1,17 @@
 """Switches servers to their new generations, proves them, and goes back where that fails."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from llamastead import layout, report
 from llamastead.deployment import Deployment
-from llamastead.facts.installed import Failure, InstalledServer, Proof
+from llamastead.facts.installed import Failure, InstalledServer, Proof, Removal
 from llamastead.operations.proof import LOAD_SECONDS, prove
 from llamastead.operations.stage import stage
 from llamastead.planning.answer import ANSWER_TOKENS, request_body
-from llamastead.planning.rollback import describe, stored_plan
-from llamastead.planning.server_steps import ports_held, to_undo
+from llamastead.planning.named_files import tls_files
+from llamastead.planning.server_steps import has_new_key, ports_held, to_undo
 from llamastead.planning.servers import (
     Generation,
     ServerPlan,
@@ -20,6 +20,7 @@ from llamastead.planning.servers import (
     question_of,
     questions_of,
 )
+from llamastead.planning.stored import describe, stored_plan
 from llamastead.planning.swap_group import former_groups
 from llamastead.planning.unit import render
 from llamastead.problems import Problem, Refused
@@ -29,13 +30,14 @@ from llamastead.way_back import way_back
 
 
 def switch(
-    deployment: Deployment, servers: Sequence[ServerPlan], retired: Sequence[str] = ()
+    deployment: Deployment, servers: Sequence[ServerPlan], retired: Mapping[str, Removal | None]
 ) -> None:
     """Brings `servers` to their plan, and stops the `retired` ones for good if that works."""
     survey = deployment.survey
     switching = {s.name: s for s in servers if s.action in ("start", "install")}
-    for server in switching.values():
-        stage(deployment, server)
+    with _owning_up_to_old_keys(switching):
+        for server in switching.values():
+            stage(deployment, server)
 
     old_ports = ports_held(survey)
     new_ports = {name: server.settings.port for name, server in switching.items() if server.runs}
@@ -59,7 +61,7 @@ def switch(
     while groups := former_groups(undone, servers, survey):
         undone = to_undo([*undone, *groups], old_ports, new_ports)
     settled = [s for s in servers if s.action != "keep" and s.name not in undone]
-    _settle(deployment, settled, proofs, [] if failures else retired)
+    _settle(deployment, settled, proofs, {} if failures else retired)
     if failures:
         outcomes = _go_back(deployment, [name for name in touched if name in undone], switching)
         *problems, last = (problem for refused in failures.values() for problem in refused.problems)
@@ -101,7 +103,7 @@ def _undo_record(name: str, old: InstalledServer | None) -> str:
 def _check_of(name: str, proof: Proof | None) -> tuple[str, str, int]:
     """What the guard asks, what it expects to hear, and how much must be locked."""
     locked = proof.locked if proof else 0
-    if question := question_of(proof.question if proof else ""):
+    if (question := question_of(proof.question if proof else "")) and question.prompt:
         return request_body(name, question, ANSWER_TOKENS[-1]), question.expect, locked
     return "", "", locked
 
@@ -139,7 +141,9 @@ def _converge(deployment: Deployment, server: ServerPlan) -> Proof | None:
     folder = server.generation.folder
     if server.action in ("start", "install"):
         key, runs = key_file_content(server.key), "yes" if server.runs else ""
-        end_requests(deployment, "switch", server.name, generation=folder, key=key, runs=runs)
+        cert, tls_key = tls_files(server.name, server.settings)
+        files = {"key": key, "secrets": server.secrets, "tls_cert": cert, "tls_key": tls_key}
+        end_requests(deployment, "switch", server.name, generation=folder, runs=runs, **files)
     elif server.action == "enable":
         unit = layout.unit_name(server.name)
         deployment.shell.must(f"enable {unit}", script("systemctl", ["enable", "--quiet", unit]))
@@ -165,17 +169,20 @@ def _settle(
     deployment: Deployment,
     servers: list[ServerPlan],
     proofs: dict[str, Proof | None],
-    leaving: Sequence[str],
+    leaving: Mapping[str, Removal | None],
 ) -> None:
     words = []
     for server in servers:
         proof, hold = proofs[server.name], server.hold
-        words += [server.name, proof.to_json() if proof else "", "yes" if server.key else ""]
-        words += [hold.to_json() if hold else ""]
-    if words or leaving:
-        deployment.shell.must(
-            "record the proofs", script("settle", words, leaving=" ".join(leaving))
-        )
+        words += [server.name, proof.to_json() if proof else "", hold.to_json() if hold else ""]
+    going = []
+    for name, record in leaving.items():
+        # A rollback leaves the order of the generations alone.
+        going += [name, record.to_json() if record else ""]
+        going += ["yes" if record and not record.parked else ""]
+    if words or going:
+        text = script("settle", words, leaving=shlex.join(going))
+        deployment.shell.must("record the proofs", text)
 
 
 def _go_back(deployment: Deployment, names: list[str], planned: dict[str, ServerPlan]) -> list[str]:
@@ -201,9 +208,28 @@ def _go_back(deployment: Deployment, names: list[str], planned: dict[str, Server
             )
             what = describe(old.launcher, before)
             outcomes.append(f'"{name}" is serving again, and proven: {what}.')
+            if name in planned and planned[name].keyed and not restored.keyed:
+                outcomes.append(f'As before, "{name}" asks for no API key.')
             if name in planned and old.generation != planned[name].generation.name:
                 outcomes.append(way_back(deployment, name, old.launcher))
     return [*outcomes, *(f"Going back failed too, for {refused}" for refused in failures.values())]
+
+
+@contextmanager
+def _owning_up_to_old_keys(switching: Mapping[str, ServerPlan]) -> Iterator[None]:
+    try:
+        yield
+    except ConnectionLost:
+        raise
+    except Refused as refused:
+        waiting = [
+            Problem(
+                f'"{name}" still has its old API key.', "The next deploy that works changes it."
+            )
+            for name, server in switching.items()
+            if server.installed and has_new_key(server.key, server.installed)
+        ]
+        raise Refused.over([*refused.problems, *waiting]) from None
 
 
 @contextmanager

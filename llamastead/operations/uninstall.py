@@ -2,6 +2,7 @@
 
 from llamastead import layout, report
 from llamastead.deployment import Deployment
+from llamastead.neighbours import neighbours
 from llamastead.operations import jobs, prune
 from llamastead.operations.apt_sources import APT_SECONDS
 from llamastead.operations.driver import INITRAMFS_SECONDS
@@ -30,6 +31,7 @@ def _removal(deployment: Deployment) -> Removal:
         found.text.splitlines(),
         tuple(found["accounts"].split()),
         found["packages"].split(),
+        neighbours(deployment),
     )
 
 
@@ -65,7 +67,9 @@ def _remove(deployment: Deployment) -> None:
     if removal.driver is not None:
         _apt(deployment, "the driver", script("driver_remove", removal.driver))
     records = [*removal.records, layout.LOGS]  # the jobs above have written there
-    shell.must("remove our records", script("uninstall_folders", records))
+    shell.must(
+        "remove our records", script("uninstall_folders", records, **deployment.supply.store)
+    )
     shell.turn = ""
     kept = [
         f"We {d.choice} ({d.reason})." for d in removal.decisions if d.choice.startswith("keep")

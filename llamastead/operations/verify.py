@@ -78,7 +78,7 @@ def _repair(deployment: Deployment, paths: list[str]) -> None:
     for server in deployment.plan.servers:
         if server in restarting:
             try:
-                switch(deployment, [server])
+                switch(deployment, [server], {})
                 said.append(f'"{server.name}" is restarted and proven.')
             except Refused as refused:
                 problems += refused.problems

@@ -56,6 +56,11 @@ def check_answer(question: Question | None, reply: str) -> str | None:
     """The sentence that has the answer."""
     if question is None:
         return None
+    if not reply.strip():
+        raise Refused(
+            f'asked "{question.prompt}", it gave no reply: it hangs, or has crashed.',
+            'Its journal says which, and "dmesg" shows a fault of its card.',
+        )
     said = said_in(reply)
     if _is_right(question, said) and not is_gibberish(reply):
         sentences = re.split(r"(?<=[.!?]) ", said)
@@ -69,6 +74,7 @@ def check_answer(question: Question | None, reply: str) -> str | None:
         f'asked "{question.prompt}", it {fault}:'
         + quoted_lines([said or reply.strip() or "(nothing)"]),
         'A miscompiled build or a broken quant does this: try another "llama_ref" or quant. '
+        'An embedding model needs "embeddings": True in "args", and a reranker "reranking": True. '
         'If this model is not meant to answer that, set "known_answer" to False, or to '
         '{"prompt": TEXT, "expect": TEXT}.',
     )

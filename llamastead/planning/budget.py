@@ -112,8 +112,9 @@ class Budget:
             then = read_choices(launch.options, claim.server.env, "--mlock" in launch.args)
         except Refused:
             return None
-        # We add these ourselves: the first two for a draft, and the last for all layers.
+        # We add these ourselves: limits for the caches, all layers, and two for a draft.
         ours = claim.choices
+        then = replace(then, cache_ram=ours.cache_ram, checkpoints=ours.checkpoints)
         layers = ALL if (then.layers, ours.layers) == (ALL_LAYERS, ALL) else then.layers
         return replace(then, speculation=ours.speculation, uncounted=ours.uncounted, layers=layers)
 

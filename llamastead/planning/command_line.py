@@ -2,6 +2,7 @@
 
 from llamastead import layout
 from llamastead.facts.survey import Survey
+from llamastead.planning.claims import Claim
 from llamastead.planning.models import ModelFile, ServerFiles
 from llamastead.planning.placement import Placement
 from llamastead.planning.translation import ALL_LAYERS, Known, translate
@@ -19,6 +20,7 @@ def command_line(
     has_cards: bool,
     known: Known,
     threads: int | None = None,
+    added: Options = (),
 ) -> Options:
     options = list(translate(server, known).options)
     flags = {option.flag for option in options}
@@ -26,6 +28,7 @@ def command_line(
     def add(flag: str, *values: object) -> None:
         if flag not in flags:
             options.append(Option(flag, tuple(map(str, values))))
+            flags.add(flag)
 
     # Repacking copies weights into memory that llama.cpp does not lock.
     if server.mlock and "--repack" not in flags and (known is None or "--no-repack" in known):
@@ -38,6 +41,8 @@ def command_line(
         add("--n-gpu-layers", ALL_LAYERS)
     if threads and "LLAMA_ARG_THREADS" not in server.env:
         add("--threads", threads)
+    for option in added:
+        add(option.flag, *option.values)
     if "--verbose" not in flags:
         add("--verbosity", PROOF_VERBOSITY)
     add("--model", files.weights[0].path)
@@ -53,6 +58,17 @@ def command_line(
     add("--port", server.port)
     if server.api_key:
         add("--api-key-file", layout.key_file(name))
+    return tuple(options)
+
+
+def added_options(claim: Claim | None, known: Known) -> Options:
+    """The stall check reads /metrics. A draft's header may tell what its name does not."""
+    options = [Option("--metrics", ())]
+    draft = claim.model.draft if claim and claim.model else None
+    if claim and draft and draft.is_drafter and _draft_kind(claim.files.draft[0]) == "draft-simple":
+        special = draft.architecture in table("options")["special_drafts"]
+        kind = Option("--spec-type", (f"draft-{draft.architecture if special else 'mtp'}",))
+        options += [kind] * (known is None or kind.flag in known)
     return tuple(options)
 
 

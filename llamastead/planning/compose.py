@@ -14,6 +14,7 @@ from llamastead.planning.placement import Placement
 from llamastead.planning.unit import capabilities_of, file_paths, render
 from llamastead.problems import Refused
 from llamastead.settings.args import value_of
+from llamastead.settings.secrets import has_secrets
 from llamastead.settings.server import Server
 from llamastead.tables import table
 
@@ -102,8 +103,11 @@ def _health_check(name: str, server: Server, url: str) -> list[str]:
 
 def _named_paths(server: Server, home: str) -> Iterator[str]:
     """Under systemd a server can read the host's files. Here it sees those that "args" name."""
+    if has_secrets(server.env):
+        yield layout.secrets_file(posixpath.basename(home))
+    yield from (value for value in server.env.values() if value.startswith(f"{layout.COPIES}/"))
     for option in server.args:
-        if re.search(table("options")["path_options"], option.flag):
+        if re.search(table("options")["path_options"], option.flag) or layout.COPIES in str(option):
             for value in option.values:
                 several = re.search("lora|control-vector", option.flag)
                 parts = (

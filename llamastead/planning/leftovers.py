@@ -2,13 +2,15 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 
 from llamastead import layout
-from llamastead.facts.installed import InstalledServer
 from llamastead.facts.leftovers import Item, Leftovers, StoredGeneration
+from llamastead.facts.survey import Survey
 from llamastead.planning.decision import Decision
+from llamastead.planning.history import History
 from llamastead.planning.models import ModelFile
 from llamastead.planning.plan import Plan
 from llamastead.problems import size
@@ -16,6 +18,7 @@ from llamastead.quants import shard_paths
 from llamastead.settings.host import Settings
 
 _STORED = re.compile(r".*/[0-9a-f]{64}/[^/]+")
+Neighbours = Mapping[str, Collection[str]]  # other hosts, and the folders of the models they pin
 
 
 @dataclass(frozen=True)
@@ -34,8 +37,31 @@ def is_source(item: Item, settings: Settings) -> bool:
     return item.kind == "moved" and item.path.startswith(theirs)
 
 
+def needed_folders(plan: Plan) -> set[str]:
+    return {file.path.split("/")[-2] for file in plan.files if _STORED.fullmatch(file.path)}
+
+
+def others_needs(leftovers: Leftovers, neighbours: Neighbours) -> dict[str, str]:
+    """Why a model must stay although this host can do without it."""
+    needs, heard = {"the archive only links to it": leftovers.linked}, set()
+    stored = [item.path for item in leftovers.items if is_model(item)]
+
+    def paths(folders: Collection[str], place: str = "") -> str:
+        own = (path for path in stored if path.startswith(place))
+        return "\n".join(path for path in own if path.split("/")[-2] in folders)
+
+    for path, text in leftovers.used_by.items():
+        name, *folders = text.split("\n")
+        heard.add(name)
+        reason = f'the host "{name}" shares that folder and uses it; if that is gone, delete {path}'
+        needs[reason] = paths(folders, f"{posixpath.dirname(path)}/")
+    for name in sorted(neighbours.keys() - heard) if leftovers.may_be_shared else ():
+        needs[f'the host "{name}" uses it, and may share that folder'] = paths(neighbours[name])
+    return needs
+
+
 def plan_pruning(
-    plan: Plan, installed: Mapping[str, InstalledServer], leftovers: Leftovers, settings: Settings
+    plan: Plan, survey: Survey, leftovers: Leftovers, settings: Settings, neighbours: Neighbours
 ) -> Pruning:
     # Each reason to keep something, with a text that names what it keeps.
     planned = [server.generation.launcher for server in plan.servers]
@@ -44,12 +70,16 @@ def plan_pruning(
     needs = {"": "\n".join([*planned, plan.cuda.nvcc if plan.cuda else ""])}
     doomed = []
     depth, folders = settings.llama_rollback_depth, {s.generation.folder for s in plan.servers}
-    for generation, reason in _generations(installed, leftovers, depth, folders):
+    for generation, reason in chain(
+        _generations(survey, leftovers, depth, folders), _removed(plan, survey, leftovers, depth)
+    ):
         if reason is None:
             doomed.append(generation.folder)
         else:
             needs[reason] = f"{needs.get(reason, '')}\n{generation.launcher}"
     needs["a running program or a unit uses it"] = leftovers.in_use
+    others = others_needs(leftovers, neighbours)
+    needs |= others
     for build in (item for item in leftovers.items if item.kind == "build"):
         if (reason := reason_to_keep(build, needs)) is not None:
             needs[reason] += build.record
@@ -62,6 +92,7 @@ def plan_pruning(
         reason = reason_to_keep(item, needs)
         if item.kind == "partial":
             reason = "" if item.path.rpartition(".")[0] in {f.path for f in lacking} else None
+            reason = reason_to_keep(item, others) if reason is None else reason
         elif reason is None and any(_may_supply(item, file) for file in lacking):
             reason = "the next deploy takes a model from it"
         elif reason is None and is_source(item, settings):
@@ -76,11 +107,11 @@ def plan_pruning(
 
 
 def _generations(
-    installed: Mapping[str, InstalledServer], leftovers: Leftovers, depth: int, planned: set[str]
+    survey: Survey, leftovers: Leftovers, depth: int, planned: set[str]
 ) -> Iterator[tuple[StoredGeneration, str | None]]:
     """Each with why it stays: for its server, which goes without saying; or for a rollback."""
     newest_first = sorted(leftovers.generations, key=lambda generation: -generation.used_at)
-    for name, server in installed.items():
+    for name, server in survey.servers.items():
         folder, left = f"{layout.GENERATIONS}/{name}", depth
         current = {server.generation, server.proof and server.proof.generation}
         for generation in newest_first:
@@ -94,6 +125,30 @@ def _generations(
             elif left and not generation.untried:
                 left -= 1
                 yield generation, f'"{name}" can go back to it; "llama_rollback_depth" is {depth}'
+            else:
+                yield generation, None
+
+
+def _removed(
+    plan: Plan, survey: Survey, leftovers: Leftovers, depth: int
+) -> Iterator[tuple[StoredGeneration, str | None]]:
+    """A removal can be undone while it is the last change, or is in its successor's history."""
+    history = History(survey, leftovers.generations)
+    units = [server.name for server in (*plan.servers, *plan.parked)]
+    reachable = {
+        generation.folder
+        for name in {*units, *history.last_changed(units)}
+        for step in history.steps(name)[:depth]
+        for generation in step
+    }
+    for name in survey.removals.keys() - survey.servers.keys():
+        removal = survey.removals[name]
+        for generation in history.of(name):
+            if removal.parked:
+                yield generation, f'"{name}" comes back when the rollback ends'
+            elif removal.serving and generation.folder in reachable:
+                why = f'a rollback can bring "{name}" back; "llama_rollback_depth" is {depth}'
+                yield generation, why
             else:
                 yield generation, None
 

@@ -70,6 +70,7 @@ class ServerFiles:
     weights: tuple[ModelFile, ...]
     projector: ModelFile | None
     draft: tuple[ModelFile, ...] = ()
+    named: tuple[tuple[str, str], ...] = ()  # other files that it reads, each with its content
 
     @property
     def all(self) -> tuple[ModelFile, ...]:
@@ -91,6 +92,12 @@ def check_mounts(settings: Settings, survey: Survey) -> None:
     """Otherwise we would fill the disk below, with files that the mount then hides."""
     if any(server.hub_models for server in settings.llama_servers.values()):
         check_mounted(survey)
+    if "archive-is-models-folder" in survey.traits:
+        raise Refused(
+            f'"llama_model_archive", {settings.llama_model_archive}, is the models folder under '
+            "another name, and so holds no second copy.",
+            "Give it a folder of its own, on another disk.",
+        )
 
 
 def check_mounted(survey: Survey) -> None:
@@ -130,13 +137,16 @@ def _origin(settings: Settings, pin: ModelPin, model: HubModel) -> Origin:
     return Origin(settings.llama_hub, pin.repo, tuple(revisions))
 
 
+def folder_of(files: tuple[FilePin, ...]) -> str:
+    """llama.cpp finds shards by name, so they share a folder, named for all of them."""
+    digests = "".join(file.sha256 for file in files)
+    return digests if len(files) == 1 else hashlib.sha256(digests.encode()).hexdigest()
+
+
 def _stored(
     files: tuple[FilePin, ...], origin: Origin, settings: Settings, survey: Survey
 ) -> tuple[ModelFile, ...]:
-    # llama.cpp finds shards by name, so they share a folder, named for all of them.
-    digests = "".join(file.sha256 for file in files)
-    folder = digests if len(files) == 1 else hashlib.sha256(digests.encode()).hexdigest()
-    archive = settings.llama_model_archive
+    folder, archive = folder_of(files), settings.llama_model_archive
     planned = []
     for file in files:
         place = posixpath.join(folder, safe_name(file.path))

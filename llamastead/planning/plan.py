@@ -3,14 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from llamastead import layout
 from llamastead.facts.survey import Survey
 from llamastead.lock import HostPin, Lock
-from llamastead.planning import auto, guests, passthrough, room, shortage
+from llamastead.planning import auto, guests, passthrough, removal, room, shortage
 from llamastead.planning.budget import Budget
 from llamastead.planning.build import Build, plan_build
+from llamastead.planning.caches import limit_caches
 from llamastead.planning.cards import Card
 from llamastead.planning.claims import Knowledge
+from llamastead.planning.command_line import added_options
 from llamastead.planning.decision import Decision
 from llamastead.planning.driver import Driver
 from llamastead.planning.engine import Docker, plan_docker
@@ -18,15 +19,16 @@ from llamastead.planning.guests import Guests, Tenants
 from llamastead.planning.models import ModelFile, check_mounts, plan_files
 from llamastead.planning.offers import Offers
 from llamastead.planning.packages import Packages, plan_packages
-from llamastead.planning.rollback import held, shared_ports
 from llamastead.planning.server_steps import known_failures, plan_server, remarks
 from llamastead.planning.servers import ServerPlan
 from llamastead.planning.stack import Stack, choose_stack
-from llamastead.planning.swap_group import heaviest, plan_group
+from llamastead.planning.stored import displaced, held, restored, shared_ports
+from llamastead.planning.swap_group import heaviest, joint_intent, plan_group
 from llamastead.planning.system import System, check_system
 from llamastead.planning.toolkits import Cuda
 from llamastead.problems import Problem, Refused
 from llamastead.settings.host import Settings
+from llamastead.settings.secrets import secrets_of
 from llamastead.settings.server import Server
 from llamastead.settings.swap_groups import unit_of
 
@@ -43,10 +45,14 @@ class Plan:
     packages: Packages = field(default_factory=Packages)
     servers: list[ServerPlan] = field(default_factory=list)  # one for each unit
     retired: list[str] = field(default_factory=list)
+    parked: list[ServerPlan] = field(
+        default_factory=list
+    )  # a rollback has put others in their place
+    intent: str = ""  # of all servers together
     decisions: list[Decision] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
-    # These stop only the switching of servers. What comes before it may be their cure.
-    setbacks: list[Problem] = field(default_factory=list)
+    # Each stops only the switching of its server. What comes before that may be its cure.
+    setbacks: dict[str, Problem] = field(default_factory=dict)
     guests: Guests = field(default_factory=Guests)
     is_hypervisor: bool = False
     waits: bool = False  # for its hypervisor, and is made after that
@@ -180,6 +186,8 @@ def _plan_servers(
     pins: Lock,
     keys: Mapping[str, str],
 ) -> None:
+    assert plan.budget
+    limits = limit_caches(plan.budget, plan.build.options if plan.build else None)
     units: dict[str, list[ServerPlan]] = {}
     for name, server in servers.items():
         assert plan.build
@@ -196,6 +204,11 @@ def _plan_servers(
                 docker=plan.docker,
                 written=settings.llama_servers[name],
                 accepts_cards=settings.llama_accept_cards,
+                added=(
+                    *limits.get(name, ()),
+                    *added_options(plan.budget.claims.get(name), plan.build.options),
+                ),
+                secrets=keys.get(secrets_of(name), ""),
             )
             units.setdefault(unit_of(name, server), []).append(planned)
         except Refused as refused:
@@ -206,29 +219,46 @@ def _plan_servers(
         try:
             if grouped:
                 planned = plan_group(name, members, survey, plan.build, plan.docker)
-            hold = planned.installed.hold if planned.installed else None
-            if hold and hold.intent == planned.intent and not settings.llama_retry:
-                planned = held(planned, hold, survey)
             plan.servers.append(planned)
         except Refused as refused:
             subject = "swap group" if grouped else "server"
             plan.problems += refused.about(f'{subject} "{name}"').problems
-    owners = {name: unit_of(name, server) for name, server in settings.llama_servers.items()}
-    plan.retired = sorted(survey.servers.keys() - owners.values())
+    plan.intent = f"all {joint_intent(plan.servers)}"
+    if not settings.llama_retry:
+        _keep_rollbacks(plan, survey)
+    staying = {unit_of(name, server) for name, server in settings.llama_servers.items()}
+    staying |= {server.name for server in plan.servers}
+    plan.retired = sorted(survey.servers.keys() - (staying - {s.name for s in plan.parked}))
     plan.decisions += [file.decision for file in plan.files]
     plan.decisions += [server.decision for server in plan.models]
     for planned in plan.models:
         plan.decisions += remarks(planned, plan.build.options if plan.build else None)
     plan.problems += shared_ports({s.name: s.settings.port for s in plan.servers if s.runs})
     if not settings.llama_retry:
-        plan.setbacks += known_failures(plan.servers, survey)
+        plan.setbacks = dict(known_failures(plan.servers, survey))
+    plan.setbacks |= {server.name: server.bad_file for server in plan.servers if server.bad_file}
+    plan.decisions += [removal.decision(name, plan.servers, survey) for name in plan.retired]
     plan.decisions += [
-        Decision(
-            f'server "{name}"',
-            f"remove {layout.unit_name(name)}",
-            f'it joins the swap group "{owners[name]}"'
-            if name in owners
-            else "it left the inventory",
-        )
-        for name in plan.retired
+        Decision(f'server "{server.name}"', "leave it out", "a rollback gave its place back", True)
+        for server in plan.parked
     ]
+    if not plan.problems:
+        plan.problems += removal.shed_drop_ins(plan.servers, survey)
+
+
+def _keep_rollbacks(plan: Plan, survey: Survey) -> None:
+    wanted = {server.name: server for server in plan.servers}
+    units = dict(wanted)
+    for name, old in survey.servers.items():
+        hold, planned = old.hold, wanted.get(name)
+        # A hold from a release that did not look into named files has no "+".
+        own = (planned.intent, planned.intent.partition("+")[0]) if planned else ()
+        try:
+            if hold and planned and hold.intent in (*own, plan.intent):
+                units[name] = held(planned, hold, survey)
+            elif hold and hold.intent == plan.intent and name in survey.removals:
+                units[name] = restored(name, hold, survey.removals[name], plan.servers, survey)
+        except Refused as refused:
+            plan.problems += refused.about(f'server "{name}"').problems
+    plan.parked = displaced(list(units.values()), survey, plan.intent)
+    plan.servers = [server for server in units.values() if server not in plan.parked]

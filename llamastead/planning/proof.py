@@ -29,7 +29,7 @@ _LOCK_SLACK = 2**20  # the log rounds its figures
 def judge(server: ServerPlan, evidence: Evidence) -> Proof:
     props = reply_in(evidence, "props")
     _check_identity(server, props, evidence)
-    answer = check_answer(server.settings.known_answer, evidence.get("completion", ""))
+    answer = check_answer(server.chat_question, evidence.get("completion", ""))
     context = int(dig(props, "default_generation_settings", "n_ctx") or 0)
     notes = list(_turned_off(server, evidence.get("log", "")))
     if evidence.get("web-chat", "").strip() == "404" and not {*server.args} & _NO_CHAT:

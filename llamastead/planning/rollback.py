@@ -1,205 +1,100 @@
-"""Going back to a stored generation: which one, and what it must then be proven to do."""
+"""Which servers a rollback takes back, and to which generations."""
 
 import posixpath
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from llamastead import layout
 from llamastead.facts.installed import Hold
-from llamastead.facts.launcher import Launch, parse_launcher
+from llamastead.facts.launcher import parse_launcher
 from llamastead.facts.leftovers import StoredGeneration
 from llamastead.facts.survey import Survey
 from llamastead.planning.compose import image_of
 from llamastead.planning.decision import Decision
 from llamastead.planning.difference import difference
-from llamastead.planning.models import ModelFile, ServerFiles
-from llamastead.planning.placement import Placement, layers_of
-from llamastead.planning.server_steps import check_port, next_step, ports_held
-from llamastead.planning.servers import Generation, ServerPlan, question_of, questions_of
-from llamastead.planning.swap_group import all_cards, all_files
-from llamastead.problems import Problem, Refused, did_you_mean
-from llamastead.settings.args import value_of
+from llamastead.planning.history import History, Step, unit_in
+from llamastead.planning.plan import Plan
+from llamastead.planning.server_steps import ports_held
+from llamastead.planning.servers import ServerPlan
+from llamastead.planning.stored import describe, displaced, held, restored, shared_ports
+from llamastead.problems import Refused, did_you_mean
 from llamastead.settings.host import Settings
-from llamastead.settings.server import Server
-
-_SAME_DEPLOY = 2  # seconds. Earlier releases settled one server after another.
-
-
-def stored_plan(
-    generation: Generation, question: str, survey: Survey, planned: Iterable[ModelFile] = ()
-) -> ServerPlan:
-    """What its launcher says of a generation, as a plan to start it."""
-    launch = parse_launcher(generation.launcher)
-    if launch is None:
-        raise Refused(
-            f"{generation.folder}/launch is damaged.", "Deploy with --data llama_retry=true."
-        )
-    pinned, questions = {file.path: file for file in planned}, questions_of(question)
-    whole = _stored(
-        generation.server, launch, generation, "" if questions else question, survey, pinned
-    )
-    members = tuple(
-        _stored(name, member, generation, questions.get(name, ""), survey, pinned)
-        for name, member in launch.members.items()
-    )
-    if not members:
-        return whole
-    return replace(whole, files=all_files(members), placement=all_cards(members), members=members)
-
-
-def _stored(
-    name: str,
-    launch: Launch,
-    generation: Generation,
-    question: str,
-    survey: Survey,
-    pinned: Mapping[str, ModelFile],
-) -> ServerPlan:
-    options = launch.options
-
-    def files(flag: str) -> tuple[ModelFile, ...]:
-        sizes = {path: survey.files[path].size for path in launch.files if path in survey.files}
-        return tuple(
-            pinned.get(path) or ModelFile(path, path, None, sizes.get(path, 0), None, "keep")
-            for path in launch.paths(flag)
-        )
-
-    server = Server.model_construct(
-        model=value_of(options, "--model") or "",
-        port=int(value_of(options, "--port") or 0),
-        listen=value_of(options, "--host") or "127.0.0.1",
-        mlock="--mlock" in launch.args or "mlock" in (value_of(options, "--load-mode") or ""),
-        known_answer=question_of(question),
-        args=options,
-        env=dict(launch.env),
-    )
-    devices = (value_of(options, "--device") or "none").split(",")
-    placement = Placement(
-        tuple(device for device in devices if device != "none"),
-        layers_of(options, launch.env),
-        launch.vulkan_cards,
-        on_nvidia="CUDA_DEVICE_ORDER" in generation.launcher,
-        cards=launch.cards,
-        hide_cuda=launch.hide_cuda,
-    )
-    # A draft that "args" named was never required to be in use.
-    draft = files("--model-draft") if "--spec-type" in launch.args else ()
-    return ServerPlan(
-        name,
-        server,
-        ServerFiles(files("--model"), next(iter(files("--mmproj")), None), draft),
-        placement,
-        launch.args,
-        generation,
-        runs=True,
-        installed=survey.servers.get(generation.server),
-        action="start",
-        reason="it goes back",
-        program=launch.program,
-    )
-
-
-def held(planned: ServerPlan, hold: Hold, survey: Survey) -> ServerPlan:
-    """The server on the hold's generation. Its key, and whether it runs, are still today's."""
-    generation = Generation.of(planned.name, hold)
-    stored = stored_plan(generation, hold.question, survey, planned.files.all)
-    if stored.keyed and not planned.keyed:
-        raise Refused(
-            'the generation to go back to needs an API key, and the server has no "api_key".',
-            'Give it one, or go back by another number of "llama_rollback_steps".',
-        )
-    if planned.keyed and not stored.keyed:
-        raise Refused(
-            "the generation to go back to would serve with no API key.",
-            'Put the lock back and deploy, which keeps the key; or remove "api_key" first.',
-        )
-    key, runs = planned.key, planned.runs and bool(hold.unit)
-    todays = {"api_key": planned.settings.api_key}
-    settings = stored.settings.model_copy(update=todays)
-    members = (replace(m, settings=m.settings.model_copy(update=todays)) for m in stored.members)
-    if runs:
-        check_port(settings, survey)
-    action, reason = next_step(stored.question, generation, key, runs, planned.installed)
-    return replace(
-        stored,
-        settings=settings,
-        runs=runs,
-        action=action,
-        reason=reason,
-        key=key,
-        intent=planned.intent,
-        hold=hold,
-        members=tuple(members),
-    )
-
-
-def describe(launcher: str, survey: Survey) -> str:
-    launch = parse_launcher(launcher)
-    if launch is None:
-        return "a launcher that was edited"
-    source = survey.sources.get(launch.build) or posixpath.basename(launch.build)
-    models = (posixpath.basename(each.files[0]) for each in launch.members.values() or [launch])
-    return f"llama.cpp {source} with {', '.join(models)}"
-
-
-def shared_ports(ports: Mapping[str, int]) -> Iterator[Problem]:
-    """Settings cannot share one, but an earlier generation may have a port that has moved on."""
-    first: dict[int, str] = {}
-    for name, port in ports.items():
-        if first.setdefault(port, name) != name:
-            yield Problem(
-                f'with the rollback, "{first[port]}" and "{name}" would both use port {port}.',
-                'Give one of them another "port", and deploy.',
-            )
 
 
 @dataclass(frozen=True)
 class Rollback:
     servers: tuple[ServerPlan, ...]
+    parked: tuple[str, ...]  # those that make way for them
     decisions: tuple[Decision, ...]
 
 
 def plan_rollback(
-    servers: Sequence[ServerPlan],
-    survey: Survey,
-    stored: Sequence[StoredGeneration],
-    settings: Settings,
+    plan: Plan, survey: Survey, stored: Sequence[StoredGeneration], settings: Settings
 ) -> Rollback:
     """Steps count from where the last deploy left a server, so doing it again changes nothing."""
-    chosen, decisions, steps = [], [], settings.llama_rollback_steps
-    for server in _to_roll_back(servers, stored, settings.llama_rollback_servers):
-        subject, earlier = f'server "{server.name}"', _earlier(server, stored)
-        assert server.installed
-        for number, generation in enumerate(earlier[: max(steps, 5)], 1):
-            day = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(generation.used_at))
-            verb = "go back" if number == steps else "could go back"
-            choice = f"{verb} to {describe(generation.launcher, survey)}"
-            if generation.launcher != server.installed.launcher:
-                choice += f": {difference(server.installed.launcher, generation.launcher)}"
-            reason = f'"llama_rollback_steps" {number}; last deployed {day}'
-            decisions.append(Decision(subject, choice, reason))
+    history, count = History(survey, stored), settings.llama_rollback_steps
+    units = {server.name: server for server in (*plan.servers, *plan.parked)}
+    targets: dict[str, StoredGeneration] = {}
+    decisions: list[Decision] = []
+    for name in _to_roll_back(units, history, settings.llama_rollback_servers):
+        steps, server = history.steps(name), units.get(name)
+        decisions += _offers(name, steps, count, survey)
         try:
-            if steps == 1 and not settings.llama_rollback_servers:
-                _check_pin_has_served(server, earlier)
-            if len(earlier) >= steps:
-                chosen.append(_go_back(server, earlier[steps - 1], survey, settings.llama_retry))
-            elif earlier or settings.llama_rollback_servers:
+            if server and server.installed and count == 1 and not settings.llama_rollback_servers:
+                _check_pin_has_served(server, [g for step in steps for g in step])
+            if len(steps) >= count:
+                targets |= {unit_in(generation): generation for generation in steps[count - 1]}
+            elif steps or settings.llama_rollback_servers:
                 raise Refused(
-                    f"it has {len(earlier)} earlier generation(s), so cannot go back by {steps}.",
+                    f"it has {len(steps)} earlier generation(s), so cannot go back by {count}.",
                     'Lower "llama_rollback_steps", or deploy an older lock from git.',
                 )
         except Refused as refused:
-            raise refused.about(subject) from None
-    if not chosen:
+            raise refused.about(f'server "{name}"') from None
+    if not targets:
         raise Refused(
             "no server that the last deploy changed has an earlier generation to go back to.",
             "Name another with --data llama_rollback_servers=NAME, or deploy an older lock.",
         )
-    ports = ports_held(survey) | {s.name: s.settings.port for s in chosen if s.runs}
-    if problems := list(shared_ports(ports)):
+
+    chosen = []
+    for name, generation in targets.items():
+        try:
+            chosen.append(_go_back(name, generation, plan, history, settings.llama_retry))
+        except Refused as refused:
+            raise refused.about(f'server "{name}"') from None
+    others = [server for server in plan.servers if server.name not in targets]
+    parked = [s.name for s in displaced([*chosen, *others], survey, plan.intent) if s.installed]
+    # An earlier rollback brought these back, and this one goes elsewhere.
+    parked += [
+        s.name
+        for s in others
+        if history.is_removed(s.name) and s.name not in parked
+        if {*survey.removals[s.name].successors} & targets.keys()
+    ]
+    decisions += [
+        Decision(f'server "{name}"', "remove it", "the rollback gives its place back")
+        for name in parked
+    ]
+    ports = {name: port for name, port in ports_held(survey).items() if name not in parked}
+    if problems := list(shared_ports(ports | {s.name: s.settings.port for s in chosen if s.runs})):
         raise Refused.over(problems)
-    return Rollback(tuple(chosen), tuple(decisions))
+    return Rollback(tuple(chosen), tuple(parked), tuple(decisions))
+
+
+def _offers(name: str, steps: Sequence[Step], count: int, survey: Survey) -> Iterator[Decision]:
+    for number, step in enumerate(steps[: max(count, 5)], 1):
+        for generation in step:
+            day = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(generation.used_at))
+            verb = "go back" if number == count else "could go back"
+            unit, now = unit_in(generation), survey.servers.get(unit_in(generation))
+            choice = f"{verb} to {describe(generation.launcher, survey)}"
+            if unit != name or not now:
+                choice += f', as the removed "{unit}"'
+            elif generation.launcher != now.launcher:
+                choice += f": {difference(now.launcher, generation.launcher)}"
+            reason = f'"llama_rollback_steps" {number}; last deployed {day}'
+            yield Decision(f'server "{name}"', choice, reason)
 
 
 def _check_pin_has_served(server: ServerPlan, earlier: Sequence[StoredGeneration]) -> None:
@@ -220,65 +115,43 @@ def _commit(program: str) -> str:
     return posixpath.basename(posixpath.dirname(program)).partition("-")[0]
 
 
-def _deployed(server: ServerPlan) -> str:
-    """The generation that the last deploy gave it."""
-    assert server.installed
-    hold = server.installed.hold
-    return hold.left if hold else server.installed.generation or ""
-
-
 def _to_roll_back(
-    servers: Sequence[ServerPlan], stored: Sequence[StoredGeneration], names: Sequence[str]
-) -> list[ServerPlan]:
-    installed = {server.name: server for server in servers if server.installed}
+    units: Mapping[str, ServerPlan], history: History, names: Sequence[str]
+) -> list[str]:
+    known = [name for name in {*units, *history.survey.removals} if history.deployed(name)]
     # A member goes back with its swap group.
-    groups = {member.name: server.name for server in servers for member in server.members}
+    groups = {member.name: unit.name for unit in units.values() for member in unit.members}
     names = [groups.get(name, name) for name in names]
-    for name in (name for name in names if name not in installed):
+    for name in (name for name in names if name not in known):
         raise Refused(
             f'"llama_rollback_servers" names "{name}", which is no installed server of this host.',
-            f"{did_you_mean(name, installed)}It has: {', '.join(installed) or 'none'}.",
+            f"{did_you_mean(name, known)}It has: {', '.join(sorted(known)) or 'none'}.",
         )
-    if names:
-        return [server for name, server in installed.items() if name in names]
-    dates = {g.folder: g.used_at for g in stored if not g.untried}
-    changed = {
-        name: dates.get(f"{layout.GENERATIONS}/{name}/{_deployed(server)}", 0)
-        for name, server in installed.items()
-    }
-    last = max(changed.values(), default=0)
-    return [installed[name] for name, at in changed.items() if at >= last - _SAME_DEPLOY]
-
-
-def _earlier(server: ServerPlan, stored: Sequence[StoredGeneration]) -> list[StoredGeneration]:
-    """Newest first, of those that have served and are as we wrote them."""
-    return [
-        generation
-        for generation in sorted(stored, key=lambda generation: -generation.used_at)
-        if generation.folder == Generation.of(server.name, generation).folder
-        and posixpath.basename(generation.folder) != _deployed(server)
-        and not generation.untried
-    ]
+    return list(dict.fromkeys(names)) or history.last_changed(units)
 
 
 def _go_back(
-    server: ServerPlan, generation: StoredGeneration, survey: Survey, retry: bool
+    name: str, generation: StoredGeneration, whole: Plan, history: History, retry: bool
 ) -> ServerPlan:
+    survey, units = history.survey, [*whole.servers, *whole.parked]
+    server = next((unit for unit in units if unit.name == name), None)
     if (failure := survey.failures.get(generation.folder)) and not retry:
         raise Refused(
             f"the generation to go back to failed when it was last tried: {failure.cause}",
             'Try it again with --data llama_retry=true, or raise "llama_rollback_steps".',
         )
-    question = generation.proof.question if generation.proof else server.question
-    hold = Hold(
-        server.intent,
-        _deployed(server),
-        generation.launcher,
-        generation.unit,
-        question,
-        generation.compose,
-    )
-    plan = held(server, hold, survey)
+    question = generation.proof.question if generation.proof else server.question if server else ""
+    launcher, unit, compose = generation.launcher, generation.unit, generation.compose
+    hold = Hold(whole.intent, history.deployed(name), launcher, unit, question, compose)
+    if history.is_removed(name) or server is None:
+        plan = restored(name, hold, survey.removals[name], units, survey)
+    else:
+        plan = held(server, hold, survey)
+        # Only a move between units depends on the other servers' settings too.
+        if {m.name for m in plan.models} == {m.name for m in server.models} and not (
+            server.hold and server.hold.intent == whole.intent
+        ):
+            plan = held(server, hold := replace(hold, intent=server.intent), survey)
     fix = "Put the lock and the settings back as they were then, and deploy."
     if posixpath.dirname(plan.program) not in survey.builds:
         raise Refused(f"its build {posixpath.dirname(plan.program)} is gone or damaged.", fix)
@@ -293,7 +166,6 @@ def _go_back(
             changed = bool(present and present.recorded and not present.sha256)
         if changed or file.action != "keep":
             raise Refused(f"{file.path} is gone, or has changed since then.", fix)
-    assert server.installed
-    if plan.action == "keep" and server.installed.hold != hold:
+    if plan.action == "keep" and plan.installed and plan.installed.hold != hold:
         return replace(plan, action="prove" if plan.runs else "install", reason="it is held anew")
     return plan

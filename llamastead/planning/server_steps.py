@@ -19,6 +19,7 @@ from llamastead.planning.engine import Docker
 from llamastead.planning.hardware import Hardware
 from llamastead.planning.lost_cards import check_cards
 from llamastead.planning.models import ServerFiles
+from llamastead.planning.named_files import check_files, contents, with_copies
 from llamastead.planning.placement import Placement, place
 from llamastead.planning.servers import (
     ANY_ADDRESS,
@@ -38,6 +39,7 @@ from llamastead.settings.swap_groups import unit_of
 
 UNFINISHED = "an earlier change to it is not finished"
 NOT_RUNNING = "it is not running"
+HUNG = "it hangs"
 
 
 def plan_server(
@@ -53,8 +55,13 @@ def plan_server(
     docker: Docker | None,
     written: Server,
     accepts_cards: bool,
+    added: Options = (),
+    secrets: str = "",
 ) -> ServerPlan:
-    """`written` is its entry with any "auto" still in it: what that comes to ends no rollback."""
+    """`written` is its entry with any "auto" still in it: what that comes to ends no rollback.
+
+    Neither do the options that are `added` for this host.
+    """
     owner = unit_of(name, server)
     installed = survey.servers.get(owner)
     if installed is None and layout.unit_name(owner) in survey.unit_files:
@@ -67,35 +74,52 @@ def plan_server(
     if runs:
         check_port(server, survey)
         check_cache(server)
+    bad_file = None
     # A drop-in may give the server other rights.
-    if runs and f"{layout.unit_name(owner)}.d" not in survey.unit_files:
+    if runs and owner not in survey.own_rights:
         _check_access(files, survey)
+        try:
+            check_files(owner, server, survey.named, in_docker=bool(docker))
+        except Refused as refused:
+            bad_file = refused.about(f'server "{name}"').problems[0]
     placement = _place(server, hardware, survey, installed, accepts_cards)
     has_cards = hardware.backends != ("cpu",)
     program = f"{build.folder}/llama-server"
-    unit = compose = ""
-    if docker:
-        unit, compose = render_docker(
-            owner, server, files, placement, url=url(server), docker=docker, survey=survey
-        )
-    elif systemd:
-        unit = render_unit(name, server, files, placement)
-    threads = threads_for(survey)
 
-    def generation_for(program: str, options: Options, placement: Placement) -> Generation:
+    def generation_for(
+        server: Server, files: ServerFiles, program: str, options: Options, placement: Placement
+    ) -> Generation:
+        unit = compose = ""
+        if docker:
+            unit, compose = render_docker(
+                owner, server, files, placement, url=url(server), docker=docker, survey=survey
+            )
+        elif systemd:
+            unit = render_unit(name, server, files, placement)
         launcher = render_launcher(name, server, program, words_of(options), files, placement)
         return Generation(name, launcher, unit, compose)
 
-    options = command_line(name, server, files, placement, has_cards, build.options, threads)
-    generation = generation_for(program, options, placement)
     unbuilt = generation_for(
+        server,
+        files,
         build.intent,
         command_line(name, written, files, placement, has_cards, None),
         replace(placement, cards=(), hide_cuda=False),  # what the cards are called is no wish
     )
     if docker:
-        unbuilt = replace(unbuilt, compose=compose.replace(docker.image.tag, docker.image.base))
-    action, reason = step_for(question_text(server), generation, key, runs, installed)
+        unbuilt = replace(
+            unbuilt, compose=unbuilt.compose.replace(docker.image.tag, docker.image.base)
+        )
+    # Hosts store this hash with a rollback, so how a unit is restarted must not change it.
+    intent = replace(unbuilt, unit=unbuilt.unit.replace("=always", "=on-failure")).name
+
+    if named := contents(owner, server, survey):
+        intent += "+" + hashlib.sha256(repr(named).encode()).hexdigest()[:12]
+    files, server = replace(files, named=tuple(named.items())), with_copies(owner, server, survey)
+    threads = threads_for(survey)
+    options = command_line(name, server, files, placement, has_cards, build.options, threads, added)
+    generation = generation_for(server, files, program, options, placement)
+    action, reason = step_for(question_text(server), generation, key, runs, installed, secrets)
     return ServerPlan(
         name,
         server,
@@ -110,7 +134,9 @@ def plan_server(
         key,
         program,
         translate(server, build.options).changes,
-        unbuilt.name,
+        intent,
+        secrets=secrets,
+        bad_file=bad_file,
         options=options,
     )
 
@@ -134,9 +160,14 @@ def _place(
 
 
 def step_for(
-    question: str, generation: Generation, key: str, runs: bool, installed: InstalledServer | None
+    question: str,
+    generation: Generation,
+    key: str,
+    runs: bool,
+    installed: InstalledServer | None,
+    secrets: str,
 ) -> tuple[Action, str]:
-    action, reason = next_step(question, generation, key, runs, installed)
+    action, reason = next_step(question, generation, key, runs, installed, secrets)
     if installed and installed.hold and action == "keep":
         return "prove" if runs else "install", "its rollback ends"
     return action, reason
@@ -160,7 +191,7 @@ def remarks(server: ServerPlan, known: frozenset[str] | None) -> Iterator[Decisi
             yield Decision(subject, f"the build may reject {flag}", reason, warning=True)
 
 
-def known_failures(servers: Sequence[ServerPlan], survey: Survey) -> Iterator[Problem]:
+def known_failures(servers: Sequence[ServerPlan], survey: Survey) -> Iterator[tuple[str, Problem]]:
     """A generation that has failed is tried again only where that takes no good server down."""
     staying = {server.name for server in servers if server.runs}
     good = {name for name, server in survey.servers.items() if server.active and server.healthy}
@@ -172,11 +203,14 @@ def known_failures(servers: Sequence[ServerPlan], survey: Survey) -> Iterator[Pr
             and failure.question == server.question
             and (server.name in good or good - staying)
         ):
-            yield Problem(
-                f'server "{server.name}" was left as it is, since this build, model and these '
-                f"settings failed before: {failure.cause}",
-                "Change them, or put the lock back. If the cause was on the host and is gone, "
-                "deploy with --data llama_retry=true.",
+            yield (
+                server.name,
+                Problem(
+                    f'server "{server.name}" was left as it is, since this build, model and these '
+                    f"settings failed before: {failure.cause}",
+                    "Change them, or put the lock back. If the cause was on the host and is gone, "
+                    "deploy with --data llama_retry=true.",
+                ),
             )
 
 
@@ -208,8 +242,21 @@ def _check_access(files: ServerFiles, survey: Survey) -> None:
             )
 
 
+def has_new_key(key: str, installed: InstalledServer) -> bool:
+    return bool(key) and installed.key != _as_surveyed(key_file_content(key))
+
+
+def _as_surveyed(content: str) -> str:
+    return f"{hashlib.sha256(content.encode()).hexdigest()} 640 root {layout.SERVICE_USER}"
+
+
 def next_step(
-    question: str, generation: Generation, key: str, runs: bool, installed: InstalledServer | None
+    question: str,
+    generation: Generation,
+    key: str,
+    runs: bool,
+    installed: InstalledServer | None,
+    secrets: str = "",
 ) -> tuple[Action, str]:
     change: Action = "start" if runs else "install"
     if installed is None or installed.generation is None:
@@ -223,15 +270,20 @@ def next_step(
     if Generation.of(generation.server, installed) != generation:
         what = "unit, launcher or compose file" if generation.compose else "unit or launcher"
         return change, f"its {what} was edited on the host"
-    digest = hashlib.sha256(key_file_content(key).encode()).hexdigest()
-    if key and installed.key != f"{digest} 640 root {layout.SERVICE_USER}":
+    if has_new_key(key, installed):
         return change, "its API key changed"
+    if secrets and installed.secrets != _as_surveyed(secrets):
+        return change, 'a value that "env" takes from this machine changed'
+    if installed.tls_changed and runs:
+        return change, "its TLS certificate or key changed"
     if installed.needs_restart:
         return change, UNFINISHED
     if not runs:
         return ("install", "it is disabled") if installed.at_boot else ("keep", "it is installed")
     if not installed.active:
         return "start", NOT_RUNNING
+    if installed.hung:
+        return "start", HUNG
     if not installed.at_boot:
         return "enable", "it would not start at boot"
 
@@ -243,7 +295,7 @@ def next_step(
         return "prove", "it has started since its last proof"
     if proof.question != question:
         return "prove", '"known_answer" changed'
-    if not installed.healthy or installed.locked < proof.locked:
+    if not installed.healthy or (installed.locked < proof.locked and not installed.sleeping):
         return "prove", "it is unhealthy, or has less memory locked than before"
     return "keep", "the process that was proven is still running, and healthy"
 

@@ -11,6 +11,7 @@ from llamastead.facts.leftovers import StoredGeneration
 from llamastead.planning.decision import Decision
 from llamastead.planning.models import ServerFiles
 from llamastead.planning.placement import Placement
+from llamastead.problems import Problem
 from llamastead.settings.args import Options, value_of
 from llamastead.settings.option_names import long_name
 from llamastead.settings.server import Question, Server
@@ -64,6 +65,9 @@ class ServerPlan:
     translations: tuple[str, ...] = ()
     intent: str = ""  # changes with its pins and settings, whether or not their build exists yet
     hold: Hold | None = None
+    bad_file: Problem | None = None  # one that its options name, and that it cannot start with
+    wanted: str = ""  # the launcher that its settings ask for, while it is held on another
+    secrets: str = field(repr=False, default="")  # the values of "env" from this machine, as shell
     options: Options = ()  # `args`, before they are words
     members: tuple["ServerPlan", ...] = ()  # of a swap group. Read them through `models`.
 
@@ -81,6 +85,7 @@ class ServerPlan:
                 action=self.action,
                 reason=self.reason,
                 key=self.key,
+                secrets=self.secrets,
                 hold=self.hold,
             )
             for member in self.members
@@ -108,14 +113,11 @@ class ServerPlan:
 
     @property
     def role(self) -> Role:
-        def is_on(flag: str, variable: str) -> bool:
-            said = self.settings.env.get(variable, "").lower()
-            return flag in map(long_name, self.args) or said in ("1", "on", "true", "enabled")
+        return role_of(self.settings)
 
-        ranks = value_of(self.settings.args, "--pooling") == "rank"
-        if ranks or is_on("--rerank", "LLAMA_ARG_RERANKING"):
-            return "rerank"
-        return "embed" if is_on("--embedding", "LLAMA_ARG_EMBEDDINGS") else "chat"
+    @property
+    def chat_question(self) -> Question | None:
+        return self.settings.known_answer if self.role == "chat" else None
 
     @property
     def decision(self) -> Decision:
@@ -147,8 +149,26 @@ def key_file_content(key: str) -> str:
     return f"{key}\n{key}\n" if key else ""
 
 
+def role_of(server: Server) -> Role:
+    def is_on(flag: str, variable: str) -> bool:
+        said = server.env.get(variable, "").lower()
+        flags = (long_name(option.flag) for option in server.args)
+        return flag in flags or said in ("1", "on", "true", "enabled")
+
+    if pooling_of(server) == "rank" or is_on("--rerank", "LLAMA_ARG_RERANKING"):
+        return "rerank"
+    return "embed" if is_on("--embedding", "LLAMA_ARG_EMBEDDINGS") else "chat"
+
+
+def pooling_of(server: Server) -> str | None:
+    return value_of(server.args, "--pooling") or server.env.get("LLAMA_ARG_POOLING")
+
+
 def question_text(server: Server) -> str:
+    """For a server that does not chat, only its role."""
     question = server.known_answer
+    if question and (role := role_of(server)) != "chat":
+        return role
     return f"{question.prompt} => {question.expect}" if question else ""
 
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 from llamastead.memory import search
 from llamastead.memory.estimate import MIB, context_of
 from llamastead.planning.budget import Budget
+from llamastead.planning.caches import room_to_grow
 from llamastead.planning.claims import RAM, Claim
 from llamastead.planning.decision import Decision
-from llamastead.planning.room import SPARE_RAM
 from llamastead.problems import Problem, Refused, size
 
 _DOUBT = 150 * MIB  # or a fifth of the compute buffers, if that is more
@@ -61,6 +61,11 @@ def _doubts(budget: Budget, claim: Claim) -> Iterator[Decision | Problem]:
         elif found is None:
             reason = f"the header of {group[0].name} cannot be read yet"
             yield Decision(subject, "estimate its memory later", reason)
+    if claim.model and claim.model.shape.is_drafter:
+        yield Problem(
+            f"{subject}: {claim.files.weights[0].name} only drafts for another model.",
+            'Name that model in "model", and this file in "draft".',
+        )
     for why in dict.fromkeys(claim.estimate().unknown) if claim.model else ():
         yield Decision(subject, "count its weights alone, until the build can tell", why, True)
 
@@ -86,11 +91,11 @@ def _ram(budget: Budget, users: list[Claim]) -> Decision:
         f"use {size(steady)}, and up to {size(growth)} more for prompt caches and checkpoints, "
         f"of {size(ram)}"
     )
-    if growth <= (spare := ram - SPARE_RAM - steady):
+    if growth <= (spare := room_to_grow(budget, users)):
         return Decision("RAM", choice, _by_whom(users))
     each = spare // len(groups)
     fixes = (
-        f'for "{c.name}", {search.smaller_caches(results[c.name], each, c.choices)}' for c in users
+        f'for "{c.name}", {search.cache_advice(results[c.name], each, c.choices)}' for c in users
     )
     return Decision(
         "RAM", choice, f'long use may exhaust it; in "args", set {"; ".join(fixes)}', True

@@ -83,17 +83,29 @@ def plan_group(
         generation=Generation(name, launcher, unit, compose),
         translations=(),
         options=(),
-        intent=hashlib.sha256(" ".join(m.intent for m in members).encode()).hexdigest()[:12],
+        intent=joint_intent(members),
         members=joined,
+        bad_file=next((member.bad_file for member in members if member.bad_file), None),
     )
     action, reason = step_for(
-        group.question, group.generation, group.key, group.runs, group.installed
+        group.question, group.generation, group.key, group.runs, group.installed, group.secrets
     )
     return replace(group, action=action, reason=reason)
 
 
-def all_files(members: Iterable[ServerPlan]) -> ServerFiles:
-    return ServerFiles(tuple(dict.fromkeys(f for m in members for f in m.files.all)), None)
+def joint_intent(servers: Iterable[ServerPlan]) -> str:
+    """As each one's own: its pins and settings, then a "+" and the content of any named files."""
+    parts = [server.intent.partition("+") for server in servers]
+    settings, files = (" ".join(part[n] for part in parts) for n in (0, 2))
+    texts = [settings, files] if files.strip() else [settings]
+    return "+".join(hashlib.sha256(text.encode()).hexdigest()[:12] for text in texts)
+
+
+def all_files(members: Sequence[ServerPlan]) -> ServerFiles:
+    named = tuple(dict.fromkeys(each for m in members for each in m.files.named))
+    return ServerFiles(
+        tuple(dict.fromkeys(f for m in members for f in m.files.all)), None, (), named
+    )
 
 
 def all_cards(members: Sequence[ServerPlan]) -> Placement:

@@ -11,7 +11,13 @@ from llamastead.planning import apt_sources, host_driver, wake
 from llamastead.planning.decision import Decision
 from llamastead.planning.engine import TOOLKIT
 from llamastead.planning.installed import PROGRAMS
-from llamastead.planning.leftovers import is_model, is_source, reason_to_keep
+from llamastead.planning.leftovers import (
+    Neighbours,
+    is_model,
+    is_source,
+    others_needs,
+    reason_to_keep,
+)
 from llamastead.planning.models import check_mounted
 from llamastead.problems import Refused, size
 from llamastead.settings.host import Settings
@@ -24,6 +30,10 @@ _PROGRAMS = (
     layout.INSTALLED,
     layout.GUARD,
     layout.GUARD_UNIT,
+    layout.WATCH,
+    layout.WATCH_UNIT,
+    layout.OWNER,
+    layout.COPIES,
     layout.SWITCHES,
     layout.GENERATIONS,
     layout.LAUNCHERS,
@@ -36,8 +46,15 @@ _PROGRAMS = (
 )
 _SOURCES = (f"{apt_sources.OURS}.list", f"{apt_sources.OURS}.sources")
 _DRIVER_RECORDS = (layout.DRIVER_RECORD, layout.OLD_DRIVER, f"{layout.STATE}/rebooted")
-_VERIFIED = f"{layout.STATE}/verified"
-PATHS = (*_PROGRAMS, *_SOURCES, *_DRIVER_RECORDS, layout.LOGS, layout.ADDED_PACKAGES, _VERIFIED)
+_MODEL_RECORDS = (f"{layout.STATE}/verified", layout.MODEL_FOLDERS)
+PATHS = (
+    *_PROGRAMS,
+    *_SOURCES,
+    *_DRIVER_RECORDS,
+    layout.LOGS,
+    layout.ADDED_PACKAGES,
+    *_MODEL_RECORDS,
+)
 
 
 @dataclass(frozen=True)
@@ -64,6 +81,7 @@ def plan_removal(
     present: Collection[str],
     accounts: tuple[str, ...],
     added: Collection[str],
+    neighbours: Neighbours,
 ) -> Removal:
     def existing(*paths: str) -> tuple[str, ...]:
         return tuple(path for path in paths if path in present)
@@ -100,12 +118,15 @@ def plan_removal(
     if settings.llama_remove_models:
         check_mounted(survey)
     # While our servers run, they are among the users. This is planned again once they are gone.
-    in_use = {"": "" if survey.servers else leftovers.in_use}
+    in_use = {"": "" if survey.servers else leftovers.in_use} | others_needs(leftovers, neighbours)
     models = [
         item
         for item in leftovers.items
         if is_model(item) and reason_to_keep(item, in_use) is None and not is_source(item, settings)
     ]
+    for item in filter(is_model, leftovers.items) if settings.llama_remove_models else ():
+        if reason := reason_to_keep(item, in_use):
+            note(f"keep {item.path}", reason)
     amount = f"{size(sum(item.size for item in models))} of models"
     if models and settings.llama_remove_models:
         note(f"delete {amount}", "your own files stay, as do those that you use elsewhere")
@@ -149,7 +170,7 @@ def plan_removal(
             *sources,
             *existing(layout.LOGS),
             *(() if staying else existing(*_DRIVER_RECORDS)),
-            *(existing(_VERIFIED) if settings.llama_remove_models else ()),
+            *(existing(*_MODEL_RECORDS) if settings.llama_remove_models else ()),
         ),
         decisions=tuple(decisions),
     )

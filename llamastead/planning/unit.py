@@ -14,6 +14,7 @@ from llamastead.planning.models import ServerFiles
 from llamastead.planning.placement import Placement
 from llamastead.problems import Refused
 from llamastead.project import KIT
+from llamastead.settings.secrets import Secret
 from llamastead.settings.server import Server
 
 
@@ -66,13 +67,16 @@ def render_launcher(
     env = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"} if placement.on_nvidia else {}
     if placement.hide_vulkan:
         env["GGML_DISABLE_VULKAN"] = "1"
-    env |= renamed_variables(dict(sorted(server.env.items())), names)
+    plain = {k: value for k, value in sorted(server.env.items()) if not isinstance(value, Secret)}
+    env |= renamed_variables(plain, names)
     if placement.hide_cuda:
         env[VISIBLE] = ",".join(card.uuid for card in placement.cards if card.uuid)
     return render(
         "launch.sh.j2",
         name=name,
         env=env,
+        secrets=layout.secrets_file(name) if len(plain) < len(server.env) else "",
+        named=files.named,
         cards=placement.cards,
         hide_cuda=placement.hide_cuda,
         vulkan_cards=" ".join(placement.vulkan_cards),

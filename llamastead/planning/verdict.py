@@ -27,11 +27,15 @@ def check_numbers(options: Iterable[Option], usage: Mapping[str, Usage]) -> None
         # A word such as "auto" is the binary's to judge.
         if described is None or not re.match(r"[\d.+-]", value):
             continue
+        names = [name for name, each in usage.items() if each is described]
+        is_whole = any(re.search(rules["whole_numbers"], x) for x in (*names, described.hint))
         if re.fullmatch(rules["list_hints"], described.hint):
-            pattern, wanted = rf"{_NUMBER}([,/] *{_NUMBER})*", "numbers with commas between them"
+            one, kind = (_WHOLE, "whole numbers") if is_whole else (_NUMBER, "numbers")
+            between = " " if len(option.values) > 1 else "[,/] *"
+            pattern, wanted = rf"{one}({between}{one})*", f"{kind}, with commas in a list"
         elif not re.fullmatch(rules["number_hints"], described.hint):
             continue
-        elif described.is_whole:
+        elif is_whole or described.is_whole:
             pattern, wanted = _WHOLE, "a whole number, in digits alone"
         else:
             pattern, wanted = _NUMBER, "a number, with a point for any fraction"

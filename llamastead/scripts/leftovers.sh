@@ -11,17 +11,37 @@ is_ours() {
 for file in "$models_dir"/*/*.gguf; do
     is_ours "$file" && item model "$file" && known_sha "$file"
 done
-# The default folder, after a move. A link or a mount may make the two the same.
-for file in "$MODELS"/*/*.gguf; do
-    twin=$(readlink -m -- "$models_dir${file#"$MODELS"}")
-    [ "$(stat -L -c %d:%i -- "${twin%/*}")" != "$(stat -L -c %d:%i -- "${file%/*}")" ] &&
-        is_ours "$file" && item moved "$file" && known_sha "$file"
-done
-for folder in "$models_dir" "$MODELS"; do
+# Earlier folders too. A link or a mount may make two of them the same.
+model_folders | while IFS= read -r folder; do
+    [ "$folder" = "$models_dir" ] || [ ! "$folder" -ef "$models_dir" ] || continue
+    for file in "$folder"/*/*.gguf; do
+        twin=$(readlink -m -- "$models_dir${file#"$folder"}")
+        [ "$folder" != "$models_dir" ] && [ ! "${twin%/*}" -ef "${file%/*}" ] &&
+            is_ours "$file" && item moved "$file" && known_sha "$file"
+    done
     for file in "$folder"/*/*.gguf.part "$folder"/*/*.gguf.pieces "$folder"/*/*.gguf.part-copy; do
         [ -e "$file" ] && [ -w "${file%/*}" ] && item partial "$file"
     done
-    [ "$(stat -L -c %d:%i -- "$models_dir")" != "$(stat -L -c %d:%i -- "$MODELS")" ] || break
+    own=$(use_list)
+    for file in "$folder"/.used-by-*; do
+        [ -f "$file" ] && [ "${file##*/}" != "${own##*/}" ] && section "used-by $file" && cat "$file"
+    done
+done
+# Whether a host that cannot write such a list may be reading the folder.
+section may-be-shared
+findmnt -n -o FSTYPE,FSROOT,TARGET --target "$models_dir" |
+    grep -E '^(nfs|cifs|smb|9p|virtiofs|ceph|fuse)|^[^ ]+ +/[^ @].* /.' # "@" is a subvolume
+cat /etc/exports /etc/exports.d/* | while read -r export _; do
+    case $models_dir/ in "${export:-none}"/*) echo exported ;; esac
+done
+# A link in the archive is no second copy, and dies with the file that it leads to.
+section linked
+for file in ${archive:+"$archive"/*/*.gguf}; do
+    real=$(readlink -e -- "$file")
+    case $real in "$(readlink -e -- "$archive")"/*) ;; *) printf '%s\n' "$real" ;; esac
+    model_folders | while IFS= read -r folder; do
+        [ ! "${file%/*}" -ef "$folder/$(basename "${file%/*}")" ] || printf '%s\n' "$file"
+    done
 done
 for folder in "$BUILDS"/*; do
     [ -f "$folder/manifest" ] && item build "$folder" && cat "$folder/build.json"

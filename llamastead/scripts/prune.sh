@@ -18,5 +18,14 @@ for path in "$@"; do
     fi
     ! is_stored "$path" || rmdir --ignore-fail-on-non-empty -- "${path%/*}"
 done
+for folder in "$GENERATIONS"/*; do
+    state=$STATE/servers/${folder##*/}
+    [ ! -e "$state/removal.json" ] || ! rmdir "$folder" 2>/dev/null || rm -rf "$state"
+done
+for copy in "$COPIES"/*; do
+    [ ! -f "$copy" ] || grep -qsF "$copy" "$GENERATIONS"/*/*/launch || rm "$copy"
+done
+# shellcheck disable=SC2086
+[ ! -w "$(use_list)" ] || write_use_list $needed
 section freed
 echo "$freed"

@@ -1,5 +1,6 @@
-# Ends the switches of several servers at once, and the undoing of those in $leaving.
-# "$@" is for each: its name, a new proof or none, "yes" if it has a key, and its hold or none.
+# Ends the switches of several servers at once, and the undoing of those that are leaving.
+# "$@" is for each: its name, a new proof or none, and its hold or none.
+# $leaving is for each of those: its name, the record of its removal or none, and "yes" to date it.
 set -e
 exclusively
 now=$(date +%s)
@@ -12,21 +13,27 @@ while [ $# != 0 ]; do
         put "$generation/proof.json" 644 <"$state/proof.json"
     fi
     # A rollback leaves the order of the generations alone, so that it counts from the same place.
-    if [ -n "$4" ]; then
-        printf '%s\n' "$4" | put "$state/hold.json" 644
-    elif [ -e "$state/hold.json" ] || [ -e "$generation/untried" ] ||
+    if [ -n "$3" ]; then
+        printf '%s\n' "$3" | put "$state/hold.json" 600
+    elif [ -e "$state/hold.json" ] || [ -e "$state/removal.json" ] || [ -e "$generation/untried" ] ||
         [ "${previous:-$generation}" != "$generation" ]; then
         [ ! -d "$previous" ] || echo "$((now - 1))" >"$previous/used"
         echo "$now" >"$generation/used"
-        rm -f "$state/hold.json"
+        rm -f "$state/hold.json" "$state/removal.json"
     fi
     rm -f "$generation/untried" "$generation/failed.json" "$state/restart" "$SWITCHES/$name.undo"
-    rm -f "$KEYS/$name.key.previous"
-    [ -n "$3" ] || rm -f "$KEYS/$name.key"
-    shift 4
+    rm -f "$KEYS/$name.key.previous" "$state"/removed.*
+    for file in "$KEYS/$name.key" "$KEYS/$name.env"; do
+        grep -qF -- "$file" "$generation/launch" || rm -f "$file"
+    done
+    shift 3
 done
-for name in $leaving; do
-    rm -f "$SWITCHES/$name.undo"
+eval "set -- $leaving"
+while [ $# != 0 ]; do
+    [ -z "$2" ] || printf '%s\n' "$2" | put "$STATE/servers/$1/removal.json" 644
+    [ -z "$3" ] || echo "$now" >"$(generation_of "$1")/used"
+    rm -f "$SWITCHES/$1.undo"
+    shift 3
 done
 # After a power cut, the guard must not find what was settled.
 [ ! -d "$SWITCHES" ] || sync "$SWITCHES"

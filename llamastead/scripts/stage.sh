@@ -8,7 +8,32 @@ done
 [ -d "$generation" ] || { mkdir -p "$generation" && touch "$generation/untried"; }
 keep_date "$generation"
 mkdir -p "$STATE/servers/$name"
-printf %s "$launcher" | put "$generation/launch" 755
+printf %s "$launcher" | with_variables >/dev/null && mode=750 || mode=755
+printf %s "$launcher" | put "$generation/launch" "$mode" "$SERVICE_USER"
+# $copies is pairs of a file and its hash.
+(
+    eval "set -- $copies"
+    while [ $# != 0 ]; do
+        if [ ! -f "$COPIES/$2" ]; then
+            mkdir -p "$COPIES" && put "$COPIES/copy" 640 "$SERVICE_USER" <"$1"
+            [ "$(digest <"$COPIES/copy")" = "$2" ] || { echo "$1 has changed meanwhile"; exit 1; }
+            mv "$COPIES/copy" "$COPIES/$2"
+        fi
+        shift 2
+    done
+)
+# One that was removed comes back with its key, unless it is given another.
+for kind in key env; do
+    kept=$STATE/servers/$name/removed.$kind
+    [ -z "$restores" ] || [ ! -e "$kept" ] || [ -e "$KEYS/$name.$kind" ] || cp -p "$kept" "$KEYS/$name.$kind"
+done
+[ -z "$secrets" ] || [ -e "$KEYS/$name.env" ] ||
+    printf %s "$secrets" | put "$KEYS/$name.env" 640 "$SERVICE_USER"
+if [ -n "$tls_key" ]; then
+    public=$(openssl x509 -in "$tls_cert" -noout -pubkey 2>/dev/null) &&
+        [ "$public" = "$(openssl pkey -in "$tls_key" -passin pass: -pubout 2>/dev/null)" ] ||
+        { section unmatched-tls && exit 0; }
+fi
 printf %s "$unit" | put "$generation/unit" 644
 [ -z "$compose" ] || printf %s "$compose" | put "$generation/compose.yaml" 644
 printf %s "$url" | put "$generation/url" 644

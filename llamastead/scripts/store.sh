@@ -13,7 +13,26 @@ has_room() {
     [ "$1" = 0 ] || [ "$lacking" -le 0 ]
 }
 
-is_stored() { case ${1%/*/*} in "$models_dir" | "$MODELS") ;; *) return 1 ;; esac; }
+# Today's models folder, and each earlier one, a line each.
+model_folders() { { printf '%s\n' "$models_dir" "$MODELS" && cat "$MODEL_FOLDERS"; } 2>/dev/null | awk '!seen[$0]++'; }
+
+is_stored() { model_folders | grep -qxF -- "${1%/*/*}"; }
+
+# The file in which this host tells others that share its models folder which models it needs: its
+# $host_name, and then their folders. Clones have one machine-id, so the name is part of it.
+use_list() {
+    printf '%s/.used-by-%s\n' "$models_dir" \
+        "$({ cat /etc/machine-id 2>/dev/null; printf %s "$host_name"; } | digest | cut -c1-16)"
+}
+
+# write_use_list FOLDER...: those, and whatever a generation could go back to.
+write_use_list() {
+    {
+        printf '%s\n' "$host_name"
+        { printf '%s\n' "$@"; cat "$GENERATIONS"/*/*/launch 2>/dev/null | grep -aoE '/[0-9a-f]{64}/' | tr -d /; } |
+            grep . | sort -u
+    } | put "$(use_list)" 644
+}
 
 # In milliseconds. The date of Ubuntu 26.04 has no reliable fractions.
 clock() { awk '{ printf "%.0f\n", $1 * 1000 }' /proc/uptime; }
@@ -65,9 +84,11 @@ stored() (
 # copies FILE SIZE SHA256: the files on this host that may hold those bytes, the likeliest first.
 copies() (
     file=$1 size=$2 sha256=$3
-    set -- "$models_dir" "$MODELS" /root/.cache/huggingface/hub /home/*/.cache/huggingface/hub
+    set -- /root/.cache/huggingface/hub /home/*/.cache/huggingface/hub
     set -f
     IFS=$nl
+    # shellcheck disable=SC2046
+    set -- $(model_folders) "$@"
     # shellcheck disable=SC2086
     timeout 600 find -L "$@" $sources -maxdepth 12 -type f -size "${size}c" \
         ! -path "*$nl*" ! -name '*.gguf.part*' ! -path '*.gguf.pieces/*' \

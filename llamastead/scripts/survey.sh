@@ -1,5 +1,5 @@
 # Everything that the plan needs to know. Reads only; facts/survey.py parses it.
-# "$@" is the models that are given as paths.
+# "$@" is the models that are given as paths, and $named the other files that servers read.
 exec 2>/dev/null
 
 section os-release; cat /etc/os-release
@@ -35,6 +35,16 @@ find /usr/share/vulkan/icd.d /etc/vulkan/icd.d -name 'nvidia_icd*' | grep -q . &
 [ -e "$STATE/initramfs-is-stale" ] && echo initramfs-is-stale
 [ -e "$OLD_DRIVER/whole" ] && echo old-driver-copied
 [ -e "$STATE/rebooted" ] && echo rebooted-by-us
+[ -L "$UNITS/multi-user.target.wants/${WATCH_UNIT##*/}" ] && echo watch-unit-enabled
+[ -z "$(exposed_files)" ] || echo variables-exposed
+[ "$archive" -ef "$models_dir" ] || [ "$archive" -ef "$MODELS" ] && echo archive-is-models-folder
+section instance; cat /proc/sys/kernel/random/boot_id; readlink /proc/self/ns/pid
+section owner; cat "$OWNER"
+section models-in-use; cat "$(use_list)"
+section model-folders; cat "$MODEL_FOLDERS"
+for file in "$WATCH" "$WATCH_UNIT"; do
+    [ -f "$file" ] && section "watch $file" && cat "$file"
+done
 section pinned-kernel; cat /etc/kernel/next-boot-pin /etc/kernel/proxmox-boot-pin
 
 section cpu-flags; sed -n '/^flags/{s/.*: //p;q}' /proc/cpuinfo
@@ -173,6 +183,14 @@ for file in ${archive:+"$archive"/*/*.gguf}; do
 done
 # Whether a server could read each of the user's files, and get to it by its name.
 reader=$(getent passwd "$SERVICE_USER" nobody | cut -d: -f1 | head -n 1)
+while IFS= read -r file; do
+    [ -f "$file" ] || continue
+    set -- "$@" "$file"
+    section "named $file"; stamp "$file"
+    [ "$(bytes "$file")" -gt "$LARGEST_COPY" ] || digest <"$file"
+done <<END
+$named
+END
 for file in "$@"; do
     [ -f "$file" ] || continue
     section "access $file"
@@ -185,12 +203,23 @@ section listeners; cat /proc/net/tcp /proc/net/tcp6 | grep ' 0A '
 section unit-files
 find "$UNITS" /run/systemd/system /usr/local/lib/systemd/system /lib/systemd/system/ \
     -maxdepth 1 \( -name 'llama-*.service' -o -name 'llama-*.service.d' \) -printf '%f\n'
+section drop-ins
+for file in "$UNITS"/llama-*.service.d/*.conf "$KEYS"/*.compose.yaml; do
+    [ -e "$file" ] && echo "$file"
+done
+section own-rights
+grep -lE '^ *(User|[A-Za-z]*Groups?|[A-Za-z]*(Credential|Capabilit|Bind|Protect|Private)[A-Za-z]*) *=' \
+    "$UNITS"/llama-*.service.d/*.conf
 
 for folder in "$GENERATIONS"/*; do
     [ -d "$folder" ] || continue
     name=${folder##*/}
     unit=llama-$name.service
     launcher=$(readlink "$LAUNCHERS/llama-$name")
+    if [ -f "$STATE/servers/$name/removal.json" ]; then
+        section "removal $name"; cat "$STATE/servers/$name/removal.json"
+        [ -n "$launcher" ] || continue
+    fi
     section "server $name"
     url=$(cat "${launcher%/*}/url")
     echo "Launcher=$launcher"
@@ -198,12 +227,21 @@ for folder in "$GENERATIONS"/*; do
     [ -e "$STATE/servers/$name/restart" ] || [ -e "$SWITCHES/$name.undo" ] && echo Restart=yes
     [ -f "$KEYS/$name.key" ] &&
         echo "Key=$(digest <"$KEYS/$name.key") $(stat -c '%a %U %G' "$KEYS/$name.key")"
+    [ -f "$KEYS/$name.env" ] &&
+        echo "Secrets=$(digest <"$KEYS/$name.env") $(stat -c '%a %U %G' "$KEYS/$name.env")"
+    [ ! -s "$STATE/servers/$name/tls" ] || sha256sum --status --check "$STATE/servers/$name/tls" ||
+        echo TlsChanged=yes
     systemctl show "$unit" -p ActiveState,UnitFileState,InvocationID
     pid=$(server_pid "$name")
     if [ "${pid:-0}" != 0 ]; then
         sed -n 's/^VmLck:/VmLck=/p' "/proc/$pid/status"
         echo "Sockets=$(find "/proc/$pid/fd" -lname 'socket:*' -printf '%l ')"
-        echo "Health=$(health "$url" "$KEYS/$name.key" 5)"
+        look_at "$name" 3 "$pid"
+        [ "$status" = 200 ] && echo Health=200 || echo "Health=$(health "$url" "$KEYS/$name.key" 5)"
+        hangs "$name" "$pid" && echo Hung=yes
+        # This is answered in its sleep.
+        grep -qi 'sleep.idle' "$launcher" && ask_with_key "$KEYS/$name.key" -m 5 "$url/props" |
+            grep -q '"is_sleeping": *true' && echo Sleeping=yes
     fi
     section "launcher $name"; [ -x "$launcher" ] && cat "$launcher"
     section "unit $name"; cat "$UNITS/$unit"

@@ -5,6 +5,8 @@ if [ -n "$key" ]; then
     [ -e "$KEYS/$name.key.previous" ] || ln "$KEYS/$name.key" "$KEYS/$name.key.previous"
     printf %s "$key" | put "$KEYS/$name.key" 640 "$SERVICE_USER"
 fi
+[ -z "$secrets" ] || printf %s "$secrets" | put "$KEYS/$name.env" 640 "$SERVICE_USER"
+{ [ -z "$tls_key" ] || sha256sum -- "$tls_cert" "$tls_key" || true; } | put "$STATE/servers/$name/tls" 600
 use_generation "$name" "$generation"
 [ -z "$runs" ] || [ "$(property "$name" UnitFileState)" = enabled ] ||
     systemctl enable --quiet "llama-$name.service"

@@ -4,11 +4,12 @@ exclusively
 for name in $servers; do
     retire "$name"
 done
-if [ -e "$GUARD_UNIT" ]; then
-    systemctl disable --now --quiet "${GUARD_UNIT##*/}"
-    rm "$GUARD_UNIT"
+for unit in "$GUARD_UNIT" "$WATCH_UNIT"; do
+    [ -e "$unit" ] || continue
+    systemctl disable --now --quiet "${unit##*/}"
+    rm "$unit"
     systemctl daemon-reload
-fi
+done
 remove_images
 rm -rf --one-file-system -- "$@"
 for account in $accounts; do

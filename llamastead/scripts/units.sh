@@ -138,11 +138,17 @@ go_back() {
     return "$status"
 }
 
-# Its model, its build and any drop-ins of the user's stay.
+# Its model, its build and any drop-ins of the user's stay. With a record of its removal, so does
+# all that a rollback needs.
 retire() {
-    remove_unit "$1" &&
-        rm -f "$LAUNCHERS/llama-$1" "$COMPOSE/$1" "$SWITCHES/$1.undo" &&
-        rm -f "$KEYS/$1.key" "$KEYS/$1.key.previous" &&
-        # The generations go last: they are what marks the server as ours.
-        rm -rf "${STATE:?}/servers/$1" "${GENERATIONS:?}/$1"
+    state=$STATE/servers/$1
+    remove_unit "$1" || return
+    for kind in key env; do
+        [ ! -e "$KEYS/$1.$kind" ] || [ ! -d "$state" ] || mv -f "$KEYS/$1.$kind" "$state/removed.$kind"
+        rm -f "$KEYS/$1.$kind"
+    done
+    rm -f "$KEYS/$1.key.previous" "$state/hold.json" "$state/proof.json" "$state/stalls" "$state/restart" \
+        "$COMPOSE/$1" "$SWITCHES/$1.undo" "$LAUNCHERS/llama-$1" || return
+    # The generations go last: they are what marks the server as ours.
+    [ -e "$state/removal.json" ] || rm -rf "$state" "${GENERATIONS:?}/$1"
 }

@@ -24,7 +24,8 @@ done
 
 for name in "$@"; do
     unit=llama-$name.service
-    section "unit $name"; systemctl show "$unit" -p ActiveState,SubState,Result,NRestarts
+    section "unit $name"; systemctl show "$unit" -p ActiveState,SubState,Result,NRestarts,InvocationID
+    sed 's/^/Stall /' "$STATE/servers/$name/stalls"
     pid=$(server_pid "$name")
     section "swap $name"
     # With its children, which in a swap group hold the model.

@@ -207,6 +207,8 @@ class Settings(Strict):
     llama_overcommit: bool = False
     llama_retry: bool = False
     llama_accept_cards: bool = False
+    llama_take_over: bool = False
+    llama_stall_seconds: Annotated[Whole, Field(le=86400)] = 300
     llama_rolling: bool = False
     llama_drain_seconds: Annotated[Whole, Field(le=3600)] = 120
     llama_web_chat: bool = True

@@ -22,6 +22,7 @@ from llamastead.settings.args import (
 from llamastead.settings.model_name import HubModel, host_path, is_url, parse_model
 from llamastead.settings.overriding import override
 from llamastead.settings.profile import Profile, find_profile, load_profile
+from llamastead.settings.secrets import parse_secret
 from llamastead.settings.validation import (
     Strict,
     Text,
@@ -99,12 +100,15 @@ def _sha256(value: object) -> str:
 def _environment(value: object) -> dict[str, str]:
     if not isinstance(value, Mapping):
         raise Refused(f"is of type {type(value).__name__}.", 'Give a dict: {"NAME": "value"}.')
-    variables = {}
+    variables: dict[str, str] = {}
     for name, content in value.items():
         if fix := table("options")["refused_variables"].get(name):
             raise Refused(f"may not set {name}.", fix)
         if not isinstance(name, str) or not VARIABLE.fullmatch(name):
             raise Refused("has a name that is no variable.", "Use letters, digits and _.")
+        if isinstance(content, Mapping):
+            variables[name] = parse_secret(name, content)
+            continue
         if not isinstance(content, str | int | float) or len(str(content)) > MAX_TEXT:
             raise Refused(f"has a wrong value for {name}.", "Give a number or a short text.")
         variables[name] = str(int(content) if isinstance(content, bool) else content)
@@ -124,7 +128,7 @@ class Server(Strict):
     listen: Annotated[str, read_with(_listen)] = "127.0.0.1"
     mlock: bool = False
     gpus: Annotated[tuple[Whole, ...] | None, read_with(_gpus)] = None
-    env: Annotated[dict[str, str], read_with(_environment)] = {}
+    env: Annotated[dict[str, InstanceOf[str]], read_with(_environment)] = {}
     api_key: Annotated[
         InstanceOf[KeySource] | Literal[False] | None, read_with(parse_key_source)
     ] = None

@@ -8,10 +8,11 @@ from llamastead.api import Api
 from llamastead.facts import procfs
 from llamastead.facts.vitals import CardFigures, Vitals, parse_vitals
 from llamastead.inspection import Inspection
+from llamastead.operations import watch
 from llamastead.operations.proof import gather_evidence, prove_model
 from llamastead.planning.claims import places_of
 from llamastead.planning.proof import load_log_of
-from llamastead.planning.servers import ServerPlan
+from llamastead.planning.servers import ServerPlan, role_of
 from llamastead.problems import Problem, Refused
 from llamastead.route import route_to
 from llamastead.scripts import script
@@ -22,6 +23,7 @@ from llamastead.status.drift import drift
 from llamastead.status.findings import CardStatus, Finding, HostStatus, ServerStatus
 
 STALL_SECONDS = 300  # a batch of a prompt, on a slow CPU
+_KINDS = {"chat": "chat", "embed": "embedding", "rerank": "rerank"}
 _BUSY = "it is busy"
 _AT_REST = ("sleeping", "unloaded")
 _DOWN = ("stopped", "loading", "hung")
@@ -51,7 +53,9 @@ def check(host: Inspection, deeply: bool) -> HostStatus:
                 at_work |= {*places_of(model.settings, model.placement, plan.stack.hardware)}
     # Not from the plan, which has no servers until the lock has their pins.
     for name, server in host.settings.llama_servers.items():
-        status.servers.setdefault(name, ServerStatus("not deployed", _address(host, server)))
+        status.servers.setdefault(
+            name, ServerStatus("not deployed", _address(host, server), kind=_KINDS[role_of(server)])
+        )
 
     # Last, since a card that idles may narrow its link.
     if cards := " ".join(card.address for card in plan.cards):
@@ -66,6 +70,9 @@ def check(host: Inspection, deeply: bool) -> HostStatus:
         link = vitals.links.get(card.address)
         lanes = (link.lanes, link.most) if link else (None, None)
         status.gpus.append(CardStatus(card.address, card.name, figures.used, figures.total, *lanes))
+    if not plan.problems and watch.is_outdated(host):
+        problem = Problem("its check for servers that hang is missing or outdated.", "Deploy.")
+        status.findings.append(Finding("drift", problem))
     if survey.last_turn == "busy":
         status.notes.append("A deploy, bench or tune is at work on it.")
     return status
@@ -114,6 +121,7 @@ def _check_model(
         context=old.proof.context if old.proof else None,
         locked_mib=0 if model.group else old.locked >> 20,
         swap_group=model.group,
+        kind=_KINDS[model.role],
         notes=["It is rolled back."] * bool(old.hold),
     )
     if shown.state == "failed":
@@ -146,6 +154,8 @@ def _state(api: Api, model: ServerPlan, should_run: bool) -> str:
     assert model.installed
     if not model.installed.active:
         return "stopped" if should_run else "disabled" if model.generation.unit else "installed"
+    if model.installed.hung:
+        return "hung"
     if not model.installed.healthy:
         alone = replace(api, routed=False)
         code = alone.ask("/health", seconds=10).code
@@ -195,5 +205,5 @@ def _prove(
     evidence = gather_evidence(host, model, loads=False, disturbs=not excuse)
     shown.locked_mib = procfs.kilobytes(evidence.get("status", ""), "VmLck") >> 20
     shown.devices = load_log_of(model, evidence).devices
-    proof = prove_model(host, unit, model, evidence, loads=False)
+    proof = prove_model(host, unit, model, evidence, loads=False, disturbs=not excuse)
     shown.proven, shown.devices, shown.context = True, proof.devices, proof.context

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from llamastead.facts.survey import Survey
 from llamastead.planning.plan import Plan
-from llamastead.planning.server_steps import NOT_RUNNING, UNFINISHED
+from llamastead.planning.server_steps import HUNG, NOT_RUNNING, UNFINISHED
 from llamastead.planning.servers import ServerPlan
 from llamastead.problems import Problem
 from llamastead.status.findings import Finding
@@ -13,7 +13,7 @@ _DEPLOY = 'Deploy, or put the settings and the lock back. "llamastead plan" show
 
 
 def drift(plan: Plan, survey: Survey) -> Iterator[Finding]:
-    for problem in [*plan.problems, *plan.setbacks]:
+    for problem in [*plan.problems, *plan.setbacks.values()]:
         yield Finding("refused", problem)
     if plan.problems:
         return
@@ -62,7 +62,11 @@ def _of_server(server: ServerPlan, survey: Survey) -> Iterator[str]:
         yield "it is not deployed"
         return
     is_paused = server.reason == UNFINISHED and survey.last_turn == "busy"
-    if server.action not in ("keep", "prove") and server.reason != NOT_RUNNING and not is_paused:
+    if (
+        server.action not in ("keep", "prove")
+        and server.reason not in (NOT_RUNNING, HUNG)
+        and not is_paused
+    ):
         verb = {"start": "restart", "install": "reinstall"}.get(server.action, server.action)
         yield f"a deploy would {verb} it, since {server.reason}"
     if server.installed.generation != server.generation.name:

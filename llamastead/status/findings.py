@@ -11,6 +11,7 @@ KINDS = (
     "down",
     "proof",
     "restarts",
+    "stall",
     "oom",
     "swap",
     "driver",
@@ -44,6 +45,7 @@ class ServerStatus:
     context: int | None = None
     locked_mib: int = 0
     swap_group: str | None = None
+    kind: str = "chat"
     deep: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 

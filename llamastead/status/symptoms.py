@@ -80,6 +80,13 @@ def of_unit(name: str, unit: UnitVitals, has_run_out: bool) -> Iterator[Finding]
         who = "the kernel killed it" if unit.oom_kills else "it was killed, most likely"
         cause = f"{who} for lack of memory (OOM), {_ago(killed[-1])}."
         yield Finding("oom", Problem(cause, f"{_LESS_RAM} {again}"), name)
+    for ago in unit.stalls:
+        cause = f"it made no progress, and was restarted {_ago(ago)}."
+        fix = (
+            f'"journalctl -u {layout.unit_name(name)}" and "dmesg" show what it was doing. If it '
+            f'was only slow, raise "llama_stall_seconds". {again}'
+        )
+        yield Finding("stall", Problem(cause, fix), name)
     if is_looping(unit):
         count = sum(ago < LOOP_SECONDS for ago in unit.restarts)
         what = f"it is in a restart loop, {count} times in {LOOP_SECONDS // 60} minutes"
@@ -106,7 +113,8 @@ def why_down(name: str, unit: UnitVitals, state: str, other_run: bool) -> Proble
         return Problem("it is still loading its model.", f'Wait, or see "journalctl -u {service}".')
     if state == "hung":
         return Problem(
-            "it runs, and does not answer.", f'On the host, run "sudo systemctl restart {service}".'
+            "it runs, and does not answer.",
+            f'Deploy, or on the host run "sudo systemctl restart {service}".',
         )
     if unit.result in ("", "success") and not unit.restarts:
         return Problem(

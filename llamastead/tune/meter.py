@@ -74,7 +74,7 @@ class HostMeter:
     @_trying()
     def verify(self, changes: Changes, seconds: float) -> None:
         server = self._subject.changed(changes)
-        question = server.settings.known_answer
+        question = server.chat_question
         with self._serving(server, seconds) as api:
             before, now = self._subject.context, context_of(api)
             if now < 0.98 * before and not _sets_context(server):

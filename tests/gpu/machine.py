@@ -61,7 +61,9 @@ class ThisMachine:
             "nvidia_cuda": self._toolkit,
         }
         settings = read_settings(data)
-        unasked = dict.fromkeys(("archive", "docker", "guests", "shared", "firmware", "power"), "")
+        unasked = dict.fromkeys(
+            ("archive", "docker", "guests", "shared", "firmware", "power", "named", "host_name"), ""
+        )
         values = {"models_dir": layout.MODELS, "toolkit": self._toolkit, "serves": "yes"}
         text = script("survey", own_files(settings), **unasked, **values)
         self.sections = self.shell.must("survey this machine", text).sections

@@ -36,7 +36,7 @@ def site(first_deploy, tmp_path):
     """That host, serving "chat", with a folder of the test's own."""
     first, _ = first_deploy
     folder = Folder(tmp_path / "folder")
-    folder.lock.write_bytes(first.folder.lock.read_bytes())
+    folder.clone(first.folder)
     site = Site(first.machine, folder, first.hub, first.upstream, copy.deepcopy(first.servers))
     site.deploy().succeeds()
     yield site
@@ -118,7 +118,7 @@ def cuda(first_cuda_deploy, gpus, tmp_path):
     """That host, with one sound card and no server, and a folder of the test's own."""
     first = first_cuda_deploy[0]
     folder = Folder(tmp_path / "folder")
-    folder.lock.write_bytes(first.folder.lock.read_bytes())
+    folder.clone(first.folder)
     site = Site(first.machine, folder, first.hub, first.upstream, {}, dict(first.settings))
     gpus.fit(Card())
     site.deploy().succeeds()

@@ -7,6 +7,7 @@ import yaml
 
 from tests.lab import cache
 from tests.lab.folder import Folder
+from tests.lab.hanging import hung
 from tests.lab.images import BASE, import_base
 from tests.lab.machine import DOCKER_SETTINGS, Machine
 from tests.lab.ports import free_port
@@ -200,3 +201,27 @@ def test_a_container_of_the_users_is_never_taken_over_and_outlasts_an_uninstall(
     assert machine.sh("docker ps --all --format '{{.Names}} {{.State}}'") == "llama-mine running"
     assert machine.sh("docker image ls --quiet llamastead") == ""
     assert not machine.host.file("/opt/llamastead").exists
+
+
+@pytest.mark.slow
+def test_in_docker_it_gets_its_secrets_and_files_and_comes_back_from_a_sigterm_or_a_hang(site):
+    machine = site.machine
+    machine.write("/root/grammar", 'root ::= "Paris"\n', 0o600)
+    args, env = {"grammar-file": "/root/grammar"}, {"TOKEN": {"env": "CHAT_KEY"}}
+    site.servers["chat"] |= {"env": env, "args": site.servers["chat"]["args"] | args}
+    site.settings["llama_stall_seconds"] = 6
+    site.converge()
+    assert f"TOKEN={KEY}" in machine.sh("tr '\\0' ' ' </proc/$(pgrep llama-server)/environ")
+    assert KEY not in machine.sh("docker inspect llama-chat")
+
+    def comes_back(before):
+        wait_for(lambda: machine.unit("chat", "InvocationID") not in ("", before), "a restart")
+        site.wait_until_healthy("chat")
+
+    before = machine.unit("chat", "InvocationID")
+    machine.sh("pkill -TERM llama-server")
+    comes_back(before)
+    before = machine.unit("chat", "InvocationID")
+    with hung(machine, "chat"):
+        comes_back(before)
+    assert [each["kind"] for each in site.status()["findings"]] == ["stall"]

@@ -51,6 +51,14 @@ def test_drops_busy_servers_and_expired_urls_cost_no_byte_twice(site):
 
 
 @pytest.mark.slow
+def test_a_signed_address_serves_every_range_although_the_hub_would_bind_it_to_one(site):
+    sample = site.sample("bound", 40_000_000)
+    site.hub.faults.signs_range = True
+    site.converge("tasks/models.py")
+    assert site.holds(sample)
+    assert max(site.hub.signatures.values()) > 10 and len(site.hub.signatures) <= 10
+
+
 def test_a_stalled_connection_is_given_up_and_resumed(site, sample):
     site.hub.faults.stall_after = [500_000]
     site.converge(MODELS)

@@ -58,6 +58,13 @@ def child(site):
     return arguments, int(site.machine.sh(f"grep VmLck /proc/{pid}/status").split()[1])
 
 
+def own_port_answers(site):
+    """The loaded member's status for a request with no key."""
+    arguments = child(site)[0]
+    url = f"127.0.0.1:{arguments[arguments.index('--port') + 1]}/props"
+    return site.machine.sh(f"curl -s -o /dev/null -w '%{{http_code}}' {url}")
+
+
 def units(site):
     return site.machine.sh("cd /etc/systemd/system && echo llama-*.service").split()
 
@@ -289,6 +296,7 @@ def test_a_group_swaps_in_docker_and_is_uninstalled(tmp_path, lab_hub, lab_upstr
         assert "Paris" in answer(site, "chat")
         assert child(site)[1] > 130_000
         changes_nothing(site)
+        assert own_port_answers(site) == "401"
 
         site.servers["code"] |= {"known_answer": WRONG, "mlock": True}
         site.deploy().fails('did not say "zebra"', '"pair" is serving again, and proven')

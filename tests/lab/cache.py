@@ -18,6 +18,7 @@ SDISTS = {
     "0.5.0": ("0.3.36", "832db0699007f1be95a7e41ef12e88926b02ba836461e36a36372db2760c1a2e"),
 }
 COMMIT = "f5e6915c28f10330885fcb9243a93ae98d3115ab"
+RELEASE = "b10d8d1"
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 VISION_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 TORCH = "torch==2.13.0"
@@ -78,31 +79,31 @@ def source(release="1.0.0"):
     return cached("llama.cpp" if release == "1.0.0" else f"llama.cpp-{release}", make)
 
 
-def _converted(name, repo, outputs, packages=()):
-    """A folder of Q8_0 GGUF files, made by llama.cpp's own converter with each output's options."""
+def _converted(name, outputs, packages=()):
+    """A folder of Q8_0 GGUF files, each made by llama.cpp's converter from a repo and options."""
 
     def make(path, scratch):
         python = scratch / "venv/bin/python"
         run(sys.executable, "-m", "venv", scratch / "venv")
         needed = (TORCH, "transformers", "sentencepiece", *packages)
         run(python, "-m", "pip", "install", *needed)
-        weights = scratch / repo.partition("/")[2]
         download = (
             "import sys, huggingface_hub as hub; hub.snapshot_download(sys.argv[1], "
             "local_dir=sys.argv[2], allow_patterns=['*.json', '*.txt', 'model.safetensors'])"
         )
-        run(python, "-c", download, repo, weights)
         path.mkdir()
-        convert = (python, "-B", source() / "convert_hf_to_gguf.py", weights, "--outtype", "q8_0")
-        for file, options in outputs.items():
-            run(*convert, "--outfile", path / file, *options)
+        convert = (python, "-B", source() / "convert_hf_to_gguf.py", "--outtype", "q8_0")
+        for file, (repo, *options) in outputs.items():
+            weights = scratch / repo.partition("/")[2]
+            run(python, "-c", download, repo, weights)
+            run(*convert, weights, "--outfile", path / file, *options)
 
     return cached(name, make)
 
 
 def _smollm2():
-    outputs = {"whole.gguf": [], "split-Q8_0.gguf": ["--split-max-size", "60M"]}
-    return _converted("smollm2", MODEL, outputs)
+    outputs = {"whole.gguf": [MODEL], "split-Q8_0.gguf": [MODEL, "--split-max-size", "60M"]}
+    return _converted("smollm2", outputs)
 
 
 def model():
@@ -113,10 +114,30 @@ def shards():
     return sorted(_smollm2().glob("split-*.gguf"))
 
 
+def encoders():
+    """A real embedding model, and a real reranker."""
+    outputs = {
+        "embed-Q8_0.gguf": ["sentence-transformers/all-MiniLM-L6-v2"],
+        "rerank-Q8_0.gguf": ["cross-encoder/ms-marco-MiniLM-L6-v2"],
+    }
+    return {name: _converted("encoders", outputs) / name for name in outputs}
+
+
+def release():
+    """The source of the last release."""
+
+    def make(path, scratch):
+        git = ("git", "-c", "safe.directory=*", "-C", CHECKOUT)
+        run(*git, "archive", "--output", scratch / "source.tar", RELEASE)
+        shutil.unpack_archive(scratch / "source.tar", path, filter="data")
+
+    return cached(f"release-{RELEASE}", make)
+
+
 def vision_model():
     """SmolVLM, and its projector."""
-    outputs = {"SmolVLM-Q8_0.gguf": [], "mmproj-Q8_0.gguf": ["--mmproj"]}
-    folder = _converted("smolvlm", VISION_MODEL, outputs, ["pillow"])
+    outputs = {"SmolVLM-Q8_0.gguf": [VISION_MODEL], "mmproj-Q8_0.gguf": [VISION_MODEL, "--mmproj"]}
+    folder = _converted("smolvlm", outputs, ["pillow"])
     return {name: folder / name for name in outputs}
 
 

@@ -10,10 +10,10 @@ from tests.lab.site import Site
 
 
 @contextmanager
-def copies(machine, count):
+def copies(machine, count, **options):
     """Hosts that have its packages, build and model, so that a deploy has only to start them."""
     with ExitStack() as stack, ThreadPoolExecutor(3) as pool:
-        made = [Machine(f"copy{number}", like=machine) for number in range(count)]
+        made = [Machine(f"copy{number}", like=machine, **options) for number in range(count)]
         yield list(pool.map(stack.enter_context, made))
 
 

@@ -59,6 +59,11 @@ class Folder:
         self.environment = {"XDG_CACHE_HOME": str(path.parent / f"{path.name}-cache")}
         cache.run(self.programs / "llamastead", "init", path)
 
+    def clone(self, other):
+        """Takes its lock file, and so that hosts take the two for one folder, its id."""
+        for name in ("llamastead.lock", "llamastead.id"):
+            (self.path / name).write_bytes((other.path / name).read_bytes())
+
     def inventory(self, **hosts):
         (self.path / "inventory/home.py").write_text(f"gpu = {list(hosts.items())!r}\n")
 

@@ -23,13 +23,14 @@ _REBOOT = 133  # nspawn's exit status when the host asks to restart
 
 
 class Machine:
-    def __init__(self, name="box", suite="trixie", nesting=False, like=None):
+    def __init__(self, name="box", suite="trixie", nesting=False, like=None, binds=None):
         """With `nesting`, it can run containers of its own.
 
         It starts with the files of the host that it is `like`, and with its servers disabled.
         """
         self._suite = suite
         self._nesting = nesting
+        self._binds = binds or {}
         self.name = name
         self.port = free_port()
         self.folder = Path(tempfile.mkdtemp(prefix=f"host-{name}-", dir=cache.CACHE))
@@ -143,6 +144,7 @@ class Machine:
         """Most of the bytes are packages' files, which are replaced and never rewritten."""
         shared = ("usr/lib", "usr/libexec", "usr/share", "usr/include", "usr/bin")
         left_out = (*shared, "var/cache/llamastead/*/*", "var/log/journal/*", "*.wants/llama-*")
+        left_out += ("var/lib/llamastead/owner.json",)
         self.root.mkdir()
         copy = 'from=$1 to=$2; shift 2; tar -C "$from" -c "$@" . | tar -C "$to" -x --numeric-owner'
         options = ("--format=posix", "--numeric-owner", *(f"--exclude=./{p}" for p in left_out))
@@ -190,6 +192,7 @@ class Machine:
             f"--machine=lab-{self.port}",
             "--kill-signal=SIGKILL",  # nothing in it is kept, so an orderly halt only costs time
             f"--bind={cache.compiler_cache()}:/lab/objects",
+            *(f"--bind={here}:{there}" for here, there in self._binds.items()),
             *("--boot", "--register=no", "--keep-unit", "--console=passive", "--timezone=off"),
             *("--resolv-conf=off", "--link-journal=no", "--capability=CAP_IPC_LOCK"),
             *(("--capability=all", "--system-call-filter=add_key keyctl bpf") * self._nesting),

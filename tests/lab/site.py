@@ -147,6 +147,10 @@ class Site:
         url = f"http://127.0.0.1:{self.servers[name]['port']}/health"
         wait_for(lambda: self.machine.host.run(f"curl -sf {url}").succeeded, f"{name} to answer")
 
+    def units(self):
+        listed = self.machine.sh("cd /etc/systemd/system && echo llama-*.service")
+        return [name[6:-8] for name in listed.split() if "*" not in name]
+
     def invocations(self):
         return {name: self.machine.unit(name, "InvocationID") for name in self.servers}
 

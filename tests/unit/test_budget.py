@@ -1,6 +1,10 @@
 """A host's servers against its cards and RAM, in the plan."""
 
+from dataclasses import replace
+
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from llamastead.facts.installed import Hold
 from llamastead.lock import FilePin, Lock, ModelPin, dump, parse_lock
@@ -16,6 +20,7 @@ from tests.unit.test_estimate import shape
 
 PATH = f"/var/lib/llamastead/models/{'a' * 64}/m-Q8_0.gguf"
 DENSE = shape(models.llama_8b())
+HYBRID = shape(models.qwen35("9B"))
 MIXTURE = shape(models.qwen35("35B", body=models.Q8_0))
 
 
@@ -89,7 +94,37 @@ def test_ram_is_refused_for_what_must_stay_in_it_and_warned_of_for_what_may_grow
     )
     paged = planned(host, MIXTURE, args=args)
     assert not paged.problems
-    assert 'long use may exhaust it; in "args", set for "chat", "cache-ram": 0' in said(paged)
+    assert "exhaust" not in said(paged) and 0 < option(paged, "--cache-ram") < 1536
+    greedy = planned(host, MIXTURE, args=f"{args} --cache-ram 9000")
+    assert 'long use may exhaust it; in "args", set for "chat", "cache-ram": ' in said(greedy)
+
+
+@given(st.integers(8, 40), st.integers(1, 4))
+def test_caches_that_nobody_set_fit_the_ram_and_stay_put_from_then_on(gib, count):
+    host, model = card(49152) | {"meminfo": f"MemTotal: {gib << 20} kB"}, HYBRID
+    sections, servers = dict(host), {}
+    for number in range(count):
+        servers[f"s{number}"] = {"args": "-c 8192"}
+        result = planned(sections, model, servers=servers)
+        estimates = [claim.estimate() for claim in result.budget.running]
+        assert sum(each.host.total + each.growth for each in estimates) <= (gib << 30) - 2**29
+        assert "exhaust" not in said(result)
+        for server in result.servers:
+            sections[f"server {server.name}"] = f"Launcher={server.generation.folder}/launch"
+            sections[f"launcher {server.name}"] = server.generation.launcher
+        for again in (
+            planned(sections, model, servers=servers),
+            planned(sections, None, servers=servers),
+        ):
+            assert [s.generation for s in again.servers] == [s.generation for s in result.servers]
+
+
+def test_a_file_whose_header_shows_a_drafter_is_no_model_and_tells_its_kind_as_a_draft():
+    drafter = replace(DENSE, architecture="eagle3")
+    assert "only drafts for another model" in said(planned(card(24576), drafter))
+    host = card(24576) | {"file /srv/d.gguf": "5 1 1 1"}
+    known = Knowledge(shapes={PATH: DENSE, "/srv/d.gguf": drafter})
+    assert "draft-eagle3" in plan(host, {"draft": "/srv/d.gguf"}, known=known).servers[0].args
 
 
 def test_auto_is_a_number_that_the_lock_holds_until_what_it_came_from_changes():

@@ -188,5 +188,3 @@ def test_a_host_deployed_by_format_1_keeps_its_build_and_any_rollback(sections, 
     planned = plan(sections, {"mlock": True})
     assert planned.build.folder.rpartition("/")[2] == build
     assert planned.servers[0].intent == intent
-    # A server on a card restarts once, to be tied to it.
-    assert sections or planned.servers[0].generation.name == "74a4d7fd8747"

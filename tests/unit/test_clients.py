@@ -41,7 +41,7 @@ def connect(host, **_):
         raise ConnectError("No route to host")
 
 Host.connect = connect
-Shell._command = lambda *_: ["0"]
+Shell.__init__ = lambda *_: None
 Shell.check_entry = lambda _: None
 Inspection._sections = lambda self: surveys[self.host.name]
 Inspection._find_pins, Inspection._unpinned = lambda _: PINS, []

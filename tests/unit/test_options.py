@@ -86,6 +86,10 @@ USAGE = parse_usage("""
 -sm,   --split-mode {none,layer,row}    how to split
 -ctxcp, --ctx-checkpoints N
                                         how many (default: 32)
+-tb,   --threads-batch N                how many (default: same as --threads)
+--poll-batch <0|1>                      whether (default: same as --poll)
+-fitt, --fit-target MiB0,MiB1,...       margins, default: 1024
+--rope-scale N                          a factor
 --alias STRING                          a name
 --perf, --no-perf                       whether
 """)
@@ -93,7 +97,19 @@ USAGE = parse_usage("""
 
 @pytest.mark.parametrize(
     "args",
-    ["-b 2k", "-b 1e3", "-b 1,024", "-b 1.5", "--temp 0,7", "-ts 3:1", "-ngl 9x", "-ctxcp 4k"],
+    [
+        "-b 2k",
+        "-b 1e3",
+        "-b 1,024",
+        "-b 1.5",
+        "--temp 0,7",
+        "-ts 3:1",
+        "-ngl 9x",
+        "-ctxcp 4k",
+        "-tb 2.5",
+        "--poll-batch 0.5",
+        "--fit-target 512,1.5",
+    ],
 )
 def test_a_number_that_would_be_misread_is_refused(args):
     with pytest.raises(Refused, match="would misread"):
@@ -102,7 +118,12 @@ def test_a_number_that_would_be_misread_is_refused(args):
 
 @given(st.integers(), st.floats(allow_nan=False, allow_infinity=False))
 def test_any_real_number_passes_and_fails_with_a_letter_after_it(whole, fraction):
-    args = {"batch-size": whole, "temp": fraction, "tensor-split": [whole, fraction]}
+    args = {
+        "batch-size": whole,
+        "temp": fraction,
+        "rope-scale": fraction,
+        "tensor-split": [whole, fraction],
+    }
     check_numbers(parse_args(args | {"alias": "7b", "ngl": "all"}), USAGE)
     with pytest.raises(Refused):
         check_numbers(parse_args({"temp": f"{fraction}k"}), USAGE)

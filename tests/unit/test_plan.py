@@ -57,8 +57,8 @@ def test_jobs_are_as_many_as_cores_and_ram_allow(sections, jobs):
 )
 def test_options_are_put_in_the_builds_own_words(server, today, older):
     shared = "--jinja --no-jinja --swa-full"
-    assert line(server, options=f"{shared} --load-mode --no-repack").startswith(f"{today} --verb")
-    assert line(server, options=f"{shared} --mlock --no-mmap").startswith(f"{older} --verb")
+    assert line(server, options=f"{shared} --load-mode --no-repack").startswith(f"{today} --metrics")
+    assert line(server, options=f"{shared} --mlock --no-mmap").startswith(f"{older} --metrics")
 
 
 def test_an_option_that_the_build_does_not_list_gets_a_warning():

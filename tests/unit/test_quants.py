@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from llamastead.planning.models import safe_name
 from llamastead.problems import Refused
-from llamastead.quants import Listed, choose_model, choose_projector
+from llamastead.quants import Listed, choose_draft, choose_model, choose_projector
 
 QUANTS = ["Q4_0", "Q8_0", "UD-IQ3_XXS", "UD-Q4_K_M", "UD-Q6_K", "UD-Q6_K_XL", "MXFP4_MOE"]
 SHARDS = [f"BF16/Qwen3.8-27B-BF16-0000{n}-of-00002.gguf" for n in (1, 2)]
@@ -45,6 +45,33 @@ def test_shards_come_whole_and_in_order():
     assert paths("bf16", FILES[::-1]) == paths(SHARDS[1]) == SHARDS
     with pytest.raises(Refused, match=f"lacks {SHARDS[0]}"):
         paths("BF16", listing(SHARDS[1]))
+
+
+@pytest.mark.parametrize("kind", ["dflash-", "eagle3-", "dspark-", "mtp-", "DFlash/"])
+def test_a_drafter_is_never_the_model_and_makes_none_ambiguous(kind):
+    drafter = f"{kind}Big-Q8_0.gguf"
+    with pytest.raises(Refused, match=r'no model "Q8_0".\s+Choose one of: Q4_K_M \(1.0 GiB\)\.'):
+        paths("Q8_0", listing("Big-Q4_K_M.gguf", drafter))
+    files = listing("Big-Q8_0.gguf", drafter)
+    assert paths("Q8_0", files) == ["Big-Q8_0.gguf"]
+    assert choose_draft("o/r", "Q8_0", files, heads_first=True)[0].path == drafter
+
+
+@pytest.mark.parametrize("name", ["Big-Q4_K_M-mtp", "Big-mtp-Q4_K_M", "Big-DFlash-Q4_K_M"])
+def test_where_a_name_leaves_doubt_the_header_decides_and_else_the_size(name):
+    file, other = Listed(f"{name}.gguf", 2**26, "a" * 64), listing("Big-Q8_0.gguf")
+    assert paths("Q4_K_M", [file]) == [file.path]
+    assert choose_model("o/r", "Q4_K_M", [file, *other], lambda _: False)[0].path == file.path
+    with pytest.raises(Refused):
+        paths("Q4_K_M", [file, *other])
+    with pytest.raises(Refused):
+        choose_model("o/r", "Q4_K_M", [file], lambda _: True)
+
+
+def test_of_two_plain_names_the_one_whose_header_drafts_is_passed_over():
+    files = listing("Big-Q8_0.gguf", "Big-assistant-Q8_0.gguf")
+    (pin,) = choose_model("o/r", "Q8_0", files, lambda group: "assistant" in group[0].path)
+    assert pin.path == "Big-Q8_0.gguf"
 
 
 def test_two_matches_are_refused_with_both_paths():

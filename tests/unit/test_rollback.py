@@ -12,8 +12,9 @@ from llamastead.facts.leftovers import Item, Leftovers, StoredGeneration
 from llamastead.planning.difference import difference
 from llamastead.planning.installed import plan_publication
 from llamastead.planning.leftovers import plan_pruning
-from llamastead.planning.rollback import plan_rollback, stored_plan
+from llamastead.planning.rollback import plan_rollback
 from llamastead.planning.servers import question_text
+from llamastead.planning.stored import stored_plan
 from llamastead.problems import Refused
 from llamastead.settings.host import read_settings
 from tests.unit.hosts import plan, survey, working
@@ -49,8 +50,8 @@ def stored(server, used_at, untried=False):
 def roll_back(entry, history, sections=None, **settings):
     keys = KEYS if entry.get("api_key") else {}
     sections = running(planned(**entry)) | (sections or {})
-    servers = plan(sections, entry, keys).servers
-    return plan_rollback(servers, survey(sections), history, read_settings(settings)).servers[0]
+    whole = plan(sections, entry, keys)
+    return plan_rollback(whole, survey(sections), history, read_settings(settings)).servers[0]
 
 
 @pytest.mark.parametrize(
@@ -133,11 +134,11 @@ def test_a_known_failure_stops_a_switch_only_where_a_good_server_would_go_down()
     failure = Failure(question_text(bad.settings), "it fell over")
     failed = {f"failed {bad.generation.folder}": failure.to_json()}
     good = running(planned()) | failed
-    assert "it fell over" in plan(good, {"args": "-c 2"}).setbacks[0].cause
-    assert plan(good, {"args": "-c 2"}, llama_retry=True).setbacks == []
-    assert plan(good, {"args": "-c 2", "known_answer": False}).setbacks == []
+    assert "it fell over" in plan(good, {"args": "-c 2"}).setbacks["chat"].cause
+    assert plan(good, {"args": "-c 2"}, llama_retry=True).setbacks == {}
+    assert plan(good, {"args": "-c 2", "known_answer": False}).setbacks == {}
     down = good | {"server chat": good["server chat"].replace("=active", "=failed")}
-    assert plan(down, {"args": "-c 2"}).setbacks == []
+    assert plan(down, {"args": "-c 2"}).setbacks == {}
 
 
 def test_programs_go_on_the_path_only_where_the_user_has_none():
@@ -176,7 +177,7 @@ def test_a_file_of_the_users_that_was_replaced_cannot_be_gone_back_to():
     sections = running(new) | now
     with pytest.raises(Refused, match="has changed since"):
         plan_rollback(
-            plan(sections, entry).servers,
+            plan(sections, entry),
             survey(sections),
             [stored(old, 1), stored(new, 9)],
             read_settings({}),
@@ -189,8 +190,8 @@ def test_prune_keeps_the_pinned_build_during_a_rollback():
     hold = Hold(new.servers[0].intent, "", generation.launcher, generation.unit, "")
     sections = running(old.servers[0], hold=hold.to_json())
     builds = tuple(Item("build", each.build.folder, 1, "") for each in (old, new))
-    leftovers, servers = Leftovers(builds, (), ""), survey(sections).servers
-    assert plan_pruning(plan(sections), servers, leftovers, read_settings({})).paths == ()
+    leftovers, host = Leftovers(builds, (), ""), survey(sections)
+    assert plan_pruning(plan(sections), host, leftovers, read_settings({}), {}).paths == ()
 
 
 def test_generations_are_told_apart_by_their_options_but_not_by_their_variables():

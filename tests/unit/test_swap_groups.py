@@ -17,7 +17,8 @@ from llamastead.facts.usage import parse_usage
 from llamastead.planning.difference import difference
 from llamastead.planning.installed import plan_publication
 from llamastead.planning.member_proof import group_proof, judge_member
-from llamastead.planning.rollback import plan_rollback, stored_plan
+from llamastead.planning.rollback import plan_rollback
+from llamastead.planning.stored import stored_plan
 from llamastead.planning.verdict import check_each_is_given_once
 from llamastead.preset import check_options, read_preset, write_preset
 from llamastead.problems import Refused
@@ -305,7 +306,7 @@ def test_a_rollback_of_a_member_takes_its_group_back_with_each_question():
         generation.folder, 1, False, generation.launcher, generation.unit, proof
     )
     (back,) = plan_rollback(
-        plan(sections=sections).servers,
+        plan(sections=sections),
         hosts.survey(sections),
         [stored],
         read_settings({"llama_rollback_servers": "b"}),

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from llamastead.facts.launcher import parse_launcher
-from llamastead.planning.rollback import stored_plan
+from llamastead.planning.stored import stored_plan
 from tests.unit.hosts import plan, refusal, survey, system, toolkit, working
 
 UNCOMPRESSED = "-DGGML_CUDA_COMPRESSION_MODE=none"

@@ -1,0 +1,44 @@
+"""Notes on the host whose it is, and tells hosts that share its models folder what it needs."""
+
+import posixpath
+import re
+
+from llamastead import ownership, report
+from llamastead.deployment import Deployment
+from llamastead.facts.installed import Owner
+from llamastead.facts.launcher import parse_launcher
+from llamastead.operations.step import Changes, step
+from llamastead.planning.leftovers import needed_folders
+from llamastead.project import ID_NAME
+from llamastead.scripts import script
+
+
+@step
+def mark(deployment: Deployment) -> Changes:
+    survey, settings, plan = deployment.survey, deployment.settings, deployment.plan
+    if plan.build is None:
+        return
+    own_id, owner = ownership.read_id(deployment.folder), survey.owner
+    is_ours = owner and (owner.folder, owner.host) == (own_id, deployment.host.name)
+    # Under "llama_locked" no file is written here, and an id that is not kept would lock us out.
+    claims = not is_ours and bool(own_id or not settings.llama_locked)
+    disk, needed = survey.disks.get(settings.llama_models_dir), needed_folders(plan)
+    tells = bool(disk and disk.writable and not needed <= survey.models_in_use)
+    launches = filter(None, (parse_launcher(each.launcher) for each in survey.servers.values()))
+    stored = (p for each in launches for p in each.files if re.search(r"/[0-9a-f]{64}/[^/]+$", p))
+    folders = {*survey.model_folders, settings.llama_models_dir}
+    folders |= {posixpath.dirname(posixpath.dirname(path)) for path in stored}
+
+    def write() -> None:
+        record = ""
+        if claims:
+            ours = ownership.ensure_id(deployment.folder)
+            record = Owner(ours, deployment.host.name, str(deployment.folder)).to_json()
+            if not own_id:
+                report.progress(deployment.host, f"wrote {ID_NAME}: commit it")
+        values = {"owner": record, "folders": "\n".join(sorted(folders)), "tells": "yes" * tells}
+        text = script("mark", sorted(needed), **values, **deployment.supply.store)
+        deployment.shell.must("note what this host uses", text)
+
+    if claims or tells or folders != survey.model_folders or "variables-exposed" in survey.traits:
+        yield write

@@ -1,0 +1,11 @@
+# Notes whose host this is, its models folders, and which models it needs ("$@").
+set -e
+[ -z "$owner" ] || printf '%s\n' "$owner" | put "$OWNER" 644
+printf '%s\n' "$folders" | put "$MODEL_FOLDERS" 644
+[ -z "$tells" ] || { mkdir -p -- "$models_dir" && write_use_list "$@"; }
+for file in $(exposed_files); do
+    case $file in
+        *.json) chmod 600 "$file" ;;
+        *) chgrp "$SERVICE_USER" "$file" && chmod 750 "$file" ;;
+    esac
+done
