@@ -62,6 +62,7 @@ def gather(host: Host, folder: Path, privacy: Privacy) -> HostReport:
     plan, survey = seen.plan, seen.survey
     unbuilt = plan.build and not plan.build.present
     build = posixpath.basename(plan.build.folder) if plan.build and unbuilt else ""
+    privacy.secrets |= {survey.owner.place} if survey.owner else set()
     more = seen.shell.must("describe the host", script("describe", survey.dkms_logs, build=build))
     privacy.names |= {*more["names"].split()}
 

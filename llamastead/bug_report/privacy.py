@@ -4,7 +4,7 @@ import getpass
 import os
 import re
 import socket
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,23 +12,29 @@ from typing import Any
 
 from pyinfra.api.host import Host
 
+from llamastead.ownership import servers_in
 from llamastead.problems import Refused, printable
-from llamastead.settings.host import read_settings
 from llamastead.settings.secrets import Secret, read_secret
+from llamastead.settings.server import Server, read_server
 from llamastead.tables import table
 
+_OCTET = r"(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 _SHAPES = {
     r"\b[a-z][a-z0-9+]*://[^\s\"')]+": "[url]",
     r"[\w.-]+@[\w.-]+": "[user@host]",
     r"\bhf_\w{8,}|\bsk-[\w-]{8,}|(?<=Bearer )\S+": "[secret]",
     r"\b(GPU|MIG)-[\da-f][\da-f-]+": "[uuid]",
     r"\b[\da-f]{4,8}:[\da-f]{2}:[\da-f]{2}\.\d\b": "[slot]",
-    r"(?<![\w.])(\d{1,3}\.){3}\d{1,3}(?![\w-]|\.\d)": "[address]",
+    rf"(?<![\w.])({_OCTET}\.){{3}}{_OCTET}(?![\w-]|\.\d)": "[address]",
     r"(?<![\w:])(?=[\da-f:]*::|([\da-f]{1,4}:){5})[\da-f:]{3,}(%\w+)?(?![\w:])": "[address]",
     r"\b([\w-]+\.)+(lan|local|home|internal|arpa|com|net|org|io|dev)\b(?![.\w-]\w)": "[host]",
     r"(?<=/home/)[^/\s]+": "[user]",
+    # Where our own messages quote the settings.
+    r"(?<=since it changes): .*": ".",
+    r"""(?<=\s)(?<!architecture: )'[^'\n]*'(?=[.,])""": "'…'",
 }
 _COMMON = {"root", "localhost", "@local", "llamastead"}  # they tell nothing, and are in our words
+_OUR_WORDS = r"llama\.cpp|llama-(server|bench|fit-params)|(llama|nvidia|proxmox|lxc)_\w+"
 
 
 @dataclass
@@ -54,16 +60,24 @@ class Privacy:
                     privacy.names |= {
                         *re.findall(r"(?:://|@|^)([\w.-]+)(?![\w.-]*://)", str(value))
                     }
-            with suppress(Refused):
-                for server in read_settings(data, folder).llama_servers.values():
-                    privacy.secrets |= {v for k, v in server.env.items() if not is_plain(k, v)}
-                    for name, secret in server.env.items():
-                        with suppress(Refused):
-                            if isinstance(secret, Secret):
-                                privacy.secrets.add(read_secret(name, secret, folder))
-                    with suppress(Refused):
-                        privacy.secrets.add(server.api_key.read(folder) if server.api_key else "")
+            # One by one, since a fault in one must not lay the others open.
+            entries = servers_in(data)
+            for name, entry in entries.items() if isinstance(entries, Mapping) else ():
+                with suppress(Refused):
+                    privacy._add(read_server(name, entry, folder), folder)
         return privacy
+
+    def _add(self, server: Server, folder: Path) -> None:
+        given = [*server.env.items(), *((o.flag, v) for o in server.args for v in o.values)]
+        # A short one would be found inside other words and numbers.
+        for value in (value for name, value in given if not is_plain(name, value)):
+            (self.secrets if len(value) > 5 else self.names).add(value)
+        for name, value in server.env.items():
+            with suppress(Refused):
+                self.secrets.add(
+                    read_secret(name, value, folder) if isinstance(value, Secret) else ""
+                )
+        self.secrets.add(server.api_key.read(folder) if server.api_key else "")
 
     def clean(self, value: Any) -> Any:
         if isinstance(value, dict):
@@ -81,7 +95,8 @@ class Privacy:
         names = {part for name in self.names for part in (name, name.partition(".")[0])}
         for name in sorted(names - _COMMON, key=len, reverse=True):
             if re.search("[a-z]", name, re.IGNORECASE):
-                text = re.sub(rf"(?<![^\W_]){re.escape(name)}(?![^\W_])", "[name]", text)
+                pattern = rf"({_OUR_WORDS})|(?i:(?<![^\W_]){re.escape(name)}(?![^\W_]))"
+                text = re.sub(pattern, lambda found: found[1] or "[name]", text)
         return printable(text)
 
 

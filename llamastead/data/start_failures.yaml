@@ -50,7 +50,8 @@
     "sudo fuser -v /dev/nvidia-uvm" lists, and run "sudo rmmod nvidia_uvm" and
     "sudo nvidia-modprobe -c0 -u"; or reboot. For a container, do that on its host. With no
     suspend, check that the user llamastead may open /dev/nvidia-uvm, and see "dmesg | grep NVRM".
-- pattern: invalid device|no usable gpu|failed to initialize cuda
+# A server that is shown no card logs that CUDA found none, and llama.cpp no usable GPU.
+- pattern: invalid device|failed to initialize cuda(?!. no cuda-capable)
   fix: >-
     llama.cpp cannot see the card, and we do not serve from the CPU instead. Check that
     nvidia-smi works, and that the user llamastead may open /dev/nvidia* and /dev/nvidia-uvm.

@@ -59,6 +59,7 @@ def read_choices(args: Options, env: Mapping[str, str], mlock: bool) -> Choices:
     batch = max(given.whole("batch", defaults["batch"]), 0)
     ubatch = max(given.whole("ubatch", defaults["ubatch"]), 0) or batch
     layers = given.text("layers") or "auto" * leaves_layers_to_fit(args, env)
+    layers = "all" if layers in ("auto", "-1") and _defeats_fit(given) else layers
     draft_layers = given.text("draft_layers")
     cache_ram = given.whole("cache_ram", defaults["cache_ram"])
     all_experts = given.flag("all_cpu_moe", False) or "cpu_moe" in auto
@@ -103,7 +104,15 @@ def leaves_layers_to_fit(args: Options, env: Mapping[str, str]) -> bool:
     """llama.cpp moves no layers once it is told their number, so asking for --fit gives none."""
     given = _Given(args, env)
     asked = given.all("fit") or given.all("fit_margin") or given.all("fit_context")
-    return bool(asked) and given.text("fit") not in _OFF and "LLAMA_ARG_N_GPU_LAYERS" not in env
+    is_on = bool(asked) and given.text("fit") not in _OFF
+    return is_on and "LLAMA_ARG_N_GPU_LAYERS" not in env and not _defeats_fit(given)
+
+
+def _defeats_fit(given: "_Given") -> bool:
+    """With any of these, --fit gives up, and all layers go to the cards."""
+    placed = (given.text(name) for name in ("cpu_moe", "cpu_ffn", "overrides", "split"))
+    is_split = given.text("split_mode") in ("row", "tensor")
+    return is_split or given.flag("all_cpu_moe", False) or any(t not in ("", "0") for t in placed)
 
 
 def fit_limits(args: Options, env: Mapping[str, str]) -> tuple[int, int]:

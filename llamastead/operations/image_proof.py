@@ -29,6 +29,11 @@ def check_images(api: Api, strictly: bool) -> list[str]:
                 "chat_template_kwargs": {"enable_thinking": False},
             }
             reply = api.ask("/v1/chat/completions", values, _SECONDS)
+            if "exceeds the available context" in reply.text:
+                raise Refused(
+                    f"a picture does not fit into one request's context:{reply}",
+                    'In "args", raise "ctx-size" or lower "parallel". Or remove "mmproj".',
+                )
             said = said_in(reply.text)
             is_sound = reply.code == 200 and not is_gibberish(reply.text)
             is_right = is_sound and names_only(colour, said)

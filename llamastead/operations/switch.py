@@ -52,7 +52,8 @@ def switch(
 
     proofs: dict[str, Proof | None] = {}
     failures: dict[str, Refused] = {}
-    for server in sorted(servers, key=lambda server: server.runs):
+    budget = deployment.plan.budget
+    for server in sorted(servers, key=lambda s: (s.runs, budget.start_order(s) if budget else ())):
         with _noting(failures, server.name):
             proofs[server.name] = _converge(deployment, server)
 

@@ -16,7 +16,9 @@ _THOUGHTS = re.compile(
     re.DOTALL,
 )
 # What a faulty kernel leaves: one short piece again and again, or bytes that are no text.
-_STUCK = re.compile(r"(\S.{0,11}?) ?(\1 ?){5,}.{0,11}\Z|\ufffd.*\ufffd.*\ufffd")
+_STUCK = re.compile(r"(\S.{0,11}?) ?(\1 ?){5,}.{0,11}\Z")
+# The same anywhere, short of what rules, tables and numbers are made of.
+_NOISE = re.compile(r"([^\s\d=*#_.:|~─-])\1{7}|(\S{2,12}?)(?<![\d=*#_.:|~─-])\2{7}|(\ufffd.*){3}")
 
 
 def request_body(name: str, question: Question, tokens: int) -> str:
@@ -36,16 +38,18 @@ def is_cut_off(reply: str) -> bool:
 
 
 def said_in(reply: str) -> str:
-    """Less its thoughts, unless it ended by itself and a template took all that it said for one."""
+    """Less its thoughts. Where a template took all that it said for one, that thought's end."""
     message = dig(as_object(reply), "choices", 0, "message")
     content, thoughts = (str(dig(message, part) or "") for part in ("content", "reasoning_content"))
-    said = _THOUGHTS.sub("", content) if content.strip() or is_cut_off(reply) else thoughts
+    last = re.split(r"(?<=[.!?])\s+", thoughts.strip())[-1]
+    said = _THOUGHTS.sub("", content) if content.strip() or is_cut_off(reply) else last
     return " ".join(said.split())
 
 
 def is_gibberish(reply: str) -> bool:
     """A model that is sound ends by itself, or is still making sense where it is cut off."""
-    return is_cut_off(reply) and _STUCK.search(said_in(reply)[-200:]) is not None
+    said = said_in(reply)
+    return bool(_NOISE.search(said[:2000]) or (is_cut_off(reply) and _STUCK.search(said[-200:])))
 
 
 def needs_longer(question: Question, reply: str) -> bool:

@@ -56,7 +56,41 @@ def settle(budget: Budget, pending: bool) -> tuple[dict[str, Server], list[Decis
         servers[name] = _with_numbers(server, settled, name in unset)
         if name in budget.misread and servers[name] != server:
             said += budget.misread[name].problems
+    for name, (layers, decision) in _shared_layers(budget).items():
+        _choose(budget, name, replace(budget.claims[name].choices, layers=layers))
+        rest = (option for option in servers[name].args if option.flag != "--n-gpu-layers")
+        args = (*rest, Option("--n-gpu-layers", (str(layers),)))
+        servers[name] = servers[name].model_copy(update={"args": args})
+        said.append(decision)
     return servers, said
+
+
+def _shared_layers(budget: Budget) -> dict[str, tuple[int, Decision]]:
+    """llama.cpp's --fit takes whatever is free as it starts, and another server's share with it.
+
+    By our own estimate, which is the same in every run.
+    """
+    plain = [replace(claim, measures=()) for claim in budget.running]
+    found = {}
+    for claim in (c for c in plain if c.choices.layers is None and c.places and all(c.vram)):
+        others = [c for c in plain if c.group != claim.group and {*c.places} & {*claim.places}]
+        if not others or budget.want_headers([claim, *others]) or not claim.model:
+            continue
+        if any(not each.model or each.model.shape.unknown for each in (claim, *others)):
+            continue
+        taken, margin = budget.needs(others), fit_limits(claim.server.args, claim.server.env)[0]
+        parts = 1 + len({each.group for each in others if each.choices.layers is None})
+        room = {
+            key: (budget.capacity[key].room - taken[key] - margin) // parts for key in claim.places
+        }
+        fits = budget.fitting(replace(claim, choices=replace(claim.choices, layers=0)), room)
+        layers = max(search.most_layers(claim.model, claim.choices, fits) or 0, 1)
+        reason = "it shares its card, so llama.cpp cannot be left to choose"
+        found[claim.name] = (
+            layers,
+            Decision(f'server "{claim.name}"', f"n-gpu-layers {layers}", reason),
+        )
+    return found
 
 
 def _choose(budget: Budget, name: str, choices: Choices) -> None:
@@ -100,8 +134,6 @@ def _resolve(budget: Budget, claim: Claim, pending: bool) -> tuple[Choices, str]
             budget.pins[claim.name] = pin
             return _numbered(claim.choices, pin.ctx_size, pin.n_cpu_moe), "the lock holds it"
 
-    if "cpu_moe" in auto and claim.choices.layers is None and claim.places:
-        raise _Unsettled('"n-gpu-layers" is left to llama.cpp too')
     if budget.want_headers([claim, *budget.beside(claim)]) or claim.model is None:
         raise _Unsettled("the models can be read", for_now=True)
     if not all(claim.vram):

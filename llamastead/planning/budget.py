@@ -118,6 +118,15 @@ class Budget:
         layers = ALL if (then.layers, ours.layers) == (ALL_LAYERS, ALL) else then.layers
         return replace(then, speculation=ours.speculation, uncounted=ours.uncounted, layers=layers)
 
+    def start_order(self, server: ServerPlan) -> tuple[bool, int]:
+        """Those that give memory up come first, since the others may be planned into it."""
+        more = 0
+        for claim in filter(None, (self.claims.get(model.name) for model in server.models)):
+            if claim.model and (then := self.proven_with(claim)):
+                now, before = (claim.estimate(None, each) for each in (claim.choices, then))
+                more += sum(u.total for u in now.cards) - sum(u.total for u in before.cards)
+        return not (server.installed and server.installed.active), more
+
     def want_headers(self, claims: Iterable[Claim]) -> bool:
         """Whether any is still to be read."""
         groups = (group for claim in claims for group in (claim.files.weights, claim.files.draft))

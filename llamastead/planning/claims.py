@@ -76,14 +76,21 @@ class Claim:
 
     def estimate(self, model: Model | None = None, choices: Choices | None = None) -> Estimate:
         assert self.model
-        choices = choices or self.choices
+        choices = self._by_position(choices or self.choices)
         result = estimate(model or self.model, choices, self.vram)
         if self.measures:
-            found = corrections(self.model.shape, self.measures, choices, self.vram)
+            measures = [replace(m, asked=self._by_position(m.asked)) for m in self.measures]
+            found = corrections(self.model.shape, measures, choices, self.vram)
             for place, more in found.items():
                 result.add(place, more)
             result.unknown = [why for why in result.unknown if why != self.model.shape.unknown]
         return result
+
+    def _by_position(self, choices: Choices) -> Choices:
+        """An estimate numbers the server's own cards from 0, where "args" number the host's."""
+        own = {device.lower(): f"CUDA{n}" for n, device in enumerate(self.placement.devices)}
+        rules = tuple((pattern, own.get(to.lower(), "CPU")) for pattern, to in choices.overrides)
+        return replace(choices, overrides=rules) if rules else choices
 
     def uses(self, result: Estimate) -> dict[str, Use]:
         """What it cannot do without. Weights that are mapped and not locked can be read again."""

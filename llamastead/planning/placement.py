@@ -51,8 +51,8 @@ def layers_of(args: Options, env: Mapping[str, str]) -> int | None:
 
 
 def takes_every_card(server: Server) -> bool:
-    chooses = server.env.keys() & {VISIBLE, VULKAN_VARIABLE} or value_of(server.args, "--device")
-    return server.gpus is None and not chooses
+    chooses = server.env.keys() & {VISIBLE, VULKAN_VARIABLE, "LLAMA_ARG_DEVICE"}
+    return server.gpus is None and not (chooses or value_of(server.args, "--device"))
 
 
 def place(server: Server, hardware: Hardware, uuids: Mapping[str, str]) -> Placement:
@@ -83,6 +83,8 @@ def cuda_cards(server: Server, hardware: Hardware, uuids: Mapping[str, str]) -> 
         # CUDA reads no further than a negative number.
         words = re.split(r"[ ,]+", re.sub(r"(^|[ ,])-\d.*", "", visible).strip(" ,"))
         addresses = [_visible(word, addresses, uuids) for word in words if word]
+        if len({*filter(None, addresses)}) < len([*filter(None, addresses)]):
+            raise Refused(f'{VISIBLE} in "env" names one card twice.', "Name each once.")
     return {f"CUDA{n}": address for n, address in enumerate(addresses)}
 
 
@@ -159,7 +161,8 @@ def _choose(server: Server, hardware: Hardware, cuda: list[str]) -> list[str]:
         devices = list(numbered.values())
 
     spelled = {name.lower(): name for name in cuda + vulkan}
-    if (named := value_of(server.args, "--device")) is not None:
+    in_env = server.env.get("LLAMA_ARG_DEVICE") if server.gpus is None else None
+    if (named := value_of(server.args, "--device") or in_env) is not None:
         if server.gpus is not None:
             raise Refused('it has both "gpus" and --device in "args".', "Keep one of them.")
         devices = [] if named == "none" else [spelled.get(n.lower(), n) for n in named.split(",")]

@@ -1,7 +1,7 @@
 """Settings, survey and pins in; every decision and every refusal out."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from llamastead.facts.survey import Survey
 from llamastead.lock import HostPin, Lock
@@ -109,8 +109,18 @@ def make_plan(
     except Refused as refused:
         plan.problems += refused.problems
         return plan
-    plan.budget = Budget(settings, survey, pins, plan.stack.hardware, known or Knowledge())
-    servers, settled = auto.settle(plan.budget, bool(plan.driver.route or plan.stack.obstacle))
+    known, pending = known or Knowledge(), bool(plan.driver.route or plan.stack.obstacle)
+    plan.budget = Budget(settings, survey, pins, plan.stack.hardware, known)
+    servers, settled = auto.settle(plan.budget, pending)
+    if plan.budget.unpinned and any(old.hold for old in survey.servers.values()):
+        # "auto" must go by what a rolled-back neighbour really takes.
+        first = replace(plan, servers=[], decisions=[], problems=[])
+        _plan_servers(first, settings, servers, survey, pins, keys)
+        plan.budget = Budget(settings, survey, pins, plan.stack.hardware, known)
+        plan.budget.hold(first.servers)
+        again, settled = auto.settle(plan.budget, pending)
+        kept = {model.name for model in first.models if model.hold}
+        servers |= {name: server for name, server in again.items() if name not in kept}
     plan.note(settled if check_fit else [])
     _plan_servers(plan, settings, servers, survey, pins, keys)
     if check_room:

@@ -44,7 +44,9 @@ def record_of(
     if not (old.generation and has_been_in_use) or (has_failed and not old.serving):
         return None
     generation = old.hold.left if parked and old.hold else old.generation
-    return Removal(generation, old.serving, [] if parked else successors(name, servers, survey), parked)
+    return Removal(
+        generation, old.serving, [] if parked else successors(name, servers, survey), parked
+    )
 
 
 def decision(name: str, servers: Sequence[ServerPlan], survey: Survey) -> Decision:

@@ -108,7 +108,10 @@ def choose_route(
     if not rejected:
         raise Refused(
             f"we know no source of driver {demands.wanted} for {survey.system_name}.",
-            f'Set "nvidia_driver" to {" or ".join(_alternatives(survey, system, demands))}.',
+            f'Set "nvidia_driver" to {" or ".join(_alternatives(survey, system, demands))}'
+            + ', which leaves a working driver alone only without "nvidia_module"'
+            * bool(demands.module)
+            + ".",
         )
     raise Refused(
         f"no driver that we can install suits this host: {'; '.join(_summary(rejected))}.",

@@ -30,7 +30,7 @@ from llamastead.planning.servers import (
     question_text,
     url,
 )
-from llamastead.planning.translation import translate
+from llamastead.planning.translation import ALL_LAYERS, translate
 from llamastead.planning.unit import is_hidden, render_launcher, render_unit
 from llamastead.problems import Problem, Refused, did_you_mean
 from llamastead.settings.args import Options
@@ -103,7 +103,7 @@ def plan_server(
         server,
         files,
         build.intent,
-        command_line(name, written, files, placement, has_cards, None),
+        command_line(name, written, files, replace(placement, layers=ALL_LAYERS), has_cards, None),
         replace(placement, cards=(), hide_cuda=False),  # what the cards are called is no wish
     )
     if docker:

@@ -108,6 +108,13 @@ def held(planned: ServerPlan, hold: Hold, survey: Survey, restoring: bool = Fals
             "the generation to go back to would serve with no API key.",
             'Put the lock back and deploy, which keeps the key; or remove "api_key" first.',
         )
+    uuids = survey.uuids.values()
+    if gone := [c for c in stored.placement.cards if c.uuid and uuids and c.uuid not in uuids]:
+        raise Refused(
+            f"the generation to go back to is tied to a card at {gone[0].address} that is gone.",
+            "Put the lock and the settings back as they were then, and deploy with "
+            "--data llama_retry=true.",
+        )
     needs_secrets = layout.secrets_file(planned.name) in hold.launcher
     if needs_secrets and not (restoring or has_secrets(planned.settings.env)):
         raise Refused(

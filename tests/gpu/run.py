@@ -4,6 +4,7 @@ It stops before its time is up, and the next run goes on from there.
 """
 
 import argparse
+import hashlib
 import json
 import os
 import shutil
@@ -19,6 +20,7 @@ from llamastead.bench.requests import time_requests
 from llamastead.planning.build import TOOLS
 from llamastead.planning.unit import render_launcher
 from llamastead.problems import Refused
+from llamastead.project import KIT
 from llamastead.settings.host import VRAM_RESERVE
 from llamastead.settings.profile import profile_names
 from llamastead.tune.llama_bench import bench_arguments, parse_speeds
@@ -34,6 +36,16 @@ class OutOfTime(Exception):
     pass
 
 
+def _inputs(options):
+    """What has passed counts only for the same code, card, driver, compiler and options."""
+    query = ("nvidia-smi", "--format=csv", "--query-gpu=uuid,driver_version")
+    said = [subprocess.run(c, capture_output=True).stdout for c in (query, ("nvcc", "--version"))]
+    folders = (KIT / name for name in ("llamastead", "templates", "tests/gpu"))
+    files = sorted(p for folder in folders for p in folder.rglob("*.*") if p.suffix != ".pyc")
+    parts = [*said, repr(options.cmake).encode(), *(path.read_bytes() for path in files)]
+    return hashlib.sha256(b"".join(parts)).hexdigest()[:12]
+
+
 class Run:
     def __init__(self, options):
         self.options, self.work = options, options.work
@@ -44,6 +56,8 @@ class Run:
         self.record = self.work / "work/results.json"
         self.record.parent.mkdir(exist_ok=True)
         self.results = json.loads(self.record.read_text()) if self.record.exists() else {}
+        if self.results.get("inputs") != (inputs := _inputs(options)):
+            self.results = {"inputs": inputs}
 
     def step(self, name, work, *arguments):
         """Whether it has passed, now or before."""
@@ -174,6 +188,8 @@ def main():
     parser.add_argument("--profiles", nargs="*", choices=profile_names(None))
     parser.add_argument("--batch", type=int, default=2048, help="the most tokens in a prompt")
     options = parser.parse_args()
+    if options.minutes * 60 <= _STEP_SECONDS:
+        parser.error(f"a step may take {_STEP_SECONDS} s, so --minutes must allow more")
     profiles = profile_names(None) if options.profiles is None else options.profiles
     run = Run(options)
     try:

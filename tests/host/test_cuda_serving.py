@@ -86,7 +86,9 @@ def test_a_report_has_the_estimate_beside_the_use_and_nothing_private(cuda, gpus
 @slow
 def test_two_servers_with_no_context_share_one_card(cuda, gpus):
     gpus.fit(Card(mib=1280))
-    cuda.servers = {name: server(args={"ctx-size": None}) for name in ("a", "b")}
+    cuda.servers["b"] = server(args={"ctx-size": None})
+    cuda.deploy().succeeds()
+    cuda.servers["a"] = server(args={"ctx-size": None})  # it comes first, and needs b's room
     cuda.converge()
     assert 4096 <= int(cuda.option("a", "--ctx-size")) == int(cuda.option("b", "--ctx-size"))
     assert "Paris" in cuda.ask("a") and "Paris" in cuda.ask("b")

@@ -127,6 +127,42 @@ def test_a_file_whose_header_shows_a_drafter_is_no_model_and_tells_its_kind_as_a
     assert "draft-eagle3" in plan(host, {"draft": "/srv/d.gguf"}, known=known).servers[0].args
 
 
+@pytest.mark.parametrize("more", ["-ncmoe 5", "-ot exps.0=CPU", "-sm row", "-ngl auto -ncmoe 5"])
+def test_what_defeats_fit_is_planned_with_all_layers(more):
+    assert "the servers need" in said(planned(card(6144), MIXTURE, args=f"--fit on {more}"))
+
+
+def test_fit_leaves_room_for_a_neighbour_and_ends_no_rollback_of_an_earlier_release():
+    servers = {"a": {"args": "--fit on -c 4096"}, "b": {"args": "-c 4096"}}
+    result = planned(card(10240), servers=servers)
+    assert not result.problems and 0 < option(result, "--n-gpu-layers") < 33
+    alone = planned(card(10240), args="--fit on -c 4096").servers[0]
+    assert "--n-gpu-layers" not in alone.args and alone.intent == "bbf8690f12d1"
+
+
+def test_a_tensor_that_is_sent_to_the_servers_own_card_counts_there():
+    rows = [f"00000000:0{n}:00.0, 0x220410DE, 8.6, 580.65.06, A card" for n in (1, 2)]
+    host = working("580.65.06") | cards("2204", "2204", driver="nvidia")
+    host |= {"nvidia-smi": "\n".join(rows), "vram": "\n".join(f"{r[:16]}, 4096 MiB" for r in rows)}
+    entry = {"gpus": [1], "args": "-c 8192 -ot blk.*=CUDA1"}
+    assert "the servers need" in said(planned(host, servers={"chat": entry}))
+
+
+def test_auto_goes_by_what_a_rolled_back_neighbour_takes():
+    then = planned(card(24576), servers={"a": {"args": "-c 32768"}}).servers[0].generation
+    servers = {"a": {"args": "-c 4096"}, "b": {}}
+    intent = planned(card(24576), servers=servers).servers[0].intent
+    hold = Hold(intent, "", then.launcher, then.unit, "").to_json()
+    host = {
+        "server a": f"Launcher={then.folder}/launch",
+        "launcher a": then.launcher,
+        "hold a": hold,
+    }
+    result = planned(card(24576) | host, servers=servers)
+    assert not result.problems and result.servers[0].hold
+    assert 65536 < option(result, "--ctx-size", 1) < 100_000
+
+
 def test_auto_is_a_number_that_the_lock_holds_until_what_it_came_from_changes():
     args = {"ctx-size": "Auto", "cache-type-k": "q8_0"}
     first = planned(card(8192), args=args)
@@ -182,7 +218,6 @@ def test_what_auto_comes_to_is_no_part_of_what_a_rollback_holds_against():
     [
         ({"args": "-c auto --cache-ram 8G"}, "would misread"),
         ({"args": "-c 4096", "env": {"LLAMA_ARG_CACHE_RAM": "8G"}}, "would misread"),
-        ({"args": "-ncmoe auto -ngl auto"}, "left to llama.cpp too"),
         ({"args": "-ngl auto --mlock"}, '"mlock": False'),
     ],
 )

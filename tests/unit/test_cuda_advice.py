@@ -36,3 +36,9 @@ def test_kernels_that_do_not_load_are_not_taken_for_a_crash(error):
     fix = start_failure("chat", "it has failed", log).problems[0].fix
     assert "GGML_CUDA_COMPRESSION_MODE" in fix
     assert "nvidia_compute_capability" in fix
+
+
+def test_a_server_that_is_shown_no_card_is_not_told_to_mend_one():
+    log = "failed to initialize CUDA: no CUDA-capable device is detected\nno usable GPU found\n"
+    fix = start_failure("chat", "it has failed", f"{log}unknown model architecture").problems[0].fix
+    assert "update" in fix and "nvidia-smi" not in fix

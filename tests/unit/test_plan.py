@@ -57,7 +57,9 @@ def test_jobs_are_as_many_as_cores_and_ram_allow(sections, jobs):
 )
 def test_options_are_put_in_the_builds_own_words(server, today, older):
     shared = "--jinja --no-jinja --swa-full"
-    assert line(server, options=f"{shared} --load-mode --no-repack").startswith(f"{today} --metrics")
+    assert line(server, options=f"{shared} --load-mode --no-repack").startswith(
+        f"{today} --metrics"
+    )
     assert line(server, options=f"{shared} --mlock --no-mmap").startswith(f"{older} --metrics")
 
 

@@ -22,6 +22,8 @@ from llamastead.bug_report.view import markdown
         ("hf_abcdefghijklmnop", "[secret]"),
         ("GPU-011c035e-51a7 at 0000:01:00.0", "[uuid] at [slot]"),
         ("/home/ada/m.gguf", "/home/[user]/m.gguf"),
+        ("since it changes: with --api-prefix /mine, without --x Acme…", "since it changes."),
+        ("\"listen\" is 'nas.fritz.box', which is no", "\"listen\" is '…', which is no"),
     ],
 )
 def test_what_looks_private_is_replaced(text, clean):
@@ -37,21 +39,29 @@ def test_what_looks_private_is_replaced(text, clean):
         "unsloth/Qwen3.5-9B-GGUF:UD-Q4_K_XL (10de:1c03)",
         "ggml-cuda.cu:97:12: error at 12:30:45",
         "what(): std::bad_alloc",
+        "0.00.110.562 E unknown model architecture: 'qwen9'.",
     ],
 )
 def test_what_a_bug_report_needs_stays(text):
     assert Privacy().clean(text) == text
 
 
+def test_a_host_is_found_in_any_case_and_not_in_our_own_words():
+    privacy = Privacy(names={"Attic-PC", "llama", "server", "proxy"})
+    ours = 'llama.cpp, llama-server and "llama_proxy"'
+    assert privacy.clean(f"attic-pc: {ours} on llama") == f"[name]: {ours} on [name]"
+
+
 def test_no_key_token_password_or_name_of_the_inventory_survives(monkeypatch):
     chance = random.Random(15)
     for _ in range(30):
-        words = ["".join(chance.choices(string.ascii_letters, k=9)) for _ in range(8)]
-        name, other, user, password, key, token, variable, proxy = words
+        words = ["".join(chance.choices(string.ascii_letters, k=9)) for _ in range(9)]
+        name, other, user, password, key, token, variable, proxy, prefix = words
         monkeypatch.setenv("HF_TOKEN", token)
         monkeypatch.setenv("MY_KEY", key)
         entry = {"model": "a/b:Q8_0", "api_key": {"env": "MY_KEY"}, "env": {"MINE": variable}}
-        data = {"ssh_user": user, "_sudo_password": password, "llama_servers": {"chat": entry}}
+        servers = {"faulty": {}, "chat": entry | {"args": {"api-prefix": prefix}}}
+        data = {"ssh_user": user, "_sudo_password": password, "llama_servers": servers}
         data["llama_proxy"] = f"http://{proxy}:3128"
         privacy = Privacy.of(Inventory(([(f"{name}.lan", data), other], {})), Path("/srv/llama"))
         chance.shuffle(words)
