@@ -66,12 +66,14 @@ def choose_model(
     named = [
         group
         for group in groups
-        if not _DRAFTER.search(group[0].path)
-        and (not _IMATRIX.search(_name(group)) or (is_path(choice) and _may_be_whole(group, least)))
+        if not _IMATRIX.search(_name(group)) or (is_path(choice) and _may_be_whole(group, least))
     ]
     matches = _matches(choice, named)
+    matches = [group for group in matches if not _DRAFTER.search(group[0].path)] or matches
 
     def is_whole(group: Group) -> bool:
+        if _DRAFTER.search(group[0].path):
+            return _bytes(group) >= least and is_drafter(group) is False
         in_doubt = _PERHAPS_DRAFTER.search(_name(group))
         if (in_doubt or len(matches) > 1) and (said := is_drafter(group)) is not None:
             return not said

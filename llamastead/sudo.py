@@ -25,7 +25,8 @@ _MARK = "llamastead-input"
 # A login script may print anything before it, with or without a newline.
 _IS_ROOT = f'[ "$(id -u)" = 0 ] && echo && echo {_MARK}'
 # sudo may not have read the password, which must then not reach the command.
-_SKIP = f'while read -r line && [ "$line" != {_MARK} ]; do :; done; '
+# No "$": under sudo -i, a login shell would expand it. sed -u reads no further than it must.
+_SKIP = f"sed -un '/^{_MARK}/q'; "
 _FLAGS = {"_use_sudo_login": "-i", "_preserve_sudo_env": "-E"}
 
 

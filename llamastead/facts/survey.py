@@ -108,6 +108,7 @@ class Survey:
     named: Mapping[str, NamedFile]
     drop_ins: frozenset[str]  # the user's files beside our units and compose files
     own_rights: frozenset[str]  # the servers whose drop-ins change what they may read
+    own_mounts: frozenset[str]  # or which files they see
     removals: Mapping[str, Removal]
     owner: Owner | None
     instance: str  # the same for two connections only if they reach one running system
@@ -225,6 +226,7 @@ def parse_survey(sections: Mapping[str, str]) -> Survey:
         },
         drop_ins=frozenset(part("drop-ins").splitlines()),
         own_rights=frozenset(re.findall(r"/llama-([^/]+)\.service\.d/", part("own-rights"))),
+        own_mounts=frozenset(re.findall(r"/llama-([^/]+)\.service\.d/", part("own-mounts"))),
         removals={
             name: removal
             for name, text in each("removal").items()

@@ -37,6 +37,8 @@ def mark(deployment: Deployment) -> Changes:
             if not own_id:
                 report.progress(deployment.host, f"wrote {ID_NAME}: commit it")
         values = {"owner": record, "folders": "\n".join(sorted(folders)), "tells": "yes" * tells}
+        is_renamed = claims and owner and owner.host not in deployment.host.inventory.hosts
+        values["old_name"] = owner.host if owner and is_renamed and owner.folder == own_id else ""
         text = script("mark", sorted(needed), **values, **deployment.supply.store)
         deployment.shell.must("note what this host uses", text)
 

@@ -12,7 +12,7 @@ from llamastead.operations.switch import switch
 from llamastead.planning.installed import plan_publication
 from llamastead.planning.plan import Plan
 from llamastead.planning.removal import record_of
-from llamastead.planning.server_steps import ports_held, to_undo
+from llamastead.planning.server_steps import old_keys, ports_held, to_undo
 from llamastead.planning.servers import ServerPlan
 from llamastead.planning.stored import describe, staying_put
 from llamastead.planning.swap_group import former_groups
@@ -38,7 +38,7 @@ def serve(deployment: Deployment) -> Changes:
             _show_diffs(deployment)
         yield lambda: _serve(deployment)
     elif setbacks := deployment.plan.setbacks:
-        raise Refused.over(setbacks.values())
+        raise Refused.over([*setbacks.values(), *_old_keys(deployment, servers)])
 
 
 def _serve(deployment: Deployment) -> None:
@@ -50,7 +50,13 @@ def _serve(deployment: Deployment) -> None:
         raise Refused.over(plan.problems)
     servers, retired = _unblocked(deployment)
     parked = [server.name for server in plan.parked]
-    apply(deployment, servers, retired, parked, plan.setbacks.values())
+    apply(
+        deployment,
+        servers,
+        retired,
+        parked,
+        [*plan.setbacks.values(), *_old_keys(deployment, servers)],
+    )
     prune.trim(deployment)
 
 
@@ -67,6 +73,11 @@ def _unblocked(deployment: Deployment) -> tuple[list[ServerPlan], list[str]]:
     return [server for server in each if server], []
 
 
+def _old_keys(deployment: Deployment, going_on: list[ServerPlan]) -> list[Problem]:
+    names = {server.name for server in going_on}
+    return old_keys(server for server in deployment.plan.servers if server.name not in names)
+
+
 def apply(
     deployment: Deployment,
     servers: list[ServerPlan],
@@ -81,7 +92,9 @@ def apply(
         switch(deployment, servers, records)
         for name, record in records.items():
             deployment.shell.must(f'remove the server "{name}"', script("retire", name=name))
-            undo = " tasks/rollback.py brings it back." * bool(record and not record.parked)
+            undo = " tasks/rollback.py brings it back, while the host has its files." * bool(
+                record and not record.parked
+            )
             report.at_the_end(f'{deployment.host.name}: "{name}" is removed.{undo}')
         if setbacks:
             raise Refused.over(setbacks)

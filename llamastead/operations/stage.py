@@ -10,7 +10,7 @@ from llamastead.facts.devices import parse_devices
 from llamastead.facts.usage import parse_usage
 from llamastead.planning import verdict
 from llamastead.planning.compose import project
-from llamastead.planning.named_files import copies_in, tls_files
+from llamastead.planning.named_files import copies_in, references, tls_files
 from llamastead.planning.servers import ServerPlan, key_file_content, url
 from llamastead.planning.translation import translate
 from llamastead.problems import Refused
@@ -33,10 +33,16 @@ def _stage(deployment: Deployment, server: ServerPlan, members: list[str]) -> No
     old, model = server.installed, server.files.weights[0].path
     has_run = old and server.program in old.launcher and model in old.launcher
     would_stop = server.runs and any(other.active for other in deployment.survey.servers.values())
+    sees_ours = (
+        server.runs and name not in deployment.survey.own_rights | deployment.survey.own_mounts
+    )
+    in_place = [
+        r.path for r in references(name, server.settings) if r.kind != "copied" and sees_ours
+    ]
     cert, tls_key = tls_files(name, server.settings)
     text = script(
         "stage",
-        [file.path for file in server.files.all],
+        [*(file.path for file in server.files.all), *in_place],
         name=name,
         members=" ".join(members),
         member_args=shlex.join(renamed_words(server.args, inner_names(cards))) if members else "",
@@ -55,7 +61,7 @@ def _stage(deployment: Deployment, server: ServerPlan, members: list[str]) -> No
             word for pair in copies_in(server.generation.launcher).items() for word in pair
         ),
         tls_cert=cert,
-        tls_key=tls_key if server.runs and name not in deployment.survey.own_rights else "",
+        tls_key=tls_key if sees_ours else "",
         on_nvidia="yes" if server.placement.on_nvidia else "",
         on_vulkan="yes" if server.placement.on_vulkan else "",
         try_model="yes" if would_stop and not has_run else "",

@@ -11,7 +11,7 @@ from llamastead.operations.proof import LOAD_SECONDS, prove
 from llamastead.operations.stage import stage
 from llamastead.planning.answer import ANSWER_TOKENS, request_body
 from llamastead.planning.named_files import tls_files
-from llamastead.planning.server_steps import has_new_key, ports_held, to_undo
+from llamastead.planning.server_steps import old_keys, ports_held, to_undo
 from llamastead.planning.servers import (
     Generation,
     ServerPlan,
@@ -209,6 +209,8 @@ def _go_back(deployment: Deployment, names: list[str], planned: dict[str, Server
             )
             what = describe(old.launcher, before)
             outcomes.append(f'"{name}" is serving again, and proven: {what}.')
+            if name in planned and planned[name].secrets:
+                outcomes.append('Its "env" is as it was too.')
             if name in planned and planned[name].keyed and not restored.keyed:
                 outcomes.append(f'As before, "{name}" asks for no API key.')
             if name in planned and old.generation != planned[name].generation.name:
@@ -223,14 +225,7 @@ def _owning_up_to_old_keys(switching: Mapping[str, ServerPlan]) -> Iterator[None
     except ConnectionLost:
         raise
     except Refused as refused:
-        waiting = [
-            Problem(
-                f'"{name}" still has its old API key.', "The next deploy that works changes it."
-            )
-            for name, server in switching.items()
-            if server.installed and has_new_key(server.key, server.installed)
-        ]
-        raise Refused.over([*refused.problems, *waiting]) from None
+        raise Refused.over([*refused.problems, *old_keys(switching.values())]) from None
 
 
 @contextmanager

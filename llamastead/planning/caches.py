@@ -16,6 +16,7 @@ from llamastead.settings.swap_groups import unit_of
 from llamastead.tables import table
 
 _FIELDS = ("cache_ram", "checkpoints")
+_SLACK = 2**30
 
 
 def limit_caches(budget: Budget, known: Known) -> dict[str, Options]:
@@ -55,11 +56,10 @@ def _shared_out(budget: Budget, claims: list[Claim], known: Known) -> dict[str, 
         return max(_growth(claim, chosen[claim.name]) for claim in group)
 
     defaults = {claim.name: claim.choices for claim in claims}
-    if sum(growth(group, defaults) for group in groups) <= room:
-        return defaults
-    share = room // len(groups)
-    # What runs keeps its limits while that is fair to all, since a new limit means a restart.
+    # A new limit means a restart. So what runs keeps its own while that is fair to all, and new
+    # limits leave a little for the RAM and the neighbours to vary by.
     then = {c.name: old for c in claims if (old := _installed(budget, c, known))}
+    share, slack = room // len(groups), min(room // 8, _SLACK)
     staying = [
         group
         for group in groups
@@ -71,6 +71,7 @@ def _shared_out(budget: Budget, claims: list[Claim], known: Known) -> dict[str, 
         staying, left = [], room
     chosen = {claim.name: then[claim.name] for group in staying for claim in group}
     rest = [group for group in groups if group not in staying]
+    left -= slack * (sum(growth(group, defaults) for group in rest) > left)
     # Those that cannot or need not take a whole share come first, and leave it to the others.
     rest.sort(key=lambda g: (any(_unset(c, known) for c in g), growth(g, defaults)))
     for number, group in enumerate(rest):
@@ -118,6 +119,11 @@ def _installed(budget: Budget, claim: Claim, known: Known) -> Choices | None:
     except Refused:
         return None
     unset, now = _unset(claim, known), claim.choices
+    # One above llama.cpp's own was the user's, who has taken it out.
+    if (then.cache_ram or 0) > (now.cache_ram or 0) and "cache_ram" in unset:
+        return None
+    if then.checkpoints > now.checkpoints and "checkpoints" in unset:
+        return None
     return replace(
         now,
         cache_ram=then.cache_ram

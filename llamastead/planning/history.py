@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
+from llamastead.facts.launcher import parse_launcher
 from llamastead.facts.leftovers import StoredGeneration
 from llamastead.facts.survey import Survey
 from llamastead.planning.servers import Generation, generation_folder
@@ -72,20 +73,26 @@ class History:
             if name in removal.successors and self.is_removed(other) and other not in seen
         }
         # One that joined a swap group comes back with the group as it was before that.
+        oldest = min((generation.used_at for generation in own), default=2**63)
+        is_group = any(
+            (launch := parse_launcher(generation.launcher)) and launch.members for generation in own
+        )
+        joined = {
+            o for o, its in former.items() if its and is_group and self.changed_at(o) > oldest
+        }
         steps = [
             (
                 generation,
                 *(
                     each
                     for other, its in former.items()
-                    if its and self.changed_at(other) > generation.used_at
+                    if other in joined and self.changed_at(other) > generation.used_at
                     for each in its[0]
                 ),
             )
             for generation in own
         ]
-        oldest = min((generation.used_at for generation in own), default=2**63)
-        before = [its for other, its in former.items() if its and self.changed_at(other) <= oldest]
+        before = [its for other, its in former.items() if its and other not in joined]
         for row in zip_longest(*before):
             steps.append(tuple(g for n, step in enumerate(row) for g in step or before[n][-1]))
         return steps

@@ -43,7 +43,7 @@ def needed_folders(plan: Plan) -> set[str]:
 
 def others_needs(leftovers: Leftovers, neighbours: Neighbours) -> dict[str, str]:
     """Why a model must stay although this host can do without it."""
-    needs, heard = {"the archive only links to it": leftovers.linked}, set()
+    needs, heard = {}, set()
     stored = [item.path for item in leftovers.items if is_model(item)]
 
     def paths(folders: Collection[str], place: str = "") -> str:
@@ -95,6 +95,8 @@ def plan_pruning(
             reason = reason_to_keep(item, others) if reason is None else reason
         elif reason is None and any(_may_supply(item, file) for file in lacking):
             reason = "the next deploy takes a model from it"
+        elif reason is None and item.path in leftovers.linked.splitlines():
+            reason = "the archive holds no other copy of it"
         elif reason is None and is_source(item, settings):
             reason = 'it is in "llama_model_sources"'
         what = f"{item.path} ({size(item.size)})"
@@ -144,9 +146,11 @@ def _removed(
     for name in survey.removals.keys() - survey.servers.keys():
         removal = survey.removals[name]
         for generation in history.of(name):
+            # With no unit, we cannot know that it has not.
+            has_served = removal.serving or generation.proof or not generation.unit
             if removal.parked:
                 yield generation, f'"{name}" comes back when the rollback ends'
-            elif removal.serving and generation.folder in reachable:
+            elif has_served and generation.folder in reachable:
                 why = f'a rollback can bring "{name}" back; "llama_rollback_depth" is {depth}'
                 yield generation, why
             else:

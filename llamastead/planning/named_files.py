@@ -78,13 +78,23 @@ def with_copies(unit: str, server: Server, survey: Survey) -> Server:
     return server.model_copy(update={"args": args, "env": env})
 
 
-def check_files(unit: str, server: Server, files: Mapping[str, NamedFile], in_docker: bool) -> None:
-    for each in references(unit, server):
+def check_files(
+    unit: str,
+    server: Server,
+    files: Mapping[str, NamedFile],
+    in_docker: bool,
+    copies: bool = True,
+    rights: bool = True,
+) -> None:
+    """Without `rights`, a drop-in has given it others than we know of."""
+    for each in (r for r in references(unit, server) if copies or r.kind != "copied"):
         file, what = files.get(each.path), f"{each.path}, which {each.flag} names"
-        if file is None:
+        if file is None and (rights or not each.path.startswith("/run/credentials/")):
             raise Refused(
                 f"there is no file {what}.", "Put it there, or give its absolute path on the host."
             )
+        if file is None or not (rights or each.kind == "copied"):
+            continue
         if each.kind == "copied":
             if not file.sha256:
                 limit = size(layout.LARGEST_COPY)

@@ -1,7 +1,8 @@
 """Servers that leave the settings: which take their place, and what must not get lost."""
 
+import posixpath
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from llamastead import layout
 from llamastead.facts.installed import Removal
@@ -67,17 +68,18 @@ def shed_drop_ins(servers: Sequence[ServerPlan], survey: Survey) -> Iterator[Pro
         heirs = heirs if name in staying else successors(name, servers, survey)
         for heir in (heir for heir in heirs if heir != name):
             has_them = heir in survey.servers and models & models_in(heir, survey)
-            yield from () if has_them else _missing(name, heir, survey)
+            yield from () if has_them else missing_drop_ins(name, heir, survey)
 
 
-def _missing(name: str, heir: str, survey: Survey) -> Iterable[Problem]:
-    old, new = (f"{layout.UNITS}/{layout.unit_name(each)}.d" for each in (name, heir))
-    own = sorted(path for path in survey.drop_ins if path.startswith(f"{old}/"))
-    if own and f"{layout.unit_name(heir)}.d" not in survey.unit_files:
+def missing_drop_ins(name: str, heir: str, survey: Survey) -> Iterator[Problem]:
+    old, new = (f"/{layout.unit_name(each)}.d/" for each in (name, heir))
+    has = {posixpath.basename(path) for path in survey.drop_ins if new in path}
+    if own := sorted(p for p in survey.drop_ins if old in p and posixpath.basename(p) not in has):
+        folder = f"{layout.UNITS}{new}"
         yield Problem(
             f'"{heir}" takes over from "{name}", and would run without your {", ".join(own)}.',
-            f"On the host, run: {shlex.join(['cp', '-r', old, new])}\n"
-            f"Or, if it is to have no drop-ins: {shlex.join(['mkdir', new])}",
+            f"On the host, run: mkdir -p {folder} && {shlex.join(['cp', *own, folder])}\n"
+            "To do without one, put an empty file of its name there instead.",
         )
     old, new = layout.compose_override(name), layout.compose_override(heir)
     if old in survey.drop_ins and new not in survey.drop_ins:

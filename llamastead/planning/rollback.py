@@ -14,9 +14,10 @@ from llamastead.planning.decision import Decision
 from llamastead.planning.difference import difference
 from llamastead.planning.history import History, Step, unit_in
 from llamastead.planning.plan import Plan
+from llamastead.planning.removal import missing_drop_ins, models_in
 from llamastead.planning.server_steps import ports_held
 from llamastead.planning.servers import ServerPlan
-from llamastead.planning.stored import describe, displaced, held, restored, shared_ports
+from llamastead.planning.stored import describe, displaced, heirs_of, held, restored, shared_ports
 from llamastead.problems import Refused, did_you_mean
 from llamastead.settings.host import Settings
 
@@ -64,18 +65,27 @@ def plan_rollback(
         except Refused as refused:
             raise refused.about(f'server "{name}"') from None
     others = [server for server in plan.servers if server.name not in targets]
-    parked = [s.name for s in displaced([*chosen, *others], survey, plan.intent) if s.installed]
+    making_way = displaced([*chosen, *others], survey, plan.intent)
+    chosen = [server for server in chosen if server not in making_way]
+    parked = [server.name for server in making_way if server.installed]
     # An earlier rollback brought these back, and this one goes elsewhere.
     parked += [
         s.name
         for s in others
         if history.is_removed(s.name) and s.name not in parked
-        if {*survey.removals[s.name].successors} & targets.keys()
+        if heirs_of(s.name, survey) & targets.keys()
     ]
     decisions += [
         Decision(f'server "{name}"', "remove it", "the rollback gives its place back")
         for name in parked
     ]
+    for name in parked:
+        models = models_in(name, survey)
+        for server in chosen:
+            is_heir = name in heirs_of(server.name, survey) or server.name in heirs_of(name, survey)
+            is_back = not server.installed and (is_heir or models & {m.name for m in server.models})
+            if is_back and (shed := list(missing_drop_ins(name, server.name, survey))):
+                raise Refused.over(shed)
     ports = {name: port for name, port in ports_held(survey).items() if name not in parked}
     if problems := list(shared_ports(ports | {s.name: s.settings.port for s in chosen if s.runs})):
         raise Refused.over(problems)

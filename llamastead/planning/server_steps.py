@@ -78,8 +78,10 @@ def plan_server(
     # A drop-in may give the server other rights.
     if runs and owner not in survey.own_rights:
         _check_access(files, survey)
+    if runs and owner not in survey.own_mounts:
         try:
-            check_files(owner, server, survey.named, in_docker=bool(docker))
+            rights = owner not in survey.own_rights
+            check_files(owner, server, survey.named, bool(docker), rights=rights)
         except Refused as refused:
             bad_file = refused.about(f'server "{name}"').problems[0]
     placement = _place(server, hardware, survey, installed, accepts_cards)
@@ -244,6 +246,16 @@ def _check_access(files: ServerFiles, survey: Survey) -> None:
 
 def has_new_key(key: str, installed: InstalledServer) -> bool:
     return bool(key) and installed.key != _as_surveyed(key_file_content(key))
+
+
+def old_keys(left_alone: Iterable[ServerPlan]) -> list[Problem]:
+    return [
+        Problem(
+            f'"{each.name}" still has its old API key.', "The next deploy that works changes it."
+        )
+        for each in left_alone
+        if each.installed and has_new_key(each.key, each.installed)
+    ]
 
 
 def _as_surveyed(content: str) -> str:

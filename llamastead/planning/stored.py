@@ -10,6 +10,7 @@ from llamastead.facts.installed import Hold, Removal
 from llamastead.facts.launcher import Launch, parse_launcher
 from llamastead.facts.survey import Survey
 from llamastead.planning.models import ModelFile, ServerFiles
+from llamastead.planning.named_files import check_files
 from llamastead.planning.placement import Placement, layers_of
 from llamastead.planning.server_steps import check_port, next_step
 from llamastead.planning.servers import Generation, ServerPlan, question_of, questions_of
@@ -116,7 +117,7 @@ def held(planned: ServerPlan, hold: Hold, survey: Survey, restoring: bool = Fals
             "--data llama_retry=true.",
         )
     needs_secrets = layout.secrets_file(planned.name) in hold.launcher
-    if needs_secrets and not (restoring or has_secrets(planned.settings.env)):
+    if needs_secrets and not (restoring or planned.secrets or has_secrets(planned.settings.env)):
         raise Refused(
             'the generation to go back to takes a value in "env" from this machine, and the '
             "server has none now.",
@@ -137,7 +138,7 @@ def held(planned: ServerPlan, hold: Hold, survey: Survey, restoring: bool = Fals
         action=action,
         reason=reason,
         key=key,
-        secrets=secrets,
+        secrets=planned.secrets,
         bad_file=planned.bad_file,
         wanted=planned.wanted or planned.generation.launcher,
         intent=planned.intent,
@@ -166,12 +167,28 @@ def shared_ports(ports: Mapping[str, int]) -> Iterator[Problem]:
             )
 
 
+def heirs_of(name: str, survey: Survey) -> set[str]:
+    """Its successors, and theirs."""
+    found: set[str] = set()
+    waiting = [name]
+    while waiting:
+        removal = survey.removals.get(waiting.pop())
+        waiting += (new := {*(removal.successors if removal else ())} - found - {name})
+        found |= new
+    return found
+
+
 def restored(
     name: str, hold: Hold, removal: Removal, servers: Sequence[ServerPlan], survey: Survey
 ) -> ServerPlan:
     """A removed server, held. It has its successor's key, or else the one that it had."""
-    heir = next((s for s in servers if s.name in removal.successors and s.keyed), None)
+    heir = next((s for s in servers if s.name in heirs_of(name, survey) and s.keyed), None)
     then = stored_plan(Generation.of(name, hold), hold.question, survey)
+    if then.keyed and removal.successors and not heir:
+        raise Refused(
+            "it needs an API key, and the one that it had may have been replaced since.",
+            'Put it back into "llama_servers", with an "api_key", and deploy.',
+        )
     today = replace(heir or then, name=name, runs=removal.serving, installed=then.installed)
     return held(replace(today, intent=hold.intent), hold, survey, restoring=True)
 
@@ -181,7 +198,7 @@ def displaced(servers: Sequence[ServerPlan], survey: Survey, intent: str) -> lis
     back = [server for server in servers if server.hold and server.hold.intent == intent]
     models = {model.name for server in back for model in server.models}
     removed = [server for server in back if server.name in survey.removals]
-    heirs = {heir for server in removed for heir in survey.removals[server.name].successors}
+    heirs = {heir for server in removed for heir in heirs_of(server.name, survey)}
     ports = {server.settings.port for server in removed if server.runs}
     return [
         server
@@ -195,10 +212,24 @@ def displaced(servers: Sequence[ServerPlan], survey: Survey, intent: str) -> lis
     ]
 
 
+def can_start(launcher: str, unit: str, survey: Survey) -> bool:
+    """Whether the files that its options name were all found, and are fit to be read."""
+    launch = parse_launcher(launcher)
+    try:
+        for each in (launch.members.values() or [launch]) if launch else ():
+            server = Server.model_construct(args=each.options, env=dict(each.env))
+            check_files(unit, server, survey.named, in_docker=False, copies=False)
+    except Refused:
+        return False
+    return True
+
+
 def staying_put(planned: ServerPlan, survey: Survey) -> ServerPlan | None:
     """As it is installed, with today's key. None if it cannot take that."""
     old = planned.installed
-    if planned.bad_file or not (old and old.serving):
+    if not (old and old.serving):
+        return None
+    if planned.bad_file and not can_start(old.launcher, planned.name, survey):
         return None
     question = old.proof.question if old.proof else planned.question
     hold = Hold(planned.intent, "", old.launcher, old.unit, question, old.compose)

@@ -123,6 +123,7 @@ def plan_removal(
         item
         for item in leftovers.items
         if is_model(item) and reason_to_keep(item, in_use) is None and not is_source(item, settings)
+        if item.path not in leftovers.linked.splitlines()
     ]
     for item in filter(is_model, leftovers.items) if settings.llama_remove_models else ():
         if reason := reason_to_keep(item, in_use):

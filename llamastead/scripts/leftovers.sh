@@ -24,7 +24,7 @@ model_folders | while IFS= read -r folder; do
     done
     own=$(use_list)
     for file in "$folder"/.used-by-*; do
-        [ -f "$file" ] && [ "${file##*/}" != "${own##*/}" ] && section "used-by $file" && cat "$file"
+        [ -f "$file" ] && [ "${file##*/}" != "${own##*/}" ] && [ "${file##*.}" != new ] && section "used-by $file" && cat "$file"
     done
 done
 # Whether a host that cannot write such a list may be reading the folder.
@@ -38,9 +38,11 @@ done
 section linked
 for file in ${archive:+"$archive"/*/*.gguf}; do
     real=$(readlink -e -- "$file")
-    case $real in "$(readlink -e -- "$archive")"/*) ;; *) printf '%s\n' "$real" ;; esac
     model_folders | while IFS= read -r folder; do
-        [ ! "${file%/*}" -ef "$folder/$(basename "${file%/*}")" ] || printf '%s\n' "$file"
+        twin=$folder/${file#"$archive"/}
+        # A hard link is a copy of its own, as far as deleting goes.
+        [ ! "${file%/*}" -ef "${twin%/*}" ] && [ "$real" != "$(readlink -e -- "$twin")" ] ||
+            printf '%s\n' "$twin"
     done
 done
 for folder in "$BUILDS"/*; do

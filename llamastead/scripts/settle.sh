@@ -12,6 +12,10 @@ while [ $# != 0 ]; do
         printf '%s\n' "$2" | put "$state/proof.json" 644
         put "$generation/proof.json" 644 <"$state/proof.json"
     fi
+    # A new server under a removed one's name has a history of its own.
+    if [ -z "$3" ] && [ ! -e "$state/hold.json" ] && grep -qs '"parked": false' "$state/removal.json"; then
+        find "${generation%/*}" -mindepth 1 -maxdepth 1 ! -path "$generation" -exec rm -rf {} +
+    fi
     # A rollback leaves the order of the generations alone, so that it counts from the same place.
     if [ -n "$3" ]; then
         printf '%s\n' "$3" | put "$state/hold.json" 600
@@ -22,7 +26,7 @@ while [ $# != 0 ]; do
         rm -f "$state/hold.json" "$state/removal.json"
     fi
     rm -f "$generation/untried" "$generation/failed.json" "$state/restart" "$SWITCHES/$name.undo"
-    rm -f "$KEYS/$name.key.previous" "$state"/removed.*
+    rm -f "$KEYS/$name.key.previous" "$KEYS/$name.env.previous" "$state"/removed.*
     for file in "$KEYS/$name.key" "$KEYS/$name.env"; do
         grep -qF -- "$file" "$generation/launch" || rm -f "$file"
     done

@@ -15,7 +15,8 @@ printf %s "$launcher" | put "$generation/launch" "$mode" "$SERVICE_USER"
     eval "set -- $copies"
     while [ $# != 0 ]; do
         if [ ! -f "$COPIES/$2" ]; then
-            mkdir -p "$COPIES" && put "$COPIES/copy" 640 "$SERVICE_USER" <"$1"
+            run_as nobody test -r "$1" && mode=644 || mode=640
+            mkdir -p "$COPIES" && put "$COPIES/copy" "$mode" "$SERVICE_USER" <"$1"
             [ "$(digest <"$COPIES/copy")" = "$2" ] || { echo "$1 has changed meanwhile"; exit 1; }
             mv "$COPIES/copy" "$COPIES/$2"
         fi

@@ -31,7 +31,7 @@ write_use_list() {
         printf '%s\n' "$host_name"
         { printf '%s\n' "$@"; cat "$GENERATIONS"/*/*/launch 2>/dev/null | grep -aoE '/[0-9a-f]{64}/' | tr -d /; } |
             grep . | sort -u
-    } | put "$(use_list)" 644
+    } >"$(use_list).new" && mv -f -- "$(use_list).new" "$(use_list)" # a share may have no owners
 }
 
 # In milliseconds. The date of Ubuntu 26.04 has no reliable fractions.

@@ -203,13 +203,15 @@ section listeners; cat /proc/net/tcp /proc/net/tcp6 | grep ' 0A '
 section unit-files
 find "$UNITS" /run/systemd/system /usr/local/lib/systemd/system /lib/systemd/system/ \
     -maxdepth 1 \( -name 'llama-*.service' -o -name 'llama-*.service.d' \) -printf '%f\n'
+# "systemctl set-property" writes to a folder of its own.
+set -- "$UNITS"/llama-*.service.d/*.conf "$UNITS".control/llama-*.service.d/*.conf
 section drop-ins
-for file in "$UNITS"/llama-*.service.d/*.conf "$KEYS"/*.compose.yaml; do
+for file in "$@" "$KEYS"/*.compose.yaml; do
     [ -e "$file" ] && echo "$file"
 done
 section own-rights
-grep -lE '^ *(User|[A-Za-z]*Groups?|[A-Za-z]*(Credential|Capabilit|Bind|Protect|Private)[A-Za-z]*) *=' \
-    "$UNITS"/llama-*.service.d/*.conf
+grep -lE '^ *((Dynamic)?User|(Supplementary)?Groups?|[A-Za-z]*Credential[A-Za-z]*|Bind[A-Za-z]*Paths|ProtectHome|PrivateTmp) *=|CAP_DAC' "$@"
+section own-mounts; grep -lE '^ *(Bind[A-Za-z]*Paths|RootDirectory|WorkingDirectory) *=' "$@"
 
 for folder in "$GENERATIONS"/*; do
     [ -d "$folder" ] || continue
@@ -229,8 +231,14 @@ for folder in "$GENERATIONS"/*; do
         echo "Key=$(digest <"$KEYS/$name.key") $(stat -c '%a %U %G' "$KEYS/$name.key")"
     [ -f "$KEYS/$name.env" ] &&
         echo "Secrets=$(digest <"$KEYS/$name.env") $(stat -c '%a %U %G' "$KEYS/$name.env")"
-    [ ! -s "$STATE/servers/$name/tls" ] || sha256sum --status --check "$STATE/servers/$name/tls" ||
-        echo TlsChanged=yes
+    if [ -s "$STATE/servers/$name/tls" ] && ! sha256sum --status --check "$STATE/servers/$name/tls"; then
+        # A renewal's own hook may have restarted it since.
+        began=$(date +%s%N -d "$(systemctl show "$unit" --value --timestamp=us+utc -p ExecMainStartTimestamp)")
+        cut -c67- "$STATE/servers/$name/tls" | while IFS= read -r file; do
+            changed=$({ stat -c %.9Z -- "$file" && stat -L -c %.9Z -- "$file"; } | tr -d . | sort -n | tail -n 1)
+            [ "$changed" -lt "$began" ] || echo TlsChanged=yes
+        done
+    fi
     systemctl show "$unit" -p ActiveState,UnitFileState,InvocationID
     pid=$(server_pid "$name")
     if [ "${pid:-0}" != 0 ]; then

@@ -5,7 +5,10 @@ if [ -n "$key" ]; then
     [ -e "$KEYS/$name.key.previous" ] || ln "$KEYS/$name.key" "$KEYS/$name.key.previous"
     printf %s "$key" | put "$KEYS/$name.key" 640 "$SERVICE_USER"
 fi
-[ -z "$secrets" ] || printf %s "$secrets" | put "$KEYS/$name.env" 640 "$SERVICE_USER"
+if [ -n "$secrets" ]; then
+    [ -e "$KEYS/$name.env.previous" ] || ln "$KEYS/$name.env" "$KEYS/$name.env.previous"
+    printf %s "$secrets" | put "$KEYS/$name.env" 640 "$SERVICE_USER"
+fi
 { [ -z "$tls_key" ] || sha256sum -- "$tls_cert" "$tls_key" || true; } | put "$STATE/servers/$name/tls" 600
 use_generation "$name" "$generation"
 [ -z "$runs" ] || [ "$(property "$name" UnitFileState)" = enabled ] ||

@@ -123,6 +123,8 @@ go_back() {
     for name in $restored; do
         undo_record "$name"
         rm -f "$KEYS/$name.key.previous"
+        # Unlike a key, a new value may be what has failed.
+        [ ! -e "$KEYS/$name.env.previous" ] || mv -f "$KEYS/$name.env.previous" "$KEYS/$name.env"
         if [ -n "$previous" ] && [ ! -s "$previous/unit" ]; then
             remove_unit "$name"
         elif [ -e "$UNITS/llama-$name.service" ]; then
@@ -147,7 +149,7 @@ retire() {
         [ ! -e "$KEYS/$1.$kind" ] || [ ! -d "$state" ] || mv -f "$KEYS/$1.$kind" "$state/removed.$kind"
         rm -f "$KEYS/$1.$kind"
     done
-    rm -f "$KEYS/$1.key.previous" "$state/hold.json" "$state/proof.json" "$state/stalls" "$state/restart" \
+    rm -f "$KEYS/$1.key.previous" "$KEYS/$1.env.previous" "$state/hold.json" "$state/proof.json" "$state/stalls" "$state/restart" \
         "$COMPOSE/$1" "$SWITCHES/$1.undo" "$LAUNCHERS/llama-$1" || return
     # The generations go last: they are what marks the server as ours.
     [ -e "$state/removal.json" ] || rm -rf "$state" "${GENERATIONS:?}/$1"

@@ -41,7 +41,7 @@ def site(first_deploy, tmp_path):
     site.deploy().succeeds()
     yield site
     first.hub.reset()
-    first.machine.sh("rm -rf /etc/systemd/system/llama-*.service.d && systemctl daemon-reload")
+    first.machine.sh("rm -rf /etc/systemd/system*/llama-*.service.d && systemctl daemon-reload")
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ mount -t tmpfs none /run/systemd
 for program in systemctl journalctl apt-get dpkg-query git; do
     mount --bind /dev/null /usr/bin/$program
 done
-export PATH={TOOLKIT}/bin:/usr/bin:/bin GPU_WORK=/var/cache/llamastead/build LANG=C.UTF-8
+export PATH={TOOLKIT}/bin:/usr/bin:/bin GPU_WORK=/var/cache/llamastead/build LANG=C.UTF-8 LC_ALL=C
 export CCACHE_NAMESPACE=$(gcc -march=native -Q --help=target | sha256sum | cut -c1-16)
 make -C /srv/checkout test-gpu ARGS="$1"
 """

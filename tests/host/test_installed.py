@@ -30,7 +30,9 @@ def test_init_and_the_same_command_do_the_same_job(site, tmp_path, package):
     cache.run("rm", "-rf", source)
     site.machine.sh("rm -r /opt/llamastead/builds/* /var/lib/llamastead/models/*")
 
-    site.folder = Folder(tmp_path / "mine", programs=tmp_path / "venv/bin")
+    first, site.folder = site.folder, Folder(tmp_path / "mine", programs=tmp_path / "venv/bin")
+    site.folder.clone(first)
+    site.folder.lock.unlink()
     site.servers = {package.__name__: server()}
     assert "The capital of France is Paris." in site.converge().text
     assert site.machine.locked_kib(package.__name__) > 139_000

@@ -35,5 +35,7 @@ def test_a_bare_host_with_all_of_these_at_once_is_served(fresh):
     fresh.settings["_sudo_password"] = PASSWORD
     ran = fresh.deploy("-y", "-vvv").succeeds()
     assert fresh.converge().changed == [] and "Paris" in fresh.ask("chat")
+    fresh.settings["_use_sudo_login"] = True
+    assert fresh.deploy().succeeds().changed == []
     seen = machine.host.file("/var/tmp/seen").content
     assert b"sudo" in seen and b"ecret-staple" not in seen and "ecret-staple" not in ran.text

@@ -56,3 +56,8 @@ def test_a_file_that_it_cannot_read_stops_nothing_and_a_renewed_certificate_is_s
     assert "TLS certificate or key changed" in str(site.status()["problems"])
     site.converge()
     assert "CN=second" in curl(site, "https", "/health")
+
+    site.machine.sh(f"{CERTIFY.format('third')} && systemctl restart llama-chat")
+    before = site.invocations()
+    site.deploy().succeeds()
+    assert site.invocations() == before

@@ -51,8 +51,9 @@ def test_a_rename_keeps_its_history_and_sheds_no_drop_in(site):
     site.servers["chat"]["args"]["ctx-size"] = 768
     deployed(site)
     site.drop_in("chat", "IPAddressDeny=any\nIPAddressAllow=localhost")
+    site.machine.sh("systemctl set-property llama-chat CPUWeight=50")
     site.servers = {"talk": site.servers["chat"]}
-    ran = site.deploy().fails("without your /etc/systemd/system/llama-chat.service.d/mine.conf")
+    ran = site.deploy().fails("llama-chat.service.d/mine.conf", "50-CPUWeight.conf")
     assert site.units() == ["chat"]
     site.machine.sh(ran.text.partition("On the host, run: ")[2].splitlines()[0])
     deployed(site)

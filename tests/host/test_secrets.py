@@ -40,6 +40,33 @@ def test_env_is_private_and_a_value_may_come_from_this_machine(site):
 
 
 @slow
+def test_a_value_from_this_machine_that_it_cannot_start_with_leaves_it_serving(site):
+    site.folder.environment["MINE"] = "600"
+    site.servers["chat"]["env"] = {"LLAMA_ARG_TIMEOUT": {"env": "MINE"}}
+    site.deploy().succeeds()
+    site.folder.environment["MINE"] = "ten minutes"
+    site.deploy().fails('"chat" is serving again, and proven')
+    assert "LLAMA_ARG_TIMEOUT=600" in environment(site)
+
+
+@slow
+def test_an_old_key_comes_back_neither_by_a_missing_file_nor_across_two_renames(site):
+    entry = site.servers["chat"] | {"api_key": {"env": "KEY"}}
+    for name, key in (("chat", "first"), ("talk", "first"), ("voice", "second")):
+        site.folder.environment["KEY"], site.servers = key, {name: entry}
+        site.deploy().succeeds()
+    site.task("rollback", "--data", "llama_rollback_steps=2").succeeds()
+    assert site.units() == ["chat"]
+    assert "Paris" in site.ask("voice", "-H", "Authorization: Bearer second")
+
+    site.servers = {"chat": entry}
+    site.deploy().succeeds()
+    site.folder.environment["KEY"], entry["args"]["lora"] = "third", "/srv/missing.gguf"
+    site.deploy().fails("there is no file /srv/missing.gguf")
+    assert "Paris" in site.ask("chat", "-H", "Authorization: Bearer third")
+
+
+@slow
 def test_a_new_key_stays_when_the_change_beside_it_fails(site):
     site.folder.environment["KEY"] = "first"
     site.servers["chat"]["api_key"] = {"env": "KEY"}

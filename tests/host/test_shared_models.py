@@ -48,7 +48,7 @@ def test_an_archive_that_only_leads_to_the_models_folder_is_no_second_copy(site,
     site.machine.sh(f"ln -s {STORE}/{sample.sha256} /srv/links/")
     site.settings["llama_model_archive"] = "/srv/links"
     site.deploy().succeeds()
-    assert "the archive only links to it" in site.task("prune").succeeds().text
+    assert "the archive holds no other copy of it" in site.task("prune").succeeds().text
     assert site.holds(sample)
 
 

@@ -52,4 +52,4 @@ def _from_header(site, name, files, card):
     flags = ["--vram", f"{card.vram_mib}MiB", "--json"]
     flags += ["--mmproj", files["mmproj"]] if "mmproj" in files else []
     ran = site.folder.run("llamastead", "fit", files["model"], *flags, "--", *words)
-    return sum(json.loads(ran.stdout)["gpus"][0].values()) - _PROCESS - _DRIVER
+    return round(sum(json.loads(ran.stdout)["gpus"][0].values())) - _PROCESS - _DRIVER

@@ -112,7 +112,9 @@ def test_caches_that_nobody_set_fit_the_ram_and_stay_put_from_then_on(gib, count
         for server in result.servers:
             sections[f"server {server.name}"] = f"Launcher={server.generation.folder}/launch"
             sections[f"launcher {server.name}"] = server.generation.launcher
+        less = sections | {"meminfo": f"MemTotal: {(gib << 20) - 4096} kB"}
         for again in (
+            planned(less, model, servers=servers),
             planned(sections, model, servers=servers),
             planned(sections, None, servers=servers),
         ):

@@ -68,6 +68,12 @@ def test_where_a_name_leaves_doubt_the_header_decides_and_else_the_size(name):
         choose_model("o/r", "Q4_K_M", [file], lambda _: True)
 
 
+def test_a_whole_model_under_a_drafters_name_is_taken_on_its_headers_word():
+    files = listing("MTP/Big-Q4_K_M.gguf", "Big-Q8_0.gguf")
+    for choice in ("Q4_K_M", files[0].path):
+        assert choose_model("o/r", choice, files, lambda _: False)[0].path == files[0].path
+
+
 def test_of_two_plain_names_the_one_whose_header_drafts_is_passed_over():
     files = listing("Big-Q8_0.gguf", "Big-assistant-Q8_0.gguf")
     (pin,) = choose_model("o/r", "Q8_0", files, lambda group: "assistant" in group[0].path)
