@@ -12,7 +12,7 @@ from http.client import HTTPConnection
 from itertools import permutations
 from pathlib import Path
 
-from llamastead import layout
+from llamastead.base import layout
 from tests.lab import cache
 from tests.lab.folder import Folder
 from tests.lab.hub import Hub

@@ -13,8 +13,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from llamastead import layout
-from llamastead.tables import table
+from llamastead.base import layout
+from llamastead.data.tables import table
 from tests.lab import cache
 from tests.lab.folder import Folder
 from tests.lab.hub import Hub

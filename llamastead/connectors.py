@@ -24,8 +24,8 @@ from pyinfra.connectors.util import (
     make_unix_command_for_host,
 )
 
-from llamastead.problems import Refused
-from llamastead.sudo import Root
+from llamastead.base.problems import Refused
+from llamastead.pyinfra_ext.sudo import Root
 
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 

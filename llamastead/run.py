@@ -11,20 +11,14 @@ from pyinfra.api.host import Host
 from pyinfra.api.state import State
 from pyinfra.context import ctx_host, ctx_state
 
-from llamastead import (
-    outcomes,
-    ownership,
-    project,
-    pyinfra_hosts,
-    pyinfra_internals,
-    report,
-    rolling,
-    tenancy,
-)
-from llamastead.deployment import Departure, Deployment
+from llamastead.base import project
+from llamastead.base.problems import Problem, Refused
+from llamastead.output import report
 from llamastead.planning.decision import Decision
 from llamastead.planning.plan import Plan
-from llamastead.problems import Problem, Refused
+from llamastead.pyinfra_ext import internals, several_hosts
+from llamastead.session import guest_map, outcomes, ownership, rolling
+from llamastead.session.deployment import Deployment, Uninstallation
 
 _deployments: dict[Host, Deployment | None] = {}
 _preparing: defaultdict[Host, Semaphore] = defaultdict(Semaphore)
@@ -35,13 +29,13 @@ _guests_first: set[State] = set()
 def configure() -> None:
     """For config.py, which pyinfra reads before it connects, and even if no host matches."""
     state = ctx_state.get()
-    pyinfra_internals.mend_exits(state)
-    if pyinfra_hosts.runs_deploy_files(state):
+    internals.mend_exits(state)
+    if several_hosts.runs_deploy_files(state):
         outcomes.end_with_summary(state)
 
 
 def deploy() -> None:
-    pyinfra_internals.include(project.KIT / "deploy.py")
+    internals.include(project.KIT / "deploy.py")
 
 
 def task(name: str) -> None:
@@ -49,7 +43,7 @@ def task(name: str) -> None:
     key = (_host(), name)
     if key not in _tasks_done:
         _tasks_done.add(key)
-        pyinfra_internals.include(project.KIT / "tasks" / f"{name}.py")
+        internals.include(project.KIT / "tasks" / f"{name}.py")
 
 
 def planned(*after: str, adding: bool = True) -> Plan | None:
@@ -69,12 +63,12 @@ def guests_first() -> bool:
     """Whether the inventory has a hypervisor. A guest that it changes is then planned after it."""
     host = _host()
     _guests_first.add(host.state)
-    return any(map(tenancy.is_hypervisor, host.inventory))
+    return any(map(guest_map.is_hypervisor, host.inventory))
 
 
 def leaving() -> bool:
     """As `planned`, for a task that needs no pins, no keys and no working card."""
-    return _deployment(Departure, _host(), adding=False) is not None
+    return _deployment(Uninstallation, _host(), adding=False) is not None
 
 
 def _deployment(kind: type[Deployment], host: Host, adding: bool) -> Deployment | None:
@@ -88,7 +82,7 @@ def _deployment(kind: type[Deployment], host: Host, adding: bool) -> Deployment 
 def _awaited(host: Host) -> Deployment | None:
     if host.state not in _guests_first:
         return None
-    others = (o for o in tenancy.possible_hypervisors(host) if o in host.state.active_hosts)
+    others = (o for o in guest_map.possible_hypervisors(host) if o in host.state.active_hosts)
     hypervisors = (_deployment(Deployment, other, adding=True) for other in others)
     return next((each for each in hypervisors if each and each.is_to_change(host)), None)
 
@@ -115,8 +109,8 @@ def _host() -> Host:
 
 def _prepare(kind: type[Deployment], host: Host, adding: bool) -> Deployment | None:
     configure()
-    pyinfra_internals.count_every_failure(host.state)
-    pyinfra_internals.order_operations_quickly()
+    internals.count_every_failure(host.state)
+    internals.order_operations_quickly()
     rolling.set_order(host.state)
     with refusing(host):
         folder = project.folder_of_deploy(Path(host.state.current_deploy_filename or "deploy.py"))
@@ -132,7 +126,7 @@ def announce(deployment: Deployment, adding: bool = True) -> None:
     report.decisions(host, plan.decisions if adding else [])
     if plan.problems:
         raise Refused.over(plan.problems)
-    report.decisions(host, map(_as_warning, plan.setbacks.values() if adding else []))
+    report.decisions(host, map(_as_warning, plan.blockers.values() if adding else []))
 
 
 def _as_warning(problem: Problem) -> Decision:
@@ -146,13 +140,13 @@ def refusing(host: Host) -> Iterator[None]:
         yield
     except Refused as refused:
         report.problems(host, refused.problems)
-        pyinfra_internals.drop_host(host)
+        internals.drop_host(host)
 
 
 def _check_group_data(folder: Path) -> None:
     """From another folder, pyinfra misses group_data/, and servers named there would be removed."""
     for path in sorted((folder / "group_data").glob("*.py")):
-        if not pyinfra_internals.was_loaded(path) and _has_code(path):
+        if not internals.was_loaded(path) and _has_code(path):
             raise Refused(
                 f"{path} was not read, since pyinfra runs in another folder.",
                 f"Run it in {folder}, or add --chdir.",

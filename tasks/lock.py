@@ -1,7 +1,7 @@
 """Add the pins that llamastead.lock lacks. No pin moves."""
 
-from llamastead.operations import lock
+from llamastead.operations import lock_file
 from llamastead.run import planned
 
 if planned():
-    lock.add_missing_pins(name="Pin llama.cpp and the models")
+    lock_file.add_missing_pins(name="Pin llama.cpp and the models")

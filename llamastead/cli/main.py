@@ -5,18 +5,19 @@ from pathlib import Path
 
 import click
 
-from llamastead import __version__, project
-from llamastead.bench.command import bench, compare
-from llamastead.bug_report.command import report
-from llamastead.cli import init as initialising
-from llamastead.cli import plan as planning
-from llamastead.cli import update as updating
-from llamastead.cli.hosts import load, reads_inventory
-from llamastead.clients.command import client
-from llamastead.fit.command import fit
-from llamastead.problems import Refused
-from llamastead.status.command import status
-from llamastead.tune.command import tune
+from llamastead import __version__
+from llamastead.base import project
+from llamastead.base.problems import Refused
+from llamastead.commands import init as initialising
+from llamastead.commands import plan as planning
+from llamastead.commands import update as updating
+from llamastead.commands.bench.command import bench, compare
+from llamastead.commands.bug_report.command import report
+from llamastead.commands.clients.command import client
+from llamastead.commands.fit.command import fit
+from llamastead.commands.hosts import load, reads_inventory
+from llamastead.commands.status.command import status
+from llamastead.commands.tune.command import tune
 
 
 class _Commands(click.Group):
@@ -84,7 +85,7 @@ def update(
 @click.option("--json", "as_json", is_flag=True, help="Print JSON alone.")
 def profiles(name: str | None, as_json: bool) -> None:
     """List the published set-ups and those in ./profiles, or show one in full."""
-    from llamastead.cli import profiles as showing
+    from llamastead.commands import profiles as showing
 
     folder = project.folder_of_inventory(Path("inventory"))
     if name is None:
@@ -104,11 +105,11 @@ def import_(command: tuple[str, ...], as_json: bool) -> None:
 
     With no COMMAND, or with -, reads standard input.
     """
-    from llamastead.cli import importing
+    from llamastead.commands.importing import cli
 
     if len(command) > 1:
         raise click.UsageError("Put the command in quotes, or paste it on standard input.")
     if command == ("-h",):
         click.echo(click.get_current_context().get_help())
     else:
-        importing.print_entry(command[0] if command else "-", as_json)
+        cli.print_entry(command[0] if command else "-", as_json)

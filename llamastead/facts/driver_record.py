@@ -3,20 +3,22 @@
 import json
 from dataclasses import asdict, dataclass
 
-from llamastead import layout
+from llamastead.base import layout
 
 NO_MODULE = "none"  # a container has the libraries alone
 
 
 @dataclass(frozen=True)
 class DriverRecord:
-    route: str  # in data/drivers.yaml
+    driver_source: str  # in data/drivers.yaml
     version: str
     module: str
     finished: bool
 
     def to_json(self) -> str:
-        return json.dumps({"format": layout.HOST_FORMAT, **asdict(self)}, indent=2)
+        fields = asdict(self)
+        stored = {"format": layout.HOST_FORMAT, "route": fields.pop("driver_source"), **fields}
+        return json.dumps(stored, indent=2)
 
 
 def parse_record(text: str) -> DriverRecord | None:

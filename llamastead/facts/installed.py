@@ -6,8 +6,8 @@ import re
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, TypeVar
 
+from llamastead.base.layout import HOST_FORMAT
 from llamastead.facts.procfs import kilobytes
-from llamastead.layout import HOST_FORMAT
 
 
 @dataclass(frozen=True)

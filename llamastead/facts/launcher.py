@@ -7,15 +7,15 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
-from llamastead.device_names import (
+from llamastead.formats.device_names import (
     VISIBLE,
     UsedCard,
     outer_names,
     renamed_variables,
     renamed_words,
 )
-from llamastead.preset import read_preset
-from llamastead.quants import shard_paths
+from llamastead.formats.preset import read_preset
+from llamastead.formats.quants import shard_paths
 from llamastead.settings.args import Option, Options, value_of
 
 FILE_FLAGS = ("--model", "--mmproj", "--model-draft")

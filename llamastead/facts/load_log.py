@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from llamastead.tables import table
+from llamastead.data.tables import table
 
 UNNAMED_CARDS = "Meta()"  # 1.0.0 leaves the cards out of a buffer that is split by tensor
 

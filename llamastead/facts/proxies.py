@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from llamastead.problems import Refused
+from llamastead.base.problems import Refused
 
 _LINE = re.compile(r"""(?i)(?:export +)?((?:https?|all|no)_proxy)=(["']?)(.*?)\2(?:\s+#.*)?""")
 

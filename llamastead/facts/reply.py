@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from llamastead.problems import quoted_lines
+from llamastead.base.problems import quoted_lines
 
 
 def as_object(text: str) -> dict[str, Any]:

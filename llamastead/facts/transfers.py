@@ -1,10 +1,10 @@
-"""What scripts/fetch.sh says: how far it is, and how each file ended."""
+"""What fetch.sh says: how far it is, and how each file ended."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from llamastead.problems import size
+from llamastead.base.problems import size
 
 _TICK = re.compile(r"(?m)^(\d+) (\d+) (\w+) (\d+) (\d+) (.*)$")
 

@@ -5,9 +5,9 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from llamastead.problems import Refused
+from llamastead.base.problems import Refused
+from llamastead.data.tables import table
 from llamastead.settings.args import Options
-from llamastead.tables import table
 
 ALL = 10**6  # layers
 _OFF = ("off", "0", "false", "disabled")

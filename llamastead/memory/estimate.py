@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from dataclasses import astuple, dataclass, field, replace
 from functools import lru_cache
 
+from llamastead.data.tables import table
 from llamastead.memory.choices import ALL, Choices
 from llamastead.memory.compute import Work, graph_bytes, input_bytes
 from llamastead.memory.shape import Layer, Shape
-from llamastead.tables import table
 
 MIB = 2**20
 STEP = 256  # llama.cpp rounds each cache up to this many tokens

@@ -4,10 +4,10 @@ import bisect
 from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import replace
 
+from llamastead.base.problems import size
+from llamastead.data.tables import table
 from llamastead.memory.choices import Choices
 from llamastead.memory.estimate import MIB, STEP, Estimate, Model, context_of
-from llamastead.problems import size
-from llamastead.tables import table
 
 Fits = Callable[[Model, Choices], bool]
 CACHE_TYPES = ("f16", "q8_0", "q4_0")
@@ -107,24 +107,24 @@ def _smaller_quant(
 
 def smaller_caches(
     result: Estimate,
-    room: int,
+    space: int,
     choices: Choices,
     free: Container[str] = ("cache_ram", "checkpoints"),
 ) -> Choices:
-    """With the prompt cache and checkpoints that `room` bytes can take. Only the `free` change."""
+    """With the prompt cache and checkpoints that `space` bytes can take. Only the `free` change."""
     count, cache = choices.checkpoints, choices.cache_ram
     if "checkpoints" in free and result.checkpoints:
-        for_cache = min(result.prompt_cache, room // 2 if "cache_ram" in free else room)
-        count = count * min(max(room - for_cache, 0), result.checkpoints) // result.checkpoints
+        for_cache = min(result.prompt_cache, space // 2 if "cache_ram" in free else space)
+        count = count * min(max(space - for_cache, 0), result.checkpoints) // result.checkpoints
     if "cache_ram" in free:
-        left = room - result.checkpoints * count // max(choices.checkpoints, 1)
+        left = space - result.checkpoints * count // max(choices.checkpoints, 1)
         cache = min(max(left, 0), result.prompt_cache) // MIB * MIB
     return replace(choices, cache_ram=cache, checkpoints=count)
 
 
-def cache_advice(result: Estimate, room: int, choices: Choices) -> str:
+def cache_advice(result: Estimate, space: int, choices: Choices) -> str:
     """As "args" spells them."""
-    less = smaller_caches(result, room, choices)
+    less = smaller_caches(result, space, choices)
     said = [f'"cache-ram": {(less.cache_ram or 0) // MIB}']
     said += [f'"ctx-checkpoints": {less.checkpoints}'] * (less.checkpoints < choices.checkpoints)
     return ", ".join(said)

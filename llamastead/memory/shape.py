@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from llamastead.gguf import MAX_LAYERS, Header, NotGguf
-from llamastead.tables import table
+from llamastead.data.tables import table
+from llamastead.formats.gguf import MAX_LAYERS, Header, NotGguf
 
 
 @dataclass(frozen=True)

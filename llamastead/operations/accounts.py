@@ -1,9 +1,9 @@
 """The two unprivileged users, and our folders."""
 
-from llamastead import layout
-from llamastead.deployment import Deployment
+from llamastead.base import layout
 from llamastead.operations.step import Changes, step
-from llamastead.scripts import script
+from llamastead.remote.scripts import script
+from llamastead.session.deployment import Deployment
 
 
 @step
@@ -11,10 +11,12 @@ def create(deployment: Deployment) -> Changes:
     survey = deployment.survey
     if deployment.plan.build is None:
         return
-    missing = [u for u in (layout.SERVICE_USER, layout.BUILD_USER) if u not in survey.accounts]
+    missing = [
+        u for u in (layout.SERVICE_USER, layout.BUILD_USER) if u not in survey.accounts.users
+    ]
     groups = vulkan.groups if (vulkan := deployment.plan.stack.vulkan) else ()
     if missing or groups:
         text = script("accounts", missing, groups=",".join(groups))
         yield lambda: deployment.shell.must("make our users", text)
-    if not survey.format or "folders" not in survey.traits:
+    if not survey.records.format or "folders" not in survey.os.traits:
         yield lambda: deployment.shell.must("make our folders", script("folders"))

@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from llamastead import report
-from llamastead.deployment import Deployment
-from llamastead.planning.apt_sources import our_sources
-from llamastead.planning.offers import read_offers
-from llamastead.planning.repository import MARK, TOOLKIT_MARK, Repository
-from llamastead.problems import Refused, quoted_lines
-from llamastead.scripts import script
-from llamastead.shell import ConnectionLost, Output
+from llamastead.base.problems import Refused, quoted_lines
+from llamastead.output import report
+from llamastead.planning.apt.candidates import read_candidates
+from llamastead.planning.apt.nvidia_repository import MARK, TOOLKIT_MARK, Repository
+from llamastead.planning.apt.sources import our_sources
+from llamastead.remote.scripts import script
+from llamastead.remote.shell import ConnectionLost, Output
+from llamastead.session.deployment import Deployment
 
 APT_SECONDS = 1200
 _BAD_SIGNATURE = re.compile(r"(?i)signature|not signed|no longer signed|NO_PUBKEY|GPG error")
@@ -42,12 +42,12 @@ class Sources:
                 self._check_nvidias(packages.nvidia_repository, MARK)
             if packages.toolkit_repository:
                 self._check_nvidias(packages.toolkit_repository, TOOLKIT_MARK)
-            questions = [q for q in packages.questions if q not in deployment.offers]
+            questions = [q for q in packages.questions if q not in deployment.apt_candidates]
             if not questions:
                 return
-            text = script("apt_offers", [package for _, package in questions])
-            offers = read_offers(deployment.shell.must("ask apt", text).text, questions)
-            deployment.learn(offers)
+            text = script("apt_candidates", [package for _, package in questions])
+            apt_candidates = read_candidates(deployment.shell.must("ask apt", text).text, questions)
+            deployment.learn(apt_candidates)
             now = deployment.plan
             if not now.problems and now.packages.missing != packages.missing:
                 changed = [d for d in now.decisions if d not in before.decisions]
@@ -74,7 +74,7 @@ class Sources:
             wanted = our_sources(
                 {p: t for p, t in self._before.items() if p.endswith((".list", ".sources"))},
                 self._targets,
-                deployment.survey.codename,
+                deployment.survey.os.codename,
                 packages.components,
                 deployment.plan.system["origin"],
             )

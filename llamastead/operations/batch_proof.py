@@ -10,12 +10,12 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from llamastead.api import Api
-from llamastead.bench.prompts import WORDS
+from llamastead.base.problems import Refused
+from llamastead.data.words import WORDS
 from llamastead.facts.reply import Reply, dig
-from llamastead.planning.batches import LEAST, SECONDS, Chances, agree, prompt_length
-from llamastead.planning.servers import ServerPlan
-from llamastead.problems import Refused
+from llamastead.planning.proof.batches import LEAST, SECONDS, Chances, agree, prompt_length
+from llamastead.planning.servers.server import ServerPlan
+from llamastead.remote.api import Api
 
 _SMALL = 16  # fewer than the question has
 _LIST = 24  # words

@@ -1,13 +1,13 @@
 """Sets the Docker engine up, and makes the image of a build."""
 
-from llamastead import layout
-from llamastead.deployment import Deployment
+from llamastead.base import layout
+from llamastead.base.problems import Refused, quoted_lines
 from llamastead.operations import jobs
 from llamastead.operations.step import Changes, step
-from llamastead.planning.engine import RUNTIME, Docker
-from llamastead.planning.verdict import known_fix
-from llamastead.problems import Refused, quoted_lines
-from llamastead.scripts import script
+from llamastead.planning.build.docker_image import RUNTIME, Docker
+from llamastead.planning.servers.option_check import known_fix
+from llamastead.remote.scripts import script
+from llamastead.session.deployment import Deployment
 
 
 def seed_settings(deployment: Deployment) -> None:

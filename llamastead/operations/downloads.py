@@ -6,14 +6,15 @@ from dataclasses import replace
 
 from gevent.lock import Semaphore
 
-from llamastead import layout, report
-from llamastead.deployment import Deployment
-from llamastead.lock import InstallerPin, Lock, add_to_lock, read_lock
+from llamastead.base import layout
+from llamastead.base.problems import Refused, quoted_lines, size
+from llamastead.base.project import LOCK_NAME
+from llamastead.formats.lock_file import InstallerPin, Lock, add_to_lock, read_lock
 from llamastead.operations import jobs
-from llamastead.planning.downloads import Download, Tool
-from llamastead.problems import Refused, quoted_lines, size
-from llamastead.project import LOCK_NAME
-from llamastead.scripts import script
+from llamastead.output import report
+from llamastead.planning.gpu.downloads import Download, Tool
+from llamastead.remote.scripts import script
+from llamastead.session.deployment import Deployment
 
 _pinning: defaultdict[str, Semaphore] = defaultdict(Semaphore)
 

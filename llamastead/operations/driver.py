@@ -3,14 +3,15 @@
 import time
 from functools import partial
 
-from llamastead import layout, report
-from llamastead.deployment import Deployment
+from llamastead.base import layout
+from llamastead.base.problems import Refused
 from llamastead.operations.step import Changes, step
-from llamastead.problems import Refused
-from llamastead.pyinfra_internals import reconnect
-from llamastead.scripts import script
-from llamastead.shell import ConnectionLost
-from llamastead.turn import take_turn
+from llamastead.output import report
+from llamastead.pyinfra_ext.internals import reconnect
+from llamastead.remote.lease import take_lease
+from llamastead.remote.scripts import script
+from llamastead.remote.shell import ConnectionLost
+from llamastead.session.deployment import Deployment
 
 REBOOT_SECONDS = 900
 INITRAMFS_SECONDS = 1200  # one for each kernel
@@ -19,14 +20,14 @@ INITRAMFS_SECONDS = 1200  # one for each kernel
 @step
 def look_after(deployment: Deployment) -> Changes:
     working = "yes" if deployment.plan.driver.working else ""
-    for path, content in deployment.plan.stack.upkeep.changes.items():
-        text = script("upkeep", file=path, content=content, working=working)
+    for path, content in deployment.plan.stack.driver_files.changes.items():
+        text = script("driver_file", file=path, content=content, working=working)
         yield partial(deployment.shell.must, f"set up {path}", text, INITRAMFS_SECONDS)
 
 
 @step
 def limit_power(deployment: Deployment) -> Changes:
-    if deployment.plan.stack.upkeep.unmet_limits:
+    if deployment.plan.stack.driver_files.unmet_limits:
         yield lambda: _limit_power(deployment)
 
 
@@ -34,7 +35,7 @@ def _limit_power(deployment: Deployment) -> None:
     unit = layout.CARD_UNIT.rpartition("/")[2]
     deployment.shell.run(script("systemctl", ["restart", unit]))
     deployment.changed()
-    if unmet := deployment.plan.stack.upkeep.unmet_limits:
+    if unmet := deployment.plan.stack.driver_files.unmet_limits:
         raise Refused(
             f"the power limit of {', '.join(unmet)} did not take effect.",
             f'"journalctl -u {unit}" shows why. Or remove "nvidia_power_limit".',
@@ -43,25 +44,25 @@ def _limit_power(deployment: Deployment) -> None:
 
 @step
 def activate(deployment: Deployment) -> Changes:
-    if deployment.plan.stack.obstacle:
+    if deployment.plan.stack.driver_fault:
         yield lambda: _activate(deployment)
 
 
 def _activate(deployment: Deployment) -> None:
-    obstacle = deployment.plan.stack.obstacle
+    driver_fault = deployment.plan.stack.driver_fault
     # Rebooting this machine would end the run that is to carry on afterwards.
     local = deployment.host.name == "@local"
     hint = ""
-    if obstacle and obstacle.reboot_cures and not local:
+    if driver_fault and driver_fault.reboot_cures and not local:
         if deployment.settings.allow_reboot:
             reboot(deployment, "to load the driver")
-            obstacle = deployment.plan.stack.obstacle
+            driver_fault = deployment.plan.stack.driver_fault
         else:
             hint = ' Or set "allow_reboot" to True, and a deploy does both.'
-    if obstacle:
+    if driver_fault:
         raise Refused(
-            f"{obstacle.problem.cause} No server was started, so that none runs on the CPU.",
-            obstacle.problem.fix + hint,
+            f"{driver_fault.problem.cause} No server was started, so that none runs on the CPU.",
+            driver_fault.problem.fix + hint,
         )
 
 
@@ -77,7 +78,7 @@ def reboot(deployment: Deployment, why: str) -> None:
             if reconnect(deployment.host):
                 boot = deployment.shell.run(script("reboot", reboot=""), timeout=150)
                 if boot.ok and boot.text != old_boot:
-                    take_turn(deployment.host, deployment.shell)  # ours went with /run
+                    take_lease(deployment.host, deployment.shell)  # ours went with /run
                     return
         except ConnectionLost:
             continue

@@ -3,17 +3,18 @@
 import re
 from dataclasses import replace
 
-from llamastead import layout, report
-from llamastead.deployment import Deployment
+from llamastead.base import layout
+from llamastead.base.problems import Refused
 from llamastead.facts.driver_record import DriverRecord
 from llamastead.operations import jobs
 from llamastead.operations.apt_sources import Sources
-from llamastead.planning import host_driver
-from llamastead.planning.routes import Route
-from llamastead.planning.simulation import arriving
-from llamastead.problems import Refused
-from llamastead.scripts import script
-from llamastead.shell import Output
+from llamastead.output import report
+from llamastead.planning.apt.simulation import arriving
+from llamastead.planning.gpu import host_driver
+from llamastead.planning.gpu.driver_sources import DriverSource
+from llamastead.remote.scripts import script
+from llamastead.remote.shell import Output
+from llamastead.session.deployment import Deployment
 
 _REMOVING = "== Removing the old driver"
 _RESTORING = "== Putting the old driver back"
@@ -24,13 +25,15 @@ _NOT_RESTORED = (
 )
 
 
-def install(deployment: Deployment, route: Route, simulated: Output, sources: Sources) -> None:
+def install(
+    deployment: Deployment, driver_source: DriverSource, simulated: Output, sources: Sources
+) -> None:
     plan, survey = deployment.plan, deployment.survey
     # If it fails, what this run or an earlier one of ours brought goes again, and nothing else.
     brought = {n for n, v in arriving(simulated["simulation"]).items() if host_driver.is_part(n, v)}
     earlier = set(host_driver.parts(survey))
     own_already = plan.driver.replaces or (
-        survey.driver_record and not survey.driver_record.finished
+        survey.driver.record and not survey.driver.record.finished
     )
     # A container's old libraries do not match its host's module, so they are not worth a copy.
     replaces_module = plan.driver.replaces and not plan.driver.in_guest
@@ -38,10 +41,14 @@ def install(deployment: Deployment, route: Route, simulated: Output, sources: So
     text = script(
         "driver_install",
         [*plan.packages.for_driver, *simulated["offered"].split()],
-        begun=DriverRecord(route.key, route.version, route.module, False).to_json(),
-        finished=DriverRecord(route.key, route.version, route.module, True).to_json(),
-        version=route.version,
-        module=route.module,
+        begun=DriverRecord(
+            driver_source.key, driver_source.version, driver_source.module, False
+        ).to_json(),
+        finished=DriverRecord(
+            driver_source.key, driver_source.version, driver_source.module, True
+        ).to_json(),
+        version=driver_source.version,
+        module=driver_source.module,
         prebuilt="yes" if plan.driver.prebuilt else "",
         installer=plan.packages.installer.path if plan.packages.installer else "",
         replacing="yes" if plan.driver.replaces else "",
@@ -52,8 +59,8 @@ def install(deployment: Deployment, route: Route, simulated: Output, sources: So
         removes=" ".join(plan.packages.removes),
         stand_in=simulated["placeholder"],
         take_back=" ".join(sorted(brought | earlier if own_already else brought - earlier)),
-        pinned_kernel=survey.pinned_kernel or "",
-        secure_boot="yes" if "secure-boot" in survey.traits else "",
+        pinned_kernel=survey.kernels.pinned or "",
+        secure_boot="yes" if "secure-boot" in survey.os.traits else "",
     )
     jobs.start(deployment, jobs.PACKAGES, text, again=True)
     result = jobs.wait(deployment, jobs.PACKAGES, "driver")
@@ -62,11 +69,11 @@ def install(deployment: Deployment, route: Route, simulated: Output, sources: So
     untouched = "== Stopped before any removal" in result.log
     if plan.driver.replaces and (untouched or _RESTORED in result.log):
         sources.undo()
-    raise _failure(result, route)
+    raise _failure(result, driver_source)
 
 
 def restore(deployment: Deployment) -> None:
-    text = script("driver_restore", pinned_kernel=deployment.survey.pinned_kernel or "")
+    text = script("driver_restore", pinned_kernel=deployment.survey.kernels.pinned or "")
     jobs.start(deployment, jobs.PACKAGES, text, again=True)
     result = jobs.wait(deployment, jobs.PACKAGES, "the old driver")
     if result.status != 0:
@@ -74,7 +81,7 @@ def restore(deployment: Deployment) -> None:
     report.progress(deployment.host, _what_is_left(result.log))
 
 
-def _failure(result: jobs.Result, route: Route) -> Refused:
+def _failure(result: jobs.Result, driver_source: DriverSource) -> Refused:
     log = result.log.partition(_RESTORING)[0]
     if "== No copy" in log:
         return replace(result, log=log.rpartition("== Copying")[2]).failure(
@@ -83,12 +90,12 @@ def _failure(result: jobs.Result, route: Route) -> Refused:
             "old driver yourself, reboot, and deploy again.",
         )
     what, fix = (
-        f"the driver {route.version} could not be installed",
+        f"the driver {driver_source.version} could not be installed",
         "Put that right and deploy again.",
     )
     compiler_said = log.partition("== The module's make.log\n")[2].partition("== ")[0]
     if compiler_said or re.search(r"(?i)module build|building (the )?kernel module", log):
-        what = f"DKMS failed to build the module of the driver {route.version}"
+        what = f"DKMS failed to build the module of the driver {driver_source.version}"
         fix = 'Set "nvidia_driver" to a newer branch or version, or remove that kernel.'
     fix = " ".join(filter(None, (_what_is_left(result.log), fix)))
     return replace(result, log=compiler_said or log).failure(what, fix)

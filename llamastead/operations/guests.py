@@ -3,15 +3,16 @@
 import hashlib
 from contextlib import suppress
 
-from llamastead import layout, report
-from llamastead.deployment import Deployment
+from llamastead.base import layout
+from llamastead.base.problems import Problem, Refused, quoted_lines
 from llamastead.operations import driver, jobs
 from llamastead.operations.step import Changes, step
-from llamastead.planning.guest_plan import GuestPlan, NewContainer
-from llamastead.planning.vfio import Vfio
-from llamastead.problems import Problem, Refused, quoted_lines
-from llamastead.scripts import script
-from llamastead.shell import ConnectionLost
+from llamastead.output import report
+from llamastead.planning.guests.guest_plan import GuestPlan, NewContainer
+from llamastead.planning.guests.vfio import Vfio
+from llamastead.remote.scripts import script
+from llamastead.remote.shell import ConnectionLost
+from llamastead.session.deployment import Deployment
 
 POWER_SECONDS = 900
 

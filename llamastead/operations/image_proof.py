@@ -1,9 +1,9 @@
 """Shows a server pictures, which go through its projector and nothing else does."""
 
-from llamastead.api import Api
-from llamastead.pictures import PIXELS, names_only, plain_picture
-from llamastead.planning.answer import ANSWER_TOKENS, is_cut_off, is_gibberish, said_in
-from llamastead.problems import Refused, quoted_lines
+from llamastead.base.problems import Refused, quoted_lines
+from llamastead.formats.pictures import PIXELS, names_only, plain_picture
+from llamastead.planning.proof.answer import ANSWER_TOKENS, is_cut_off, is_gibberish, said_in
+from llamastead.remote.api import Api
 
 _SECONDS = 900
 _FIX = (

@@ -7,12 +7,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import count
 
-from llamastead import layout, report
-from llamastead.deployment import Deployment
+from llamastead.base import layout
+from llamastead.base.problems import Refused, quoted_lines
 from llamastead.facts import job_log, transfers
-from llamastead.problems import Refused, quoted_lines
-from llamastead.scripts import exports, script
-from llamastead.shell import Output
+from llamastead.output import report
+from llamastead.remote.scripts import exports, script
+from llamastead.remote.shell import Output
+from llamastead.session.deployment import Deployment
 
 POLL_SECONDS = 10
 PACKAGES = "packages"  # one name for all that installs, so that a later run waits for any of it

@@ -1,15 +1,17 @@
 """Builds llama.cpp on the host."""
 
-from llamastead import layout, report, web_chat
-from llamastead.deployment import Deployment
-from llamastead.lock import SourcePin
+from llamastead.base import layout
+from llamastead.base.problems import Refused
+from llamastead.formats.lock_file import SourcePin
 from llamastead.operations import jobs
 from llamastead.operations.step import Changes, step
-from llamastead.planning.build import TOOLS, Build
-from llamastead.planning.stored import describe
-from llamastead.problems import Refused
-from llamastead.scripts import exports, script
-from llamastead.way_back import way_back
+from llamastead.output import report
+from llamastead.planning.build.llama_cpp import TOOLS, Build
+from llamastead.planning.servers.stored import describe
+from llamastead.remote.scripts import exports, script
+from llamastead.session.deployment import Deployment
+from llamastead.session.revert_hint import revert_hint
+from llamastead.upstream import web_chat
 
 _FIXES = {
     "No space left": "Free some disk space, then deploy again.",
@@ -52,7 +54,7 @@ def _chat_file(sha256: str | None) -> str:
 
 def _fetch_chat(deployment: Deployment, source: SourcePin) -> None:
     url, why, content = web_chat.archive_url(deployment.settings.llama_hub, source), "", None
-    if deployment.supply.pushes:
+    if deployment.model_sources.pushes:
         try:
             url, content = "", web_chat.fetch(url, web_chat.MAX_BYTES)
         except Refused as refused:
@@ -65,7 +67,7 @@ def _fetch_chat(deployment: Deployment, source: SourcePin) -> None:
         why=why,
         most=web_chat.MAX_BYTES,
     )
-    text = f"{exports(deployment.supply.proxies)}\n{text}"
+    text = f"{exports(deployment.model_sources.proxies)}\n{text}"
     deployment.shell.must("fetch the web chat", text, timeout=600, feed=content)
 
 
@@ -88,7 +90,7 @@ def _build(deployment: Deployment, planned: Build) -> None:
         gencode=" ".join(f"-gencode arch=compute_{a},code=sm_{a}" for a in planned.architectures),
     )
     jobs.cancel_others(deployment, "build", [job])
-    jobs.start(deployment, job, text, environment=deployment.supply.proxies)
+    jobs.start(deployment, job, text, environment=deployment.model_sources.proxies)
     result = jobs.wait(deployment, job, "build")
     if result.status != 0:
         fix = next(fix for sign, fix in _FIXES.items() if sign in result.log)
@@ -100,8 +102,8 @@ def _build(deployment: Deployment, planned: Build) -> None:
 
 def _still_serving(deployment: Deployment) -> list[str]:
     survey = deployment.survey
-    for name, server in survey.servers.items():
+    for name, server in survey.servers.deployed.items():
         if server.active and name not in deployment.plan.retired:
             said = f'No server was touched: "{name}" stays on {describe(server.launcher, survey)}.'
-            return [said, way_back(deployment, name, server.launcher)]
+            return [said, revert_hint(deployment, name, server.launcher)]
     return []

@@ -3,14 +3,15 @@
 import posixpath
 import re
 
-from llamastead import ownership, report
-from llamastead.deployment import Deployment
+from llamastead.base.project import ID_NAME
 from llamastead.facts.installed import Owner
 from llamastead.facts.launcher import parse_launcher
 from llamastead.operations.step import Changes, step
-from llamastead.planning.leftovers import needed_folders
-from llamastead.project import ID_NAME
-from llamastead.scripts import script
+from llamastead.output import report
+from llamastead.planning.models.unused_files import needed_folders
+from llamastead.remote.scripts import script
+from llamastead.session import ownership
+from llamastead.session.deployment import Deployment
 
 
 @step
@@ -18,29 +19,36 @@ def mark(deployment: Deployment) -> Changes:
     survey, settings, plan = deployment.survey, deployment.settings, deployment.plan
     if plan.build is None:
         return
-    own_id, owner = ownership.read_id(deployment.folder), survey.owner
+    own_id, owner = ownership.read_id(deployment.folder), survey.records.owner
     is_ours = owner and (owner.folder, owner.host) == (own_id, deployment.host.name)
     # Under "llama_locked" no file is written here, and an id that is not kept would lock us out.
-    claims = not is_ours and bool(own_id or not settings.llama_locked)
-    disk, needed = survey.disks.get(settings.llama_models_dir), needed_folders(plan)
-    tells = bool(disk and disk.writable and not needed <= survey.models_in_use)
-    launches = filter(None, (parse_launcher(each.launcher) for each in survey.servers.values()))
+    demands = not is_ours and bool(own_id or not settings.llama_locked)
+    disk, needed = survey.storage.disks.get(settings.llama_models_dir), needed_folders(plan)
+    tells = bool(disk and disk.writable and not needed <= survey.models.in_use)
+    launches = filter(
+        None, (parse_launcher(each.launcher) for each in survey.servers.deployed.values())
+    )
     stored = (p for each in launches for p in each.files if re.search(r"/[0-9a-f]{64}/[^/]+$", p))
-    folders = {*survey.model_folders, settings.llama_models_dir}
+    folders = {*survey.models.folders, settings.llama_models_dir}
     folders |= {posixpath.dirname(posixpath.dirname(path)) for path in stored}
 
     def write() -> None:
         record = ""
-        if claims:
+        if demands:
             ours = ownership.ensure_id(deployment.folder)
             record = Owner(ours, deployment.host.name, str(deployment.folder)).to_json()
             if not own_id:
                 report.progress(deployment.host, f"wrote {ID_NAME}: commit it")
         values = {"owner": record, "folders": "\n".join(sorted(folders)), "tells": "yes" * tells}
-        is_renamed = claims and owner and owner.host not in deployment.host.inventory.hosts
+        is_renamed = demands and owner and owner.host not in deployment.host.inventory.hosts
         values["old_name"] = owner.host if owner and is_renamed and owner.folder == own_id else ""
-        text = script("mark", sorted(needed), **values, **deployment.supply.store)
+        text = script("mark", sorted(needed), **values, **deployment.model_sources.store)
         deployment.shell.must("note what this host uses", text)
 
-    if claims or tells or folders != survey.model_folders or "variables-exposed" in survey.traits:
+    if (
+        demands
+        or tells
+        or folders != survey.models.folders
+        or "variables-exposed" in survey.os.traits
+    ):
         yield write

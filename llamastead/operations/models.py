@@ -4,18 +4,18 @@ import hashlib
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
-from llamastead import report
-from llamastead.deployment import Deployment
+from llamastead.base.problems import Problem, Refused
 from llamastead.facts import transfers
 from llamastead.facts.transfers import Ending
 from llamastead.operations import jobs
 from llamastead.operations.push import push
 from llamastead.operations.step import Changes, step
-from llamastead.planning.models import ModelFile
-from llamastead.planning.transfers import ELSEWHERE, explain
-from llamastead.problems import Problem, Refused
-from llamastead.scripts import script
-from llamastead.shell import ConnectionLost, Output
+from llamastead.output import report
+from llamastead.planning.models.files import ModelFile
+from llamastead.planning.models.transfers import ELSEWHERE, explain
+from llamastead.remote.scripts import script
+from llamastead.remote.shell import ConnectionLost, Output
+from llamastead.session.deployment import Deployment
 
 
 @step
@@ -40,10 +40,10 @@ def provide(deployment: Deployment, files: list[ModelFile], again: bool = False)
     problems: dict[str, tuple[Problem, ...]] = {}
     for file in retry:
         try:
-            if file.origin and deployment.supply.pushes:
+            if file.origin and deployment.model_sources.pushes:
                 push(deployment, file)
             elif file.origin and file.path in endings:
-                deployment.supply.locate(file)
+                deployment.model_sources.locate(file)
         except ConnectionLost:
             raise
         except Refused as refused:
@@ -71,7 +71,7 @@ def _values(deployment: Deployment) -> dict[str, object]:
     settings = deployment.settings
     hub = urlsplit(settings.llama_hub)
     return {
-        **deployment.supply.store,
+        **deployment.model_sources.store,
         "origin": f"{hub.scheme}://{hub.netloc}",
         "connections": settings.llama_download_connections,
         "rate": settings.llama_download_rate,
@@ -87,23 +87,25 @@ def _job(deployment: Deployment) -> str:
 
 
 def _start(deployment: Deployment, files: list[ModelFile], again: bool = False) -> None:
-    job, supply = _job(deployment), deployment.supply
+    job, model_sources = _job(deployment), deployment.model_sources
     if job in deployment.started_jobs and not again:
         return
     writes = "yes" if any(file.to_come for file in files) else ""
     text = script("fetch", _words(deployment, files), writes=writes, **_values(deployment))
-    located = (supply.locations[f.path] for f in files if f.path in supply.locations)
+    located = (model_sources.locations[f.path] for f in files if f.path in model_sources.locations)
     token = next((location.token for location in located if location.token), "")
     jobs.cancel_others(deployment, "model", [job])
-    jobs.start(deployment, job, text, again, environment=supply.proxies, secrets={"token": token})
+    jobs.start(
+        deployment, job, text, again, environment=model_sources.proxies, secrets={"token": token}
+    )
 
 
 def _words(deployment: Deployment, files: list[ModelFile]) -> Iterator[str]:
     for index, file in enumerate(files):
         urls = []
-        if file.origin and not deployment.supply.pushes:
+        if file.origin and not deployment.model_sources.pushes:
             urls = [file.origin.url(revision, file.name) for revision in file.origin.revisions]
-            if location := deployment.supply.locations.get(file.path):
+            if location := deployment.model_sources.locations.get(file.path):
                 urls = [location.url]
         yield from (file.path, "ours" if file.origin else "theirs", file.sha256 or "")
         yield str(file.size)

@@ -5,30 +5,30 @@ pyinfra's apt.packages runs dpkg inside the connection, where Ctrl-C would stop 
 
 import re
 
-from llamastead.deployment import Deployment
+from llamastead.base.problems import Refused, quoted_lines
 from llamastead.operations import apt_sources, docker, downloads, driver_install, jobs
 from llamastead.operations.step import Changes, step
-from llamastead.planning.simulation import check_kernel, check_simulation
-from llamastead.problems import Refused, quoted_lines
-from llamastead.scripts import script
-from llamastead.shell import Output
+from llamastead.planning.apt.simulation import check_kernel, check_simulation
+from llamastead.remote.scripts import script
+from llamastead.remote.shell import Output
+from llamastead.session.deployment import Deployment
 
 
 @step
 def install(deployment: Deployment) -> Changes:
-    if _has_work(deployment) or "old-driver-copied" in deployment.survey.traits:
+    if _has_work(deployment) or "old-driver-copied" in deployment.survey.os.traits:
         yield lambda: _install(deployment)
 
 
 def _has_work(deployment: Deployment) -> bool:
     plan = deployment.plan
-    return bool(plan.packages.missing or plan.packages.tools or plan.driver.route)
+    return bool(plan.packages.missing or plan.packages.tools or plan.driver.driver_source)
 
 
 def _install(deployment: Deployment) -> None:
     jobs.wait(deployment, jobs.PACKAGES, "an earlier run's packages")
     deployment.changed()
-    if "old-driver-copied" in deployment.survey.traits:
+    if "old-driver-copied" in deployment.survey.os.traits:
         # From a whole driver again, what the settings ask for today is planned as on any host.
         driver_install.restore(deployment)
         deployment.changed()
@@ -43,8 +43,8 @@ def _install(deployment: Deployment) -> None:
         for download in plan.packages.downloads:
             downloads.fetch(deployment, download)
     rest = [*plan.packages.for_build]
-    if plan.driver.route:
-        driver_install.install(deployment, plan.driver.route, simulated, sources)
+    if plan.driver.driver_source:
+        driver_install.install(deployment, plan.driver.driver_source, simulated, sources)
     else:
         rest += simulated["placeholder"].split()
     if rest:
@@ -57,8 +57,10 @@ def _install(deployment: Deployment) -> None:
 def _trust_the_web(deployment: Deployment) -> None:
     """The one package that has to come before NVIDIA's key and files can be checked."""
     plan = deployment.plan
-    from_nvidia = plan.driver.route or plan.packages.downloads or plan.packages.toolkit_repository
-    if from_nvidia and "ca-certificates" not in deployment.survey.packages:
+    from_nvidia = (
+        plan.driver.driver_source or plan.packages.downloads or plan.packages.toolkit_repository
+    )
+    if from_nvidia and "ca-certificates" not in deployment.survey.packages.installed:
         deployment.shell.must("update apt's lists", script("apt_update"), apt_sources.APT_SECONDS)
         _apt_install(deployment, ["ca-certificates"])
 
@@ -83,7 +85,9 @@ def _simulate(deployment: Deployment, update_errors: list[str]) -> Output:
         removes=" ".join(planned.removes),
     )
     output = deployment.shell.run(text, apt_sources.APT_SECONDS)
-    check_simulation(output["removal"], plan.driver, survey.packages, may_go=planned.removes)
+    check_simulation(
+        output["removal"], plan.driver, survey.packages.installed, may_go=planned.removes
+    )
     if not output.ok:
         said = output["simulation"] or output["removal"] or output.text
         fix = 'Check that "apt-get update" works on the host, and that no pin or held package '
@@ -98,7 +102,7 @@ def _simulate(deployment: Deployment, update_errors: list[str]) -> Output:
             + quoted_lines([*update_errors[:3], *said.splitlines()[-8:]]),
             f"Nothing was installed. {fix}",
         )
-    check_simulation(output["simulation"], plan.driver, survey.packages)
-    if plan.driver.route and not plan.driver.in_guest:
+    check_simulation(output["simulation"], plan.driver, survey.packages.installed)
+    if plan.driver.driver_source and not plan.driver.in_guest:
         check_kernel(output["simulation"], survey)
     return output

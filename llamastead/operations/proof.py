@@ -1,25 +1,25 @@
-"""Gathers the evidence that planning/proof.py judges. Changes nothing."""
+"""Gathers the evidence that planning/proof/ judges. Changes nothing."""
 
 import time
 from dataclasses import replace
 
-from llamastead import report
-from llamastead.api import Api
-from llamastead.deployment import Deployment
+from llamastead.base.problems import Refused
+from llamastead.data.tables import table
 from llamastead.facts.installed import Proof
 from llamastead.facts.reply import dig
 from llamastead.operations.batch_proof import check_batches
 from llamastead.operations.image_proof import check_images
 from llamastead.operations.role_proof import check_role
-from llamastead.planning import proof as judging
-from llamastead.planning.answer import ANSWER_TOKENS, needs_longer, request_body
-from llamastead.planning.member_proof import group_proof, judge_member
-from llamastead.planning.servers import ServerPlan, url
-from llamastead.problems import Refused
-from llamastead.scripts import script
+from llamastead.output import report
+from llamastead.planning.proof import checks as judging
+from llamastead.planning.proof.answer import ANSWER_TOKENS, needs_longer, request_body
+from llamastead.planning.proof.swap_members import group_proof, judge_member
+from llamastead.planning.servers.server import ServerPlan, url
+from llamastead.remote.api import Api
+from llamastead.remote.scripts import script
+from llamastead.remote.shell import ConnectionLost
+from llamastead.session.deployment import Deployment
 from llamastead.settings.server import Question
-from llamastead.shell import ConnectionLost
-from llamastead.tables import table
 
 LOAD_SECONDS = 1800  # 100 GB from a hard disk
 HUNG_SECONDS = 30  # for a process that was healthy before, and so is not loading

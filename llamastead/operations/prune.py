@@ -1,14 +1,19 @@
 """Frees what no server and no rollback needs, and only what we put there."""
 
-from llamastead import report
-from llamastead.deployment import Deployment
-from llamastead.facts.leftovers import Leftovers, parse_leftovers
-from llamastead.neighbours import neighbours
+from llamastead.base.problems import Refused, size
+from llamastead.facts.stored_files import StoredFiles, parse_stored_files
 from llamastead.operations.step import Changes, step
-from llamastead.planning.leftovers import Pruning, needed_folders, outdated_builds, plan_pruning
-from llamastead.problems import Refused, size
+from llamastead.output import report
+from llamastead.planning.models.unused_files import (
+    Pruning,
+    needed_folders,
+    outdated_builds,
+    plan_pruning,
+)
+from llamastead.remote.scripts import script
 from llamastead.run import current_deployment, refusing
-from llamastead.scripts import script
+from llamastead.session.deployment import Deployment
+from llamastead.session.shared_models import shared_models
 
 
 def prune(*, name: str) -> None:
@@ -17,17 +22,17 @@ def prune(*, name: str) -> None:
 
     def changes(deployment: Deployment) -> Changes:
         deployment.changed()  # time has passed at the prompt
-        found = leftovers(deployment)
+        found = stored_files(deployment)
         paths = [path for path in _pruning(deployment, found).paths if path in listed]
         # Another host may be waiting to delete a model that this one has stopped using.
         launchers = "".join(generation.launcher for generation in found.generations)
-        claimed = deployment.survey.models_in_use - needed_folders(deployment.plan)
+        claimed = deployment.survey.models.in_use - needed_folders(deployment.plan)
         if paths or any(folder not in launchers for folder in claimed):
             yield lambda: delete(deployment, paths)
 
     deployment = current_deployment()
     with refusing(deployment.host):
-        pruning = _pruning(deployment, leftovers(deployment))
+        pruning = _pruning(deployment, stored_files(deployment))
         report.decisions(deployment.host, pruning.decisions)
         listed.update(pruning.paths)
         step(changes)(name=name)
@@ -36,10 +41,10 @@ def prune(*, name: str) -> None:
 def trim(deployment: Deployment) -> None:
     """After a deploy, so that weekly updates do not fill the disk. Models wait for a prune."""
     depth = deployment.settings.llama_rollback_depth
-    if len(deployment.survey.builds) <= depth + 1:
+    if len(deployment.survey.builds.options) <= depth + 1:
         return
     deployment.changed()
-    plan, found = deployment.plan, leftovers(deployment)
+    plan, found = deployment.plan, stored_files(deployment)
     pruning = plan_pruning(plan, deployment.survey, found, deployment.settings, {})
     if not plan.problems and (paths := outdated_builds(pruning, found, depth)):
         output = deployment.shell.must("delete old builds", _script(deployment, paths))
@@ -50,22 +55,24 @@ def trim(deployment: Deployment) -> None:
             )
 
 
-def leftovers(deployment: Deployment) -> Leftovers:
+def stored_files(deployment: Deployment) -> StoredFiles:
     archive = deployment.settings.llama_model_archive or ""
-    text = script("leftovers", archive=archive, **deployment.supply.store)
-    return parse_leftovers(deployment.shell.must("list our files", text).sections)
+    text = script("stored_files", archive=archive, **deployment.model_sources.store)
+    return parse_stored_files(deployment.shell.must("list our files", text).sections)
 
 
-def _pruning(deployment: Deployment, found: Leftovers) -> Pruning:
+def _pruning(deployment: Deployment, found: StoredFiles) -> Pruning:
     plan = deployment.plan
     if plan.problems:  # it would lack the servers that they concern
         raise Refused.over(plan.problems)
-    return plan_pruning(plan, deployment.survey, found, deployment.settings, neighbours(deployment))
+    return plan_pruning(
+        plan, deployment.survey, found, deployment.settings, shared_models(deployment)
+    )
 
 
 def _script(deployment: Deployment, paths: list[str]) -> str:
     needed = " ".join(sorted(needed_folders(deployment.plan)))
-    return script("prune", paths, needed=needed, **deployment.supply.store)
+    return script("prune", paths, needed=needed, **deployment.model_sources.store)
 
 
 def delete(deployment: Deployment, paths: list[str]) -> None:

@@ -6,27 +6,27 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from llamastead import report
-from llamastead.deployment import Deployment
+from llamastead.base.problems import Refused
 from llamastead.facts.transfers import how_far
 from llamastead.operations.jobs import POLL_SECONDS
-from llamastead.planning.models import ModelFile
-from llamastead.problems import Refused
-from llamastead.scripts import script
+from llamastead.output import report
+from llamastead.planning.models.files import ModelFile
+from llamastead.remote.scripts import script
+from llamastead.session.deployment import Deployment
 
 BATCH = 2**24
 
 
 def push(deployment: Deployment, file: ModelFile) -> None:
     """Completes its .part, which the host then verifies like any download."""
-    from llamastead.hub_files import cached_copies, read
+    from llamastead.upstream.hub_files import cached_copies, read
 
     cached = next((copy for copy in cached_copies(file) if _is_sound(deployment, copy)), None)
     began, first = time.monotonic(), _append(deployment, file, -1, b"")
     if cached:
         chunks = _from_disk(cached, first)
     else:
-        chunks = read(deployment.supply.locate(file), first, file.size, file.size)
+        chunks = read(deployment.model_sources.locate(file), first, file.size, file.size)
 
     rate, have, said_at = deployment.settings.llama_download_rate, first, 0.0
     samples = deque([(began, first)], maxlen=10)
@@ -45,7 +45,9 @@ def push(deployment: Deployment, file: ModelFile) -> None:
 
 
 def _append(deployment: Deployment, file: ModelFile, offset: int, batch: bytes) -> int:
-    text = script("push", file=file.path, size=file.size, offset=offset, **deployment.supply.store)
+    text = script(
+        "push", file=file.path, size=file.size, offset=offset, **deployment.model_sources.store
+    )
     output = deployment.shell.must(f"push {file.name}", text, timeout=3600, feed=batch)
     return int(output["size"])
 

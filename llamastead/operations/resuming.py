@@ -2,11 +2,11 @@
 
 import time
 
-from llamastead.deployment import Deployment
-from llamastead.problems import Refused
-from llamastead.pyinfra_internals import reconnect
+from llamastead.base.problems import Refused
+from llamastead.pyinfra_ext.internals import reconnect
+from llamastead.remote.scripts import script
 from llamastead.run import announce
-from llamastead.scripts import script
+from llamastead.session.deployment import Deployment
 
 BOOT_SECONDS = 300
 

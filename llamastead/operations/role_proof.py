@@ -3,12 +3,12 @@
 import math
 from typing import TYPE_CHECKING, Any
 
+from llamastead.base.problems import Refused
 from llamastead.facts.reply import Reply, dig
-from llamastead.planning.servers import ServerPlan, pooling_of
-from llamastead.problems import Refused
+from llamastead.planning.servers.server import ServerPlan, pooling_of
 
 if TYPE_CHECKING:
-    from llamastead.api import Api
+    from llamastead.remote.api import Api
 
 QUERY = "What is the capital of France?"
 # The relevant one is not first, so that a server that keeps their order does not pass.

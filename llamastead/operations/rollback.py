@@ -1,11 +1,11 @@
 """Returns servers to a generation that the host still has, and holds them there."""
 
-from llamastead import report
-from llamastead.deployment import Deployment
 from llamastead.operations import prune, servers
 from llamastead.operations.step import Changes, controller_step, step
-from llamastead.planning.rollback import Rollback, plan_rollback
+from llamastead.output import report
+from llamastead.planning.servers.rollback import Rollback, plan_rollback
 from llamastead.run import current_deployment, refusing
+from llamastead.session.deployment import Deployment
 
 
 def roll_back(*, name: str) -> bool:
@@ -19,7 +19,7 @@ def roll_back(*, name: str) -> bool:
 
 
 def _rollback(deployment: Deployment) -> Rollback:
-    stored = prune.leftovers(deployment).generations
+    stored = prune.stored_files(deployment).generations
     return plan_rollback(deployment.plan, deployment.survey, stored, deployment.settings)
 
 

@@ -4,22 +4,23 @@ import difflib
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 
-from llamastead import layout, report
-from llamastead.deployment import Deployment
+from llamastead.base import layout
+from llamastead.base.problems import Problem, Refused
 from llamastead.operations import prune
 from llamastead.operations.step import Changes, controller_step, step
 from llamastead.operations.switch import switch
-from llamastead.planning.installed import plan_publication
+from llamastead.output import report
 from llamastead.planning.plan import Plan
-from llamastead.planning.removal import record_of
-from llamastead.planning.server_steps import old_keys, ports_held, to_undo
-from llamastead.planning.servers import ServerPlan
-from llamastead.planning.stored import describe, staying_put
-from llamastead.planning.swap_group import former_groups
-from llamastead.problems import Problem, Refused
-from llamastead.scripts import script
-from llamastead.shell import ConnectionLost
-from llamastead.way_back import way_back
+from llamastead.planning.servers.installed import plan_publication
+from llamastead.planning.servers.removal import record_of
+from llamastead.planning.servers.server import ServerPlan
+from llamastead.planning.servers.steps import old_keys, ports_held, to_undo
+from llamastead.planning.servers.stored import describe, staying_put
+from llamastead.planning.servers.swap_group import former_groups
+from llamastead.remote.scripts import script
+from llamastead.remote.shell import ConnectionLost
+from llamastead.session.deployment import Deployment
+from llamastead.session.revert_hint import revert_hint
 
 
 def name_of_step(plan: Plan) -> str:
@@ -37,8 +38,8 @@ def serve(deployment: Deployment) -> Changes:
         if deployment.host.state.config.DIFF:
             _show_diffs(deployment)
         yield lambda: _serve(deployment)
-    elif setbacks := deployment.plan.setbacks:
-        raise Refused.over([*setbacks.values(), *_old_keys(deployment, servers)])
+    elif blockers := deployment.plan.blockers:
+        raise Refused.over([*blockers.values(), *_old_keys(deployment, servers)])
 
 
 def _serve(deployment: Deployment) -> None:
@@ -55,7 +56,7 @@ def _serve(deployment: Deployment) -> None:
         servers,
         retired,
         parked,
-        [*plan.setbacks.values(), *_old_keys(deployment, servers)],
+        [*plan.blockers.values(), *_old_keys(deployment, servers)],
     )
     prune.trim(deployment)
 
@@ -63,11 +64,11 @@ def _serve(deployment: Deployment) -> None:
 def _unblocked(deployment: Deployment) -> tuple[list[ServerPlan], list[str]]:
     """A server with a setback stays as it is, but for its key. The others go on."""
     plan, survey = deployment.plan, deployment.survey
-    if not plan.setbacks:
+    if not plan.blockers:
         return plan.servers, plan.retired
     # As after the failure itself, nothing is removed, and whatever waits for a port waits on.
     new_ports = {server.name: server.settings.port for server in plan.servers if server.runs}
-    waiting = to_undo([*plan.setbacks, *plan.retired], ports_held(survey), new_ports)
+    waiting = to_undo([*plan.blockers, *plan.retired], ports_held(survey), new_ports)
     waiting |= former_groups(waiting, plan.servers, survey)
     each = (staying_put(s, survey) if s.name in waiting else s for s in plan.servers)
     return [server for server in each if server], []
@@ -83,7 +84,7 @@ def apply(
     servers: list[ServerPlan],
     retired: Sequence[str],
     parked: Collection[str] = (),
-    setbacks: Collection[Problem] = (),
+    blockers: Collection[Problem] = (),
 ) -> None:
     """The `parked` among the `retired` are still in the settings."""
     plan, survey = deployment.plan, deployment.survey
@@ -96,8 +97,8 @@ def apply(
                 record and not record.parked
             )
             report.at_the_end(f'{deployment.host.name}: "{name}" is removed.{undo}')
-        if setbacks:
-            raise Refused.over(setbacks)
+        if blockers:
+            raise Refused.over(blockers)
     except ConnectionLost:
         raise
     except Refused:
@@ -112,7 +113,7 @@ def apply(
 def _publication(deployment: Deployment) -> str | None:
     survey = deployment.survey
     planned = plan_publication(deployment.plan, survey)
-    if not planned.links and planned.record == survey.installed:
+    if not planned.links and planned.record == survey.records.installed:
         return None
     words = [word for pair in planned.links.items() for word in pair]
     return script("publish", words, record=planned.record)
@@ -149,7 +150,7 @@ def report_on(deployment: Deployment, server: ServerPlan) -> None:
         notes = [
             f"It is rolled back to {describe(launcher, deployment.survey)}, until its pins or "
             "settings change, or you deploy with --data llama_retry=true.",
-            way_back(deployment, server.name, launcher),
+            revert_hint(deployment, server.name, launcher),
         ]
         if server.hold.intent == deployment.plan.intent:
             notes = [

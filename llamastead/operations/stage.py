@@ -3,18 +3,18 @@
 import posixpath
 import shlex
 
-from llamastead import layout
-from llamastead.deployment import Deployment
-from llamastead.device_names import inner_names, outer_names, renamed, renamed_words
+from llamastead.base import layout
+from llamastead.base.problems import Refused
 from llamastead.facts.devices import parse_devices
 from llamastead.facts.usage import parse_usage
-from llamastead.planning import verdict
-from llamastead.planning.compose import project
-from llamastead.planning.named_files import copies_in, references, tls_files
-from llamastead.planning.servers import ServerPlan, key_file_content, url
-from llamastead.planning.translation import translate
-from llamastead.problems import Refused
-from llamastead.scripts import script
+from llamastead.formats.device_names import inner_names, outer_names, renamed, renamed_words
+from llamastead.planning.servers import option_check
+from llamastead.planning.servers.compose import project
+from llamastead.planning.servers.named_files import copies_in, references, tls_files
+from llamastead.planning.servers.server import ServerPlan, key_file_content, url
+from llamastead.planning.servers.translation import translate
+from llamastead.remote.scripts import script
+from llamastead.session.deployment import Deployment
 
 
 def stage(deployment: Deployment, server: ServerPlan) -> None:
@@ -28,13 +28,16 @@ def stage(deployment: Deployment, server: ServerPlan) -> None:
 
 def _stage(deployment: Deployment, server: ServerPlan, members: list[str]) -> None:
     # The plan could not read a file that came from a copy, or that only the host can reach.
-    deployment.supply.check_projector(server.files)
+    deployment.model_sources.check_projector(server.files)
     name, cards = server.generation.server, server.placement.cards
     old, model = server.installed, server.files.weights[0].path
     has_run = old and server.program in old.launcher and model in old.launcher
-    would_stop = server.runs and any(other.active for other in deployment.survey.servers.values())
+    would_stop = server.runs and any(
+        other.active for other in deployment.survey.servers.deployed.values()
+    )
     sees_ours = (
-        server.runs and name not in deployment.survey.own_rights | deployment.survey.own_mounts
+        server.runs
+        and name not in deployment.survey.servers.own_rights | deployment.survey.servers.own_mounts
     )
     in_place = [
         r.path for r in references(name, server.settings) if r.kind != "copied" and sees_ours
@@ -78,19 +81,19 @@ def _stage(deployment: Deployment, server: ServerPlan, members: list[str]) -> No
             "Both must be PEM files, and the key must have no passphrase.",
         )
     usage = parse_usage(output["help"])
-    known = deployment.survey.builds.get(posixpath.dirname(server.program))
+    known = deployment.survey.builds.options.get(posixpath.dirname(server.program))
     options = translate(server.settings, known).options
-    if output["status"] != "0" and verdict.lacks_device(output["check"]):
+    if output["status"] != "0" and option_check.lacks_device(output["check"]):
         listing = deployment.shell.must(
             "list the devices", script("devices", program=server.program)
         )
         said = renamed(output["check"], outer_names(cards))
-        raise verdict.missing_device(said, parse_devices(listing.text))
+        raise option_check.missing_device(said, parse_devices(listing.text))
     if output["status"] != "0":
-        raise verdict.rejection(output["check"], options, usage)
+        raise option_check.rejection(output["check"], options, usage)
     if server.generation.compose and "container-works" not in output.sections:
-        raise verdict.container_failure(output["container"], output["cdi"])
-    verdict.check_numbers(options, usage)
+        raise option_check.container_failure(output["container"], output["cdi"])
+    option_check.check_numbers(options, usage)
     if members:
-        verdict.check_each_is_given_once(options, usage)
-    verdict.check_architecture(output["model"])
+        option_check.check_each_is_given_once(options, usage)
+    option_check.check_architecture(output["model"])

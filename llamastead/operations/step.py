@@ -8,11 +8,12 @@ from pyinfra.api.host import Host
 from pyinfra.api.operation import operation
 from pyinfra.api.state import State
 
-from llamastead import outcomes, report, rolling
-from llamastead.deployment import Deployment
+from llamastead.base.problems import Refused
 from llamastead.operations.resuming import resume
-from llamastead.problems import Refused
+from llamastead.output import report
 from llamastead.run import check_twins, current_deployment
+from llamastead.session import outcomes, rolling
+from llamastead.session.deployment import Deployment
 
 Change = Callable[[], object]  # to call at execution
 Changes = Iterator[Change]
@@ -47,7 +48,7 @@ def step(
         for change in changes(deployment):
             if rolls:
                 rolling.wait_for_earlier(deployment.host)
-            if touches_host and deployment.host.state.is_executing and deployment.take_turn():
+            if touches_host and deployment.host.state.is_executing and deployment.take_lease():
                 yield from checked(deployment, rolls)
                 return
             yield change

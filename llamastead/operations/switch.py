@@ -4,15 +4,15 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from llamastead import layout, report
-from llamastead.deployment import Deployment
+from llamastead.base import layout
+from llamastead.base.problems import Problem, Refused
 from llamastead.facts.installed import Failure, InstalledServer, Proof, Removal
 from llamastead.operations.proof import LOAD_SECONDS, prove
 from llamastead.operations.stage import stage
-from llamastead.planning.answer import ANSWER_TOKENS, request_body
-from llamastead.planning.named_files import tls_files
-from llamastead.planning.server_steps import old_keys, ports_held, to_undo
-from llamastead.planning.servers import (
+from llamastead.output import report
+from llamastead.planning.proof.answer import ANSWER_TOKENS, request_body
+from llamastead.planning.servers.named_files import tls_files
+from llamastead.planning.servers.server import (
     Generation,
     ServerPlan,
     generation_folder,
@@ -20,13 +20,14 @@ from llamastead.planning.servers import (
     question_of,
     questions_of,
 )
-from llamastead.planning.stored import describe, stored_plan
-from llamastead.planning.swap_group import former_groups
-from llamastead.planning.unit import render
-from llamastead.problems import Problem, Refused
-from llamastead.scripts import script
-from llamastead.shell import ConnectionLost
-from llamastead.way_back import way_back
+from llamastead.planning.servers.steps import old_keys, ports_held, to_undo
+from llamastead.planning.servers.stored import describe, stored_plan
+from llamastead.planning.servers.swap_group import former_groups
+from llamastead.planning.servers.unit import render
+from llamastead.remote.scripts import script
+from llamastead.remote.shell import ConnectionLost
+from llamastead.session.deployment import Deployment
+from llamastead.session.revert_hint import revert_hint
 
 
 def switch(
@@ -43,7 +44,7 @@ def switch(
     new_ports = {name: server.settings.port for name, server in switching.items() if server.runs}
     leaving = [n for n in old_ports if n in retired or (n in switching and n not in new_ports)]
     touched = [*switching, *(name for name in retired if name in old_ports)]
-    note_way_back(deployment, touched)
+    note_revert_hint(deployment, touched)
     # Whatever is leaving goes first: the others may need its port or its VRAM.
     for name in (name for name in touched if name in old_ports):
         port = old_ports[name]
@@ -79,7 +80,7 @@ def _previous(old: InstalledServer | None) -> tuple[str | None, bool]:
 
 
 def _undo_record(name: str, old: InstalledServer | None) -> str:
-    """The variables of undo_record in scripts/units.sh."""
+    """The variables of undo_record in units.sh."""
     previous, serving = _previous(old)
     proof = old.proof if old and old.proof and old.proof.generation == previous else None
     members = questions_of(proof.question) if proof else {}
@@ -109,18 +110,18 @@ def _check_of(name: str, proof: Proof | None) -> tuple[str, str, int]:
     return "", "", locked
 
 
-def note_way_back(deployment: Deployment, names: list[str]) -> None:
+def note_revert_hint(deployment: Deployment, names: list[str]) -> None:
     if not names:
         return
     survey = deployment.survey
-    words = [word for n in names for word in (n, _undo_record(n, survey.servers.get(n)))]
+    words = [word for n in names for word in (n, _undo_record(n, survey.servers.deployed.get(n)))]
     has_units = deployment.settings.llama_runtime != "none" or ports_held(survey)
     unit = render("guard.service.j2", guard=layout.GUARD, switches=layout.SWITCHES)
     text = script(
         "switch_begin",
         words,
         guard=script("guard", load_seconds=LOAD_SECONDS),
-        guard_unit=unit if has_units and "systemd" in survey.traits else "",
+        guard_unit=unit if has_units and "systemd" in survey.os.traits else "",
     )
     deployment.shell.must("prepare the way back", text)
 
@@ -128,7 +129,7 @@ def note_way_back(deployment: Deployment, names: list[str]) -> None:
 def end_requests(deployment: Deployment, how: str, name: str, **values: object) -> None:
     """Runs a script that waits for the server's requests, and then stops or restarts it."""
     seconds = deployment.settings.llama_drain_seconds
-    if (old := deployment.survey.servers.get(name)) and old.active:
+    if (old := deployment.survey.servers.deployed.get(name)) and old.active:
         report.progress(
             deployment.host, f'server "{name}": stopping, after up to {seconds} s for its requests'
         )
@@ -196,11 +197,11 @@ def _go_back(deployment: Deployment, names: list[str], planned: dict[str, Server
     outcomes = []
     failures: dict[str, Refused] = {}
     for name in names:
-        if not _previous(before.servers.get(name))[1]:
+        if not _previous(before.servers.deployed.get(name))[1]:
             outcomes.append(f'"{name}" is stopped, since it was not proven.')
             continue
         with _noting(failures, name):
-            old = deployment.survey.servers[name]
+            old = deployment.survey.servers.deployed[name]
             question = old.proof.question if old.proof else ""
             restored = stored_plan(Generation.of(name, old), question, before)
             proof = prove(deployment, restored).to_json()
@@ -214,7 +215,7 @@ def _go_back(deployment: Deployment, names: list[str], planned: dict[str, Server
             if name in planned and planned[name].keyed and not restored.keyed:
                 outcomes.append(f'As before, "{name}" asks for no API key.')
             if name in planned and old.generation != planned[name].generation.name:
-                outcomes.append(way_back(deployment, name, old.launcher))
+                outcomes.append(revert_hint(deployment, name, old.launcher))
     return [*outcomes, *(f"Going back failed too, for {refused}" for refused in failures.values())]
 
 

@@ -1,17 +1,18 @@
 """Removes what we added to a host. Models and the driver go only if asked."""
 
-from llamastead import layout, report
-from llamastead.deployment import Deployment
-from llamastead.neighbours import neighbours
+from llamastead.base import layout
+from llamastead.base.problems import Refused
 from llamastead.operations import jobs, prune
 from llamastead.operations.apt_sources import APT_SECONDS
 from llamastead.operations.driver import INITRAMFS_SECONDS
 from llamastead.operations.step import Changes, step
-from llamastead.planning.simulation import going
+from llamastead.output import report
+from llamastead.planning.apt.simulation import going
 from llamastead.planning.uninstall import PATHS, STAYING_PACKAGES, Removal, plan_removal
-from llamastead.problems import Refused
+from llamastead.remote.scripts import script
 from llamastead.run import current_deployment, refusing
-from llamastead.scripts import script
+from llamastead.session.deployment import Deployment
+from llamastead.session.shared_models import shared_models
 
 
 def uninstall(*, name: str) -> None:
@@ -23,15 +24,15 @@ def uninstall(*, name: str) -> None:
 
 
 def _removal(deployment: Deployment) -> Removal:
-    found = deployment.shell.must("list our files", script("belongings", PATHS))
+    found = deployment.shell.must("list our files", script("owned_paths", PATHS))
     return plan_removal(
         deployment.settings,
         deployment.survey,
-        prune.leftovers(deployment),
+        prune.stored_files(deployment),
         found.text.splitlines(),
         tuple(found["accounts"].split()),
         found["packages"].split(),
-        neighbours(deployment),
+        shared_models(deployment),
     )
 
 
@@ -61,16 +62,16 @@ def _remove(deployment: Deployment) -> None:
     if removal.driver is not None:
         _check_dependents(deployment, removal.driver)
     # Before the driver, which is needed to take a power limit back.
-    for path in removal.upkeep:
-        text = script("upkeep", file=path, content="", working="")
+    for path in removal.driver_files:
+        text = script("driver_file", file=path, content="", working="")
         shell.must(f"remove {path}", text, INITRAMFS_SECONDS)
     if removal.driver is not None:
         _apt(deployment, "the driver", script("driver_remove", removal.driver))
     records = [*removal.records, layout.LOGS]  # the jobs above have written there
     shell.must(
-        "remove our records", script("uninstall_folders", records, **deployment.supply.store)
+        "remove our records", script("uninstall_folders", records, **deployment.model_sources.store)
     )
-    shell.turn = ""
+    shell.lease = ""
     kept = [
         f"We {d.choice} ({d.reason})." for d in removal.decisions if d.choice.startswith("keep")
     ]

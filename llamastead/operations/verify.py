@@ -1,14 +1,14 @@
 """Hashes the model files again, from the disk, and repairs those that have rotted."""
 
-from llamastead import report
-from llamastead.deployment import Deployment
+from llamastead.base.problems import Problem, Refused
 from llamastead.operations import jobs, models
 from llamastead.operations.step import Changes, step
 from llamastead.operations.switch import switch
-from llamastead.planning.server_steps import UNFINISHED
-from llamastead.planning.servers import ServerPlan
-from llamastead.problems import Problem, Refused
-from llamastead.scripts import script
+from llamastead.output import report
+from llamastead.planning.servers.server import ServerPlan
+from llamastead.planning.servers.steps import UNFINISHED
+from llamastead.remote.scripts import script
+from llamastead.session.deployment import Deployment
 
 _JOB = "verify"
 
@@ -19,7 +19,7 @@ def verify(deployment: Deployment) -> Changes:
         # Only the hashes can tell, and --dry is not to take that long.
         yield lambda: None
         return
-    deployment.take_turn()
+    deployment.take_lease()
     if (rotten := _rotten(deployment)) or _to_restart(deployment):
         yield lambda: _repair(deployment, rotten)
 
@@ -27,12 +27,18 @@ def verify(deployment: Deployment) -> Changes:
 def _rotten(deployment: Deployment) -> list[str]:
     """The files that are damaged or gone, or whose copy in the archive is damaged."""
     files, survey = deployment.plan.files, deployment.survey
-    launchers = "".join(server.launcher for server in survey.servers.values())
-    had = [f for f in files if f.path in survey.files or f"/{f.path.split('/')[-2]}/" in launchers]
+    launchers = "".join(server.launcher for server in survey.servers.deployed.values())
+    had = [
+        f
+        for f in files
+        if f.path in survey.models.files or f"/{f.path.split('/')[-2]}/" in launchers
+    ]
     used = {file.path for file in files}
-    hashes = {p: f.recorded for p, f in survey.files.items() if f.recorded and p not in used}
+    hashes = {p: f.recorded for p, f in survey.models.files.items() if f.recorded and p not in used}
     hashes |= {file.path: file.sha256 for file in had if file.sha256}
-    originals = {file.archived: file.path for file in had if file.archived in survey.archived}
+    originals = {
+        file.archived: file.path for file in had if file.archived in survey.models.archived
+    }
     hashes |= {archived: hashes[path] for archived, path in originals.items()}
     rotten = _rehash(deployment, hashes) if hashes else []
 
@@ -42,7 +48,7 @@ def _rotten(deployment: Deployment) -> list[str]:
             "" if path in {*used, *originals} else " It is repaired when a server next uses it."
         )
         said.append(f"{path} was damaged.{unused}")
-    for path in survey.files.keys() - hashes.keys():
+    for path in survey.models.files.keys() - hashes.keys():
         said.append(f"{path} is not verified: we have no hash for it.")
     said += [f"{f.name} is not on the host yet: deploy." for f in files if f not in had]
     report.at_the_end("\n  ".join(said))
@@ -51,7 +57,9 @@ def _rotten(deployment: Deployment) -> list[str]:
 
 def _rehash(deployment: Deployment, hashes: dict[str, str]) -> list[str]:
     words = [word for pair in hashes.items() for word in pair]
-    jobs.start(deployment, _JOB, script("rehash", words, **deployment.supply.store), again=True)
+    jobs.start(
+        deployment, _JOB, script("rehash", words, **deployment.model_sources.store), again=True
+    )
     result = jobs.wait(deployment, _JOB, "verify")
     if result.status != 0:
         raise result.failure("the models could not be read", "Check their disk, and verify again.")

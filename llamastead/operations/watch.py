@@ -1,10 +1,10 @@
 """Keeps the host's stall check in step with its settings."""
 
-from llamastead import layout
-from llamastead.deployment import Deployment
+from llamastead.base import layout
 from llamastead.operations.step import Changes, step
-from llamastead.planning.unit import render
-from llamastead.scripts import script
+from llamastead.planning.servers.unit import render
+from llamastead.remote.scripts import script
+from llamastead.session.deployment import Deployment
 
 
 def _wanted(deployment: Deployment) -> dict[str, str]:
@@ -19,7 +19,9 @@ def _wanted(deployment: Deployment) -> dict[str, str]:
 
 def is_outdated(deployment: Deployment) -> bool:
     survey, wanted = deployment.survey, _wanted(deployment)
-    return survey.watch != wanted or bool(wanted and "watch-unit-enabled" not in survey.traits)
+    return survey.servers.watch != wanted or bool(
+        wanted and "watch-unit-enabled" not in survey.os.traits
+    )
 
 
 def _install(deployment: Deployment) -> Changes:

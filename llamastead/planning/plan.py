@@ -3,30 +3,32 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from llamastead.base.problems import Problem, Refused
 from llamastead.facts.survey import Survey
-from llamastead.lock import HostPin, Lock
-from llamastead.planning import auto, guests, passthrough, removal, room, shortage
-from llamastead.planning.budget import Budget
-from llamastead.planning.build import Build, plan_build
-from llamastead.planning.caches import limit_caches
-from llamastead.planning.cards import Card
-from llamastead.planning.claims import Knowledge
-from llamastead.planning.command_line import added_options
+from llamastead.formats.lock_file import HostPin, Lock
+from llamastead.planning.apt.candidates import AptCandidates
+from llamastead.planning.apt.packages import Packages, plan_packages
+from llamastead.planning.build.docker_image import Docker, plan_docker
+from llamastead.planning.build.llama_cpp import Build, plan_build
+from llamastead.planning.capacity import auto, free_space, shortfall
+from llamastead.planning.capacity.budget import Budget
+from llamastead.planning.capacity.caches import limit_caches
+from llamastead.planning.capacity.demand import Knowledge
 from llamastead.planning.decision import Decision
-from llamastead.planning.driver import Driver
-from llamastead.planning.engine import Docker, plan_docker
-from llamastead.planning.guests import Guests, Tenants
-from llamastead.planning.models import ModelFile, check_mounts, plan_files
-from llamastead.planning.offers import Offers
-from llamastead.planning.packages import Packages, plan_packages
-from llamastead.planning.server_steps import known_failures, plan_server, remarks
-from llamastead.planning.servers import ServerPlan
-from llamastead.planning.stack import Stack, choose_stack
-from llamastead.planning.stored import displaced, held, restored, shared_ports
-from llamastead.planning.swap_group import heaviest, joint_intent, plan_group
-from llamastead.planning.system import System, check_system
-from llamastead.planning.toolkits import Cuda
-from llamastead.problems import Problem, Refused
+from llamastead.planning.gpu.driver import Driver
+from llamastead.planning.gpu.stack import Stack, choose_stack
+from llamastead.planning.gpu.toolkits import Cuda
+from llamastead.planning.guests import hypervisor, passthrough
+from llamastead.planning.guests.hypervisor import GuestHosts, Guests
+from llamastead.planning.hardware.cards import Card
+from llamastead.planning.hardware.system import System, check_system
+from llamastead.planning.models.files import ModelFile, check_mounts, plan_files
+from llamastead.planning.servers import removal
+from llamastead.planning.servers.command_line import added_options
+from llamastead.planning.servers.server import ServerPlan
+from llamastead.planning.servers.steps import known_failures, plan_server, remarks
+from llamastead.planning.servers.stored import displaced, held, restored, shared_ports
+from llamastead.planning.servers.swap_group import heaviest, joint_intent, plan_group
 from llamastead.settings.host import Settings
 from llamastead.settings.secrets import secrets_of
 from llamastead.settings.server import Server
@@ -45,14 +47,13 @@ class Plan:
     packages: Packages = field(default_factory=Packages)
     servers: list[ServerPlan] = field(default_factory=list)  # one for each unit
     retired: list[str] = field(default_factory=list)
-    parked: list[ServerPlan] = field(
-        default_factory=list
-    )  # a rollback has put others in their place
+    # A rollback has put others in their place.
+    parked: list[ServerPlan] = field(default_factory=list)
     intent: str = ""  # of all servers together
     decisions: list[Decision] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     # Each stops only the switching of its server. What comes before that may be its cure.
-    setbacks: dict[str, Problem] = field(default_factory=dict)
+    blockers: dict[str, Problem] = field(default_factory=dict)
     guests: Guests = field(default_factory=Guests)
     is_hypervisor: bool = False
     waits: bool = False  # for its hypervisor, and is made after that
@@ -94,25 +95,28 @@ def make_plan(
     survey: Survey,
     pins: Lock,
     keys: Mapping[str, str],
-    check_room: bool = True,
+    check_space: bool = True,
     *,
     locked: HostPin | None = None,
-    offers: Offers | None = None,
-    tenants: Tenants | None = None,
+    apt_candidates: AptCandidates | None = None,
+    guest_hosts: GuestHosts | None = None,
     known: Knowledge | None = None,
     check_fit: bool = True,
 ) -> Plan:
-    """Without `tenants`, its guests are left out: not every task is concerned with them."""
-    plan = Plan(is_hypervisor=bool(settings.guests or tenants))
+    """Without `guest_hosts`, its guests are left out: not every task is concerned with them."""
+    plan = Plan(is_hypervisor=bool(settings.guests or guest_hosts))
     try:
-        _plan_platform(plan, settings, survey, pins, locked, offers or {}, tenants)
+        _plan_platform(plan, settings, survey, pins, locked, apt_candidates or {}, guest_hosts)
     except Refused as refused:
         plan.problems += refused.problems
         return plan
-    known, pending = known or Knowledge(), bool(plan.driver.route or plan.stack.obstacle)
+    known, pending = (
+        known or Knowledge(),
+        bool(plan.driver.driver_source or plan.stack.driver_fault),
+    )
     plan.budget = Budget(settings, survey, pins, plan.stack.hardware, known)
     servers, settled = auto.settle(plan.budget, pending)
-    if plan.budget.unpinned and any(old.hold for old in survey.servers.values()):
+    if plan.budget.unpinned and any(old.hold for old in survey.servers.deployed.values()):
         # "auto" must go by what a rolled-back neighbour really takes.
         first = replace(plan, servers=[], decisions=[], problems=[])
         _plan_servers(first, settings, servers, survey, pins, keys)
@@ -123,15 +127,15 @@ def make_plan(
         servers |= {name: server for name, server in again.items() if name not in kept}
     plan.note(settled if check_fit else [])
     _plan_servers(plan, settings, servers, survey, pins, keys)
-    if check_room:
-        disks = room.check_disks(
+    if check_space:
+        disks = free_space.check_disks(
             survey, settings, plan.packages, plan.build, plan.files, plan.docker
         )
-        plan.note([*disks, *room.check_memory(survey, [*map(heaviest, plan.servers)])])
+        plan.note([*disks, *free_space.check_memory(survey, [*map(heaviest, plan.servers)])])
     starting = any(server.action in ("start", "install") for server in plan.servers)
     if check_fit and starting and not plan.problems:
         plan.budget.hold(plan.servers)
-        plan.note(list(shortage.check(plan.budget)))
+        plan.note(list(shortfall.check(plan.budget)))
     return plan
 
 
@@ -141,24 +145,26 @@ def _plan_platform(
     survey: Survey,
     pins: Lock,
     locked: HostPin | None,
-    offers: Offers,
-    tenants: Tenants | None,
+    apt_candidates: AptCandidates,
+    guest_hosts: GuestHosts | None,
 ) -> None:
     plan.system = check_system(settings, survey)
     check_mounts(settings, survey)
-    guests.check_kind(settings, survey)
-    promised = guests.cards_of_machines(settings, survey)
-    plan.decisions += guests.sharing(survey, tenants or {})
-    survey = passthrough.without(survey, [*promised, *guests.held_by_others(settings, survey)])
-    plan.stack = choose_stack(settings, survey, plan.system, locked, offers, pins.installers)
+    hypervisor.check_kind(settings, survey)
+    promised = hypervisor.cards_of_machines(settings, survey)
+    plan.decisions += hypervisor.sharing(survey, guest_hosts or {})
+    survey = passthrough.without(survey, [*promised, *hypervisor.held_by_others(settings, survey)])
+    plan.stack = choose_stack(
+        settings, survey, plan.system, locked, apt_candidates, pins.installers
+    )
     plan.decisions += plan.stack.decisions
     if plan.stack.problems:
         raise Refused.over(plan.stack.problems)
-    if tenants is not None:
+    if guest_hosts is not None:
         nvidia = plan.stack.hardware.nvidia
-        plan.guests = guests.plan_guests(settings, survey, tenants, promised, nvidia)
+        plan.guests = hypervisor.plan_guests(settings, survey, guest_hosts, promised, nvidia)
         plan.note([*plan.guests.decisions, *plan.guests.problems])
-        plan.note([*guests.check_stranding(plan.driver, settings, survey, tenants)])
+        plan.note([*hypervisor.check_stranding(plan.driver, settings, survey, guest_hosts)])
 
     if settings.llama_servers:
         source = pins.llama_cpp[settings.llama_repo][settings.llama_ref]
@@ -216,7 +222,7 @@ def _plan_servers(
                 accepts_cards=settings.llama_accept_cards,
                 added=(
                     *limits.get(name, ()),
-                    *added_options(plan.budget.claims.get(name), plan.build.options),
+                    *added_options(plan.budget.demands.get(name), plan.build.options),
                 ),
                 secrets=keys.get(secrets_of(name), ""),
             )
@@ -238,15 +244,17 @@ def _plan_servers(
         _keep_rollbacks(plan, survey)
     staying = {unit_of(name, server) for name, server in settings.llama_servers.items()}
     staying |= {server.name for server in plan.servers}
-    plan.retired = sorted(survey.servers.keys() - (staying - {s.name for s in plan.parked}))
+    plan.retired = sorted(
+        survey.servers.deployed.keys() - (staying - {s.name for s in plan.parked})
+    )
     plan.decisions += [file.decision for file in plan.files]
     plan.decisions += [server.decision for server in plan.models]
     for planned in plan.models:
         plan.decisions += remarks(planned, plan.build.options if plan.build else None)
     plan.problems += shared_ports({s.name: s.settings.port for s in plan.servers if s.runs})
     if not settings.llama_retry:
-        plan.setbacks = dict(known_failures(plan.servers, survey))
-    plan.setbacks |= {server.name: server.bad_file for server in plan.servers if server.bad_file}
+        plan.blockers = dict(known_failures(plan.servers, survey))
+    plan.blockers |= {server.name: server.bad_file for server in plan.servers if server.bad_file}
     plan.decisions += [removal.decision(name, plan.servers, survey) for name in plan.retired]
     plan.decisions += [
         Decision(f'server "{server.name}"', "leave it out", "a rollback gave its place back", True)
@@ -259,15 +267,17 @@ def _plan_servers(
 def _keep_rollbacks(plan: Plan, survey: Survey) -> None:
     wanted = {server.name: server for server in plan.servers}
     units = dict(wanted)
-    for name, old in survey.servers.items():
+    for name, old in survey.servers.deployed.items():
         hold, planned = old.hold, wanted.get(name)
         # A hold from a release that did not look into named files has no "+".
         own = (planned.intent, planned.intent.partition("+")[0]) if planned else ()
         try:
             if hold and planned and hold.intent in (*own, plan.intent):
                 units[name] = held(planned, hold, survey)
-            elif hold and hold.intent == plan.intent and name in survey.removals:
-                units[name] = restored(name, hold, survey.removals[name], plan.servers, survey)
+            elif hold and hold.intent == plan.intent and name in survey.servers.removals:
+                units[name] = restored(
+                    name, hold, survey.servers.removals[name], plan.servers, survey
+                )
         except Refused as refused:
             plan.problems += refused.about(f'server "{name}"').problems
     plan.parked = displaced(list(units.values()), survey, plan.intent)

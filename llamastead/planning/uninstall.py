@@ -4,22 +4,23 @@ import posixpath
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from llamastead import layout
-from llamastead.facts.leftovers import Leftovers
+from llamastead.base import layout
+from llamastead.base.problems import Refused, size
+from llamastead.facts.stored_files import StoredFiles
 from llamastead.facts.survey import Survey
-from llamastead.planning import apt_sources, host_driver, wake
+from llamastead.planning.apt import sources
+from llamastead.planning.build.docker_image import TOOLKIT
 from llamastead.planning.decision import Decision
-from llamastead.planning.engine import TOOLKIT
-from llamastead.planning.installed import PROGRAMS
-from llamastead.planning.leftovers import (
-    Neighbours,
+from llamastead.planning.gpu import host_driver, wake
+from llamastead.planning.models.files import check_mounted
+from llamastead.planning.models.unused_files import (
+    SharedModels,
     is_model,
     is_source,
     others_needs,
     reason_to_keep,
 )
-from llamastead.planning.models import check_mounted
-from llamastead.problems import Refused, size
+from llamastead.planning.servers.installed import PROGRAMS
 from llamastead.settings.host import Settings
 
 _DOCKER = ("docker.io", "docker-cli", "docker-compose", "docker-compose-v2", TOOLKIT)
@@ -44,7 +45,7 @@ _PROGRAMS = (
     *(f"{layout.CACHE}/{name}" for name in ("build", "ccache", "image", "servers")),
     *(f"{layout.STATE}/{name}" for name in ("servers", "missed-chats")),
 )
-_SOURCES = (f"{apt_sources.OURS}.list", f"{apt_sources.OURS}.sources")
+_SOURCES = (f"{sources.OURS}.list", f"{sources.OURS}.sources")
 _DRIVER_RECORDS = (layout.DRIVER_RECORD, layout.OLD_DRIVER, f"{layout.STATE}/rebooted")
 _MODEL_RECORDS = (f"{layout.STATE}/verified", layout.MODEL_FOLDERS)
 PATHS = (
@@ -65,23 +66,30 @@ class Removal:
     models: tuple[str, ...]
     packages: bool
     driver: tuple[str, ...] | None  # its packages, if it goes
-    upkeep: tuple[str, ...]  # our files around it
+    driver_files: tuple[str, ...]  # our files around it
     records: tuple[str, ...]  # these go last, so that an interrupted run can be finished
     decisions: tuple[Decision, ...]
 
     def __bool__(self) -> bool:
-        lists = (self.servers, self.paths, self.accounts, self.models, self.upkeep, self.records)
+        lists = (
+            self.servers,
+            self.paths,
+            self.accounts,
+            self.models,
+            self.driver_files,
+            self.records,
+        )
         return any(lists) or self.packages or self.driver is not None
 
 
 def plan_removal(
     settings: Settings,
     survey: Survey,
-    leftovers: Leftovers,
+    stored_files: StoredFiles,
     present: Collection[str],
     accounts: tuple[str, ...],
     added: Collection[str],
-    neighbours: Neighbours,
+    shared_models: SharedModels,
 ) -> Removal:
     def existing(*paths: str) -> tuple[str, ...]:
         return tuple(path for path in paths if path in present)
@@ -93,7 +101,11 @@ def plan_removal(
 
     links = (f"{layout.ON_PATH}/{program}" for program in PROGRAMS)
     paths = (
-        *(link for link in links if survey.links.get(link, "").startswith(f"{layout.CURRENT}/")),
+        *(
+            link
+            for link in links
+            if survey.builds.links.get(link, "").startswith(f"{layout.CURRENT}/")
+        ),
         *existing(*_PROGRAMS),
     )
     theirs = [settings.llama_models_dir, settings.llama_model_archive or ""]
@@ -102,8 +114,8 @@ def plan_removal(
             raise Refused(
                 f"{folder} is inside {inside[0]}, which goes.", "Move it elsewhere first."
             )
-    if survey.servers:
-        note(f"stop and remove {', '.join(survey.servers)}", "your drop-ins stay")
+    if survey.servers.deployed:
+        note(f"stop and remove {', '.join(survey.servers.deployed)}", "your drop-ins stay")
     for folder in dict.fromkeys(map(posixpath.dirname, paths)):
         names = ", ".join(posixpath.basename(p) for p in paths if posixpath.dirname(p) == folder)
         note(f"delete from {folder}: {names}", "we made them")
@@ -118,14 +130,16 @@ def plan_removal(
     if settings.llama_remove_models:
         check_mounted(survey)
     # While our servers run, they are among the users. This is planned again once they are gone.
-    in_use = {"": "" if survey.servers else leftovers.in_use} | others_needs(leftovers, neighbours)
+    in_use = {"": "" if survey.servers.deployed else stored_files.in_use} | others_needs(
+        stored_files, shared_models
+    )
     models = [
         item
-        for item in leftovers.items
+        for item in stored_files.items
         if is_model(item) and reason_to_keep(item, in_use) is None and not is_source(item, settings)
-        if item.path not in leftovers.linked.splitlines()
+        if item.path not in stored_files.linked.splitlines()
     ]
-    for item in filter(is_model, leftovers.items) if settings.llama_remove_models else ():
+    for item in filter(is_model, stored_files.items) if settings.llama_remove_models else ():
         if reason := reason_to_keep(item, in_use):
             note(f"keep {item.path}", reason)
     amount = f"{size(sum(item.size for item in models))} of models"
@@ -134,7 +148,7 @@ def plan_removal(
     elif models:
         note(f"keep {amount}", "to delete them: --data llama_remove_models=true")
 
-    if "old-driver-copied" in survey.traits and not settings.llama_remove_driver:
+    if "old-driver-copied" in survey.os.traits and not settings.llama_remove_driver:
         raise Refused(
             "a replacement of the driver has not finished, and the host may have none.",
             'Run "pyinfra INVENTORY tasks/packages.py" first, which settles that.',
@@ -155,18 +169,24 @@ def plan_removal(
         note("keep the driver, and our files around it", "or: --data llama_remove_driver=true")
     elif ours:
         note("remove the driver", "it stays loaded until you reboot")
-    elif driver and (survey.library or host_driver.parts(survey)):  # not just a loaded module
+    elif driver and (
+        survey.driver.library or host_driver.parts(survey)
+    ):  # not just a loaded module
         note("keep the driver", "we did not install it")
     # Debian's own driver, though not ours, may be updated from the components that we added.
-    sources = () if staying or (driver and not ours and driver.route) else existing(*_SOURCES)
+    sources = (
+        () if staying or (driver and not ours and driver.driver_source) else existing(*_SOURCES)
+    )
     return Removal(
-        servers=tuple(survey.servers),
+        servers=tuple(survey.servers.deployed),
         paths=paths,
         accounts=accounts,
         models=tuple(item.path for item in models) if settings.llama_remove_models else (),
         packages=packages,
         driver=tuple(host_driver.parts(survey)) if ours and not staying else None,
-        upkeep=tuple(path for path in survey.upkeep if path in wake.FILES or not staying),
+        driver_files=tuple(
+            path for path in survey.driver.files if path in wake.FILES or not staying
+        ),
         records=(
             *sources,
             *existing(layout.LOGS),

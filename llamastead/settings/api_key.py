@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from llamastead.problems import Refused
+from llamastead.base.problems import Refused
 from llamastead.settings.validation import boolean, fold_keys, text
 
 VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")

@@ -6,9 +6,9 @@ import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from llamastead.problems import Refused
+from llamastead.base.problems import Refused
+from llamastead.data.tables import table
 from llamastead.settings.option_names import is_short, long_name, spellings
-from llamastead.tables import table
 
 MAX_OPTIONS = 500
 MAX_TEXT = 100_000  # Linux passes no argument above 128 KiB

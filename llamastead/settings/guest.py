@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from llamastead.problems import Problem, Refused
+from llamastead.base.problems import Problem, Refused
 from llamastead.settings.model_name import host_path
 from llamastead.settings.validation import (
     Strict,

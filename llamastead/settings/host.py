@@ -10,8 +10,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from llamastead import layout
-from llamastead.problems import Problem, Refused, nearest
+from llamastead.base import layout
+from llamastead.base.problems import Problem, Refused, nearest
 from llamastead.settings import guest
 from llamastead.settings.model_name import HUB_HOSTS, host_path
 from llamastead.settings.server import Server, read_server

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from urllib.parse import unquote
 
-from llamastead.problems import Refused
+from llamastead.base.problems import Refused
 
 HUB_HOSTS = ("huggingface.co", "www.huggingface.co", "hf.co")
 
@@ -78,3 +78,7 @@ def parse_model(text: str) -> HubModel | str:
         'Use "owner/repo:QUANT", "owner/repo:path/file.gguf", the URL of a file on the Hub, '
         "or an absolute path on the host.",
     )
+
+
+def projector_key(choice: str) -> str:
+    return choice if is_path(choice) else choice.upper()

@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from llamastead.tables import table
+from llamastead.data.tables import table
 
 
 @cache

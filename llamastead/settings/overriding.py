@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from llamastead.problems import Refused
+from llamastead.base.problems import Refused
+from llamastead.data.tables import table
 from llamastead.settings.args import Option, Options, parse_args, removed_flags
 from llamastead.settings.option_names import flag_of_variable, identity
 from llamastead.settings.validation import fold_keys, folded
-from llamastead.tables import table
 
 # What --load-mode decides, and three flags did before it.
 _LOADING = {"--load-mode", "mlock", "--mmap", "--direct-io"}

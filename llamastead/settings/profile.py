@@ -10,7 +10,8 @@ from typing import Annotated, Any, Literal, TypeVar
 import yaml
 from pydantic import Field, StringConstraints
 
-from llamastead.problems import Problem, Refused, did_you_mean
+from llamastead.base.problems import Problem, Refused, did_you_mean
+from llamastead.base.user_yaml import load_yaml
 from llamastead.settings.args import as_number, parse_args, read_flag, split_variables
 from llamastead.settings.option_names import identity
 from llamastead.settings.validation import (
@@ -22,7 +23,6 @@ from llamastead.settings.validation import (
     validate,
     word,
 )
-from llamastead.user_yaml import load_yaml
 
 FORMAT = 1
 MAX_BYTES = 256 * 2**10

@@ -5,10 +5,10 @@ import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
-from llamastead.problems import Refused
+from llamastead.base.problems import Refused
+from llamastead.data.tables import table
 from llamastead.settings.api_key import KeySource, parse_key_source
 from llamastead.settings.args import MAX_TEXT, UNPASSABLE
-from llamastead.tables import table
 
 
 class Secret(str):

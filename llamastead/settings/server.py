@@ -9,7 +9,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, InstanceOf
 
-from llamastead.problems import Refused
+from llamastead.base.problems import Refused
+from llamastead.data.tables import table
 from llamastead.settings.api_key import VARIABLE, KeySource, parse_key_source
 from llamastead.settings.args import (
     MAX_TEXT,
@@ -35,7 +36,6 @@ from llamastead.settings.validation import (
     text,
     validate,
 )
-from llamastead.tables import table
 
 DRAFT_FLAGS = ("--spec-draft-model", "--model-draft", "-md", "--md")
 PROOF_VERBOSITY = 4  # the first level that logs which device holds the weights

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from llamastead.problems import Problem
+from llamastead.base.problems import Problem
 from llamastead.settings.server import Server
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from llamastead.problems import Problem, Refused, did_you_mean
+from llamastead.base.problems import Problem, Refused, did_you_mean
 
 _Model = TypeVar("_Model", bound="Strict")
 

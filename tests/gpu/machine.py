@@ -9,22 +9,22 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
-from llamastead import layout
-from llamastead.api import Api
+from llamastead.base import layout
+from llamastead.base.problems import Refused
+from llamastead.facts.health import parse_health
 from llamastead.facts.survey import parse_survey
-from llamastead.facts.vitals import parse_vitals
-from llamastead.headers import local_header
-from llamastead.lock import Lock, SourcePin
+from llamastead.formats.lock_file import Lock, SourcePin
 from llamastead.memory.shape import shape_of
 from llamastead.operations.proof import gather_evidence, prove_model
-from llamastead.planning.claims import Knowledge
-from llamastead.planning.models import own_files
+from llamastead.planning.capacity.demand import Knowledge
+from llamastead.planning.models.files import own_files
 from llamastead.planning.plan import make_plan
-from llamastead.planning.proof import start_failure
-from llamastead.problems import Refused
-from llamastead.scripts import script
+from llamastead.planning.proof.checks import start_failure
+from llamastead.remote.api import Api
+from llamastead.remote.scripts import script
+from llamastead.remote.shell import Shell
 from llamastead.settings.host import UPSTREAM, read_settings
-from llamastead.shell import Shell
+from llamastead.upstream.headers import local_header
 from tests.lab import cache
 from tests.lab.ports import free_port
 
@@ -35,7 +35,7 @@ _KNOWN_SYSTEM = {"os-release": 'ID=debian\nVERSION_ID="12"', "container": "none"
 
 class _LocalShell(Shell):
     def __init__(self):
-        self.turn = ""
+        self.lease = ""
 
     def _command(self, command, _stdin, _timeout, **_):
         options = {"capture_output": True, "text": True, "timeout": _timeout}
@@ -69,7 +69,7 @@ class ThisMachine:
         self.sections = self.shell.must("survey this machine", text).sections
         known = Knowledge({entry["model"]: shape_of([local_header(Path(entry["model"]))])})
         survey = parse_survey(self.sections | _KNOWN_SYSTEM)
-        plan = make_plan(settings, survey, _PINS, {}, check_room=False, known=known)
+        plan = make_plan(settings, survey, _PINS, {}, check_space=False, known=known)
         if plan.problems:
             raise Refused.over(plan.problems)
         return plan
@@ -77,8 +77,8 @@ class ThisMachine:
     def used(self, plan):
         """MiB, on the server's card."""
         address = plan.cards[0].address
-        sections = self.shell.must("read the card", script("vitals", cards=address)).sections
-        return parse_vitals(sections).cards[address].used
+        sections = self.shell.must("read the card", script("host_health", cards=address)).sections
+        return parse_health(sections).cards[address].used
 
     def launch(self, plan, launcher, **options):
         text = launcher.replace(plan.build.folder, str(self.programs))

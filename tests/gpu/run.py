@@ -15,15 +15,15 @@ import time
 from dataclasses import asdict
 from pathlib import Path
 
-from llamastead.bench.prompts import Prompts
-from llamastead.bench.requests import time_requests
-from llamastead.planning.build import TOOLS
-from llamastead.planning.unit import render_launcher
-from llamastead.problems import Refused
-from llamastead.project import KIT
+from llamastead.base.problems import Refused
+from llamastead.base.project import KIT
+from llamastead.commands.bench.prompts import Prompts
+from llamastead.commands.bench.requests import time_requests
+from llamastead.commands.tune.llama_bench import bench_arguments, parse_speeds
+from llamastead.planning.build.llama_cpp import TOOLS
+from llamastead.planning.servers.unit import render_launcher
 from llamastead.settings.host import VRAM_RESERVE
 from llamastead.settings.profile import profile_names
-from llamastead.tune.llama_bench import bench_arguments, parse_speeds
 from tests.gpu.machine import ThisMachine
 from tests.lab import models
 
@@ -148,14 +148,14 @@ class Run:
             if "the servers need" not in str(refused):
                 raise
             return {"too large for this machine": refused.problems[0].cause}
-        (claim,) = plan.budget.claims.values()
-        estimate, before = claim.estimate().cards[0].total >> 20, self.machine.used(plan)
+        (demand,) = plan.budget.demands.values()
+        estimate, before = demand.estimate().cards[0].total >> 20, self.machine.used(plan)
         if before is None:
             raise Refused("the card does not tell its memory.", "See machine.txt.")
         with self.machine.serving(plan, self.work / f"load-{name}.log") as (api, _):
             loaded = self.machine.used(plan) - before
             # Some of its memory is taken only by the first large batch.
-            count = min(claim.choices.ubatch, self.options.batch)
+            count = min(demand.choices.ubatch, self.options.batch)
             values = {"prompt": Prompts(api, count).of(count), "n_predict": 1}
             reply = api.ask("/completion", values | {"response_fields": ["timings"]}, 300)
             used = self.machine.used(plan) - before

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from llamastead.planning.cache_types import extra_kernels
+from llamastead.planning.build.cache_types import extra_kernels
 from llamastead.settings.server import Server
 from tests.lab import cache
 from tests.lab.client import Client

@@ -2,12 +2,12 @@
 
 import pytest
 
-from llamastead.headers import local_header
 from llamastead.memory.choices import read_choices
 from llamastead.memory.estimate import Model, estimate
 from llamastead.memory.shape import shape_of
 from llamastead.settings.args import parse_args
 from llamastead.settings.profile import profile_names
+from llamastead.upstream.headers import local_header
 from tests.lab import models
 from tests.lab.full_size import serve_profile
 from tests.lab.simulated import Card

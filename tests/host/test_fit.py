@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from llamastead.headers import local_header
 from llamastead.memory.choices import read_choices
 from llamastead.memory.estimate import HOST, MIB, Model, estimate
 from llamastead.memory.shape import shape_of
 from llamastead.settings.args import parse_args
+from llamastead.upstream.headers import local_header
 from tests.lab import cache, models
 from tests.lab.hub import Blob
 from tests.lab.site import server

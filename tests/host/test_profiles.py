@@ -3,11 +3,11 @@
 import shlex
 from dataclasses import replace
 
-from llamastead import layout
+from llamastead.base import layout
 from llamastead.facts.launcher import words_of
-from llamastead.planning.command_line import command_line
-from llamastead.planning.models import ModelFile, ServerFiles
-from llamastead.planning.placement import Placement
+from llamastead.planning.models.files import ModelFile, ServerFiles
+from llamastead.planning.servers.command_line import command_line
+from llamastead.planning.servers.placement import Placement
 from llamastead.settings.profile import profile_names
 from llamastead.settings.server import read_server
 

@@ -1,8 +1,8 @@
 import pytest
 
-from llamastead.hub import list_repository
-from llamastead.lock import FilePin, Lock, ModelPin, add_to_lock
+from llamastead.formats.lock_file import FilePin, Lock, ModelPin, add_to_lock
 from llamastead.settings.host import Settings
+from llamastead.upstream.hub import list_repository
 from tests.lab import cache
 from tests.lab.site import STORE, server
 

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from llamastead import layout
+from llamastead.base import layout
 from tests.lab.fleet import Fleet, copies, hosts_said
 from tests.lab.folder import Folder
 from tests.lab.ports import free_port
@@ -195,7 +195,7 @@ def test_a_waiting_host_has_its_download_and_keeps_its_turn(fleet):
     assert last.holds(blob)
 
     def heard():
-        return last.machine.sh(f"cat {layout.VARIABLES['TURN']}.beat")
+        return last.machine.sh(f"cat {layout.VARIABLES['LEASE']}.beat")
 
     before = heard()
     wait_for(lambda: heard() != before, "a heartbeat")

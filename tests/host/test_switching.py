@@ -164,7 +164,7 @@ def test_a_switch_is_undone_after_a_restart_of_the_host_or_a_silent_connection(s
         wait_for_the_guard(site)
     finally:
         os.killpg(process.pid, signal.SIGCONT)
-    assert "lost its turn" in process.communicate(timeout=60)[0]
+    assert "lost its lease" in process.communicate(timeout=60)[0]
     assert process.returncode == 1
     assert "768 tokens" in site.converge().text
 

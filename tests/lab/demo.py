@@ -7,10 +7,10 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from llamastead.hub import list_repository
-from llamastead.problems import Refused
+from llamastead.base.problems import Refused
 from llamastead.settings.host import Settings
-from llamastead.upstream import resolve_ref
+from llamastead.upstream.git import resolve_ref
+from llamastead.upstream.hub import list_repository
 from tests.lab import cache
 from tests.lab.folder import Folder
 from tests.lab.hub import Hub

@@ -3,9 +3,9 @@
 import json
 from dataclasses import dataclass
 
+from llamastead.data.tables import table
 from llamastead.facts.launcher import words_of
 from llamastead.settings.server import read_profile, read_server
-from llamastead.tables import table
 from tests.lab import models
 from tests.lab.ports import free_port
 from tests.lab.simulated import CONTEXT, Card

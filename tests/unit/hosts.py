@@ -1,10 +1,13 @@
 """Surveys for the pure functions: a bare Debian 13 host, and ways to vary it."""
 
+from pathlib import Path
+
 from llamastead.facts.survey import parse_survey
-from llamastead.lock import FilePin, Lock, ModelPin, SourcePin
+from llamastead.formats.lock_file import FilePin, Lock, ModelPin, SourcePin
 from llamastead.planning.plan import make_plan
 from llamastead.settings.host import UPSTREAM, read_settings
 
+RECORDINGS = Path(__file__).parent / "recorded"
 GIB = 2**30
 PINS = Lock(
     llama_cpp={UPSTREAM: {"latest": SourcePin(commit="c" * 40, tag="v1.0.0")}},
@@ -101,8 +104,8 @@ def plan(
     server=None,
     keys=None,
     locked=None,
-    offers=None,
-    tenants=None,
+    apt_candidates=None,
+    guest_hosts=None,
     known=None,
     pins=PINS,
     **settings,
@@ -114,8 +117,8 @@ def plan(
         pins,
         keys or {},
         locked=locked,
-        offers=offers,
-        tenants=tenants,
+        apt_candidates=apt_candidates,
+        guest_hosts=guest_hosts,
         known=known,
     )
 

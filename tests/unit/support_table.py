@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from llamastead.tables import table
+from llamastead.data.tables import table
 from tests.unit.hosts import SYSTEMS, cards, plan, system
 
 PAGE = Path(__file__).parents[2] / "docs/support.md"

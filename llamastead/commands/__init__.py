@@ -1,0 +1,1 @@
+"""The commands of `llamastead`, each with its logic and its view."""

@@ -1,0 +1,161 @@
+"""The files that `fit` is asked about, and their headers."""
+
+import os
+import re
+import shlex
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from llamastead.base.problems import Refused, nearest
+from llamastead.data.tables import table
+from llamastead.formats.gguf import Header, NotGguf
+from llamastead.formats.lock_file import FilePin
+from llamastead.formats.quants import (
+    choose_draft,
+    choose_model,
+    choose_projector,
+    quants_of,
+    shard_paths,
+)
+from llamastead.memory.choices import Choices, read_choices
+from llamastead.memory.estimate import Model
+from llamastead.memory.shape import Shape, shape_of
+from llamastead.planning.models.files import Origin
+from llamastead.settings.args import value_of
+from llamastead.settings.host import read_settings
+from llamastead.settings.model_name import HubModel
+from llamastead.settings.server import Server
+from llamastead.upstream import headers
+
+if TYPE_CHECKING:
+    from llamastead.upstream.hub import Listing
+
+_PATH_OPTIONS = ("--mmproj", "-mm", "--model-draft", "--spec-draft-model", "-md")
+
+
+class Finder:
+    """The files that a server's entry names, on the Hub or on this machine."""
+
+    def __init__(
+        self, model: str, mmproj: str | None, draft: str | None, words: Sequence[str]
+    ) -> None:
+        words = [
+            _absolute(w) if b in _PATH_OPTIONS else w
+            for b, w in zip(["", *words], words, strict=False)
+        ]
+        entry = {
+            "model": _absolute(model),
+            "mmproj": mmproj and _absolute(mmproj),
+            "draft": draft and _absolute(draft),
+            "args": shlex.join(words) if len(words) != 1 else words[0],
+            "api_key": False,
+        }
+        try:
+            settings = read_settings({"llama_servers": {"fit": entry}})
+        except Refused as refused:
+            problems = (
+                replace(p, cause=p.cause.removeprefix('server "fit": ')) for p in refused.problems
+            )
+            raise Refused.over(problems) from None
+        self.server: Server = settings.llama_servers["fit"]
+        self._hub = settings.llama_hub
+        self._listings: dict[tuple[str, str], Listing] = {}
+
+    @property
+    def choices(self) -> Choices:
+        return read_choices(self.server.args, self.server.env, self.server.mlock)
+
+    def cards_among(self, vram: tuple[int, ...]) -> tuple[int, ...]:
+        """Those that --device names, if it is given."""
+        named = (value_of(self.server.args, "--device") or "").lower()
+        names = [] if named in ("", "none") else named.split(",")
+        numbers = [re.fullmatch(r"[a-z]+([0-9]{1,2})", name.strip()) for name in names]
+        chosen = [int(found[1]) if found else len(vram) for found in numbers]
+        if named:
+            vram = tuple(vram[number] for number in chosen if number < len(vram))
+        if len(vram) < len(chosen) or self.choices.main_gpu >= max(len(vram), 1):
+            raise Refused(
+                "--device or --main-gpu names a card that --vram does not give.",
+                "Give --vram once for each card. They are counted from 0.",
+            )
+        return vram
+
+    def doubts(self) -> Iterator[str]:
+        """We do not know all of llama-server's options, so a slip can only be suspected."""
+        counted = [name for names in table("memory")["options"].values() for name in names]
+        for flag in (option.flag for option in self.server.args if option.flag not in counted):
+            if meant := nearest(flag, counted, cutoff=0.88):
+                yield f"{flag} is not counted. Did you mean {meant}?"
+
+    def quants(self) -> dict[str, int]:
+        model = self.server.model
+        return quants_of(self._listing(model).files) if isinstance(model, HubModel) else {}
+
+    def model(self, quant: str | None = None) -> Model:
+        server = self.server
+        named = (
+            replace(server.model, choice=quant)
+            if quant and isinstance(server.model, HubModel)
+            else server.model
+        )
+        projector = 0
+        if server.hub_projector and isinstance(named, HubModel):
+            listing = self._listing(named)
+            projector = choose_projector(listing.repo, server.hub_projector, listing.files).size
+        elif server.mmproj:
+            path = Path(server.mmproj)
+            projector = sum(_reading(path, lambda: headers.local_header(path)).tensors.values())
+        return Model(
+            self._shape(named), projector, self._shape(server.draft) if server.draft else None
+        )
+
+    def _listing(self, model: HubModel) -> "Listing":
+        from llamastead.upstream.hub import list_repository
+
+        key = (model.repo, model.revision or "main")
+        if key not in self._listings:
+            self._listings[key] = list_repository(self._hub, *key)
+        return self._listings[key]
+
+    def _shape(self, model: HubModel | str) -> Shape:
+        if isinstance(model, str):
+            paths = map(Path, shard_paths(model))
+            found = [_reading(path, lambda path=path: headers.local_header(path)) for path in paths]  # type: ignore[misc]
+        else:
+            listing = self._listing(model)
+            if model.is_draft:
+                first = model.beside is not None
+                pins = choose_draft(listing.repo, model.choice, listing.files, heads_first=first)
+            else:
+                from llamastead.upstream.hub_files import drafter_test
+
+                is_drafter = drafter_test(self._hub, listing)
+                pins = choose_model(listing.repo, model.choice, listing.files, is_drafter)
+            origin = Origin(self._hub, listing.repo, (listing.commit, model.revision or "main"))
+            found = [_hub_header(pin, origin) for pin in pins]
+        try:
+            return shape_of(found)
+        except NotGguf as error:
+            raise headers.unreadable(model, error) from None
+
+
+def _reading(name: object, read: Callable[[], Header]) -> Header:
+    try:
+        return read()
+    except NotGguf as error:
+        raise headers.unreadable(name, error) from None
+
+
+def _hub_header(pin: FilePin, origin: Origin) -> Header:
+    from llamastead.upstream.hub_files import hub_header
+
+    return _reading(pin.path, lambda: hub_header(pin, origin))
+
+
+def _absolute(name: str) -> str:
+    """A file on this machine, by any path. What is not one may be on the Hub."""
+    path = os.path.expanduser(name.strip())  # noqa: PTH111 (a Path's own raises for an unknown user)
+    is_path = os.path.isfile(path) or re.match(r"\.{1,2}/|[^/:]+\.gguf$", path, re.I)  # noqa: PTH113
+    return str(Path(path).absolute()) if is_path else name

@@ -1,0 +1,131 @@
+"""What the commands that read an inventory share: their options, and visiting its hosts."""
+
+import logging
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+import gevent
+from pyinfra.api.exceptions import PyinfraError
+from pyinfra.api.host import Host
+from pyinfra_cli.log import setup_logging
+
+from llamastead.base import project
+from llamastead.base.problems import Refused, did_you_mean
+from llamastead.pyinfra_ext.internals import load_hosts
+from llamastead.settings.host import read_settings
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+_Result = TypeVar("_Result")
+
+
+class CannotConnect(Refused):
+    def __init__(self, error: PyinfraError) -> None:
+        fix = 'Check that "ssh" reaches it with the user, port and key in the inventory.'
+        super().__init__(f"cannot connect: {str(error).replace('[Errno None] ', '')}", fix)
+
+
+def _pairs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    if not all("=" in pair for pair in given):
+        raise click.BadParameter("write it as KEY=VALUE")
+    return dict(pair.partition("=")[::2] for pair in given)
+
+
+def _usual_inventory(_: click.Context, __: click.Parameter, given: Path | None) -> Path:
+    usual = Path("inventory/home.py")
+    found = [given] if given else [usual] if usual.is_file() else [*usual.parent.glob("*.py")]
+    if len(found) != 1:
+        raise click.UsageError(f"Name the INVENTORY: there is no {usual} here, nor just one other.")
+    return found[0]
+
+
+def reads_inventory(command: _Command, required: bool = True) -> _Command:
+    file = click.Path(exists=True, dir_okay=False, path_type=Path)
+    for decorate in (
+        click.option("--json", "as_json", is_flag=True, help="Print JSON alone."),
+        click.option(
+            "--data", multiple=True, callback=_pairs, help="Override a setting: KEY=VALUE."
+        ),
+        click.option("--limit", multiple=True, help="Only these hosts or groups."),
+        click.argument("inventory", type=file, required=required, callback=_usual_inventory),
+    ):
+        command = decorate(command)
+    return command
+
+
+def may_read_inventory(command: _Command) -> _Command:
+    return reads_inventory(command, required=False)
+
+
+def load(inventory: Path, limit: tuple[str, ...], data: dict[str, str]) -> tuple[list[Host], Path]:
+    folder = project.folder_of_inventory(inventory)
+    return load_hosts(inventory, folder, limit, data), folder
+
+
+@contextmanager
+def connected(host: Host) -> Iterator[None]:
+    try:
+        host.connect(show_errors=False, raise_exceptions=True)
+        yield
+    except PyinfraError as error:
+        raise CannotConnect(error) from None
+    finally:
+        if host.connected:
+            host.disconnect()
+
+
+def visit(hosts: Sequence[Host], work: Callable[[Host], _Result]) -> dict[Host, _Result | Refused]:
+    """All side by side. One that is out of reach, or refused, does not hide the others."""
+
+    def one(host: Host) -> _Result | Refused:
+        try:
+            with connected(host):
+                return work(host)
+        except Refused as refused:
+            return refused
+
+    running = {host: gevent.spawn(one, host) for host in hosts}
+    return {host: greenlet.get() for host, greenlet in running.items()}
+
+
+def show_progress() -> None:
+    """What a deploy would log, on standard error."""
+    setup_logging(logging.INFO)
+
+
+def consent(given: bool) -> Callable[[str], None]:
+    def ask(question: str) -> None:
+        if given:
+            return
+        click.echo(f"{question} [y/N] ", nl=False, err=True)
+        if sys.stdin.readline(80).strip().lower() not in ("y", "yes"):
+            click.echo(err=True)
+            raise Refused("nothing was paused.", 'Answer "y" to go on, or add --yes.')
+
+    return ask
+
+
+def servers_named(
+    hosts: Sequence[Host], folder: Path, names: Sequence[str]
+) -> dict[Host, list[str]]:
+    """The hosts that have any of those servers, each with its own spelling of their names."""
+    found: dict[Host, list[str]] = {}
+    known: list[str] = []
+    for host in hosts:
+        try:
+            own = list(read_settings(host.data.dict(), folder).llama_servers)
+        except Refused as refused:
+            raise refused.about(host.name) from None
+        known += own
+        for name in names:
+            matching = [name] if name in own else [n for n in own if n.lower() == name.lower()]
+            found[host] = list(dict.fromkeys([*found.get(host, []), *matching]))
+    for name in (name for name in names if name.lower() not in map(str.lower, known)):
+        raise Refused(
+            f'no host has a server "{name[:80]}".',
+            f"{did_you_mean(name, known)}There are: {', '.join(dict.fromkeys(known)) or 'none'}.",
+        )
+    return {host: own for host, own in found.items() if own}

@@ -1,0 +1,52 @@
+"""The command line of `llamastead status`."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from llamastead.base.problems import Refused
+from llamastead.commands.hosts import CannotConnect, load, reads_inventory, visit
+from llamastead.commands.status.findings import KINDS, Finding, HostStatus
+from llamastead.remote.shell import ConnectionLost
+
+
+@click.command()
+@reads_inventory
+@click.option(
+    "--deep", is_flag=True, help="Also try chat, JSON, tools, an image and a full context."
+)
+@click.option("--quiet", is_flag=True, help="Print nothing while all is well, as cron wants.")
+@click.option(
+    "--ignore",
+    multiple=True,
+    type=click.Choice(KINDS, case_sensitive=False),
+    help="Do not count this kind of problem.",
+)
+def status(
+    inventory: Path,
+    limit: tuple[str, ...],
+    data: dict[str, str],
+    as_json: bool,
+    deep: bool,
+    quiet: bool,
+    ignore: tuple[str, ...],
+) -> None:
+    """Prove every server again, and name each problem with its fix. Changes and wakes nothing."""
+    from llamastead.commands.status import view
+    from llamastead.commands.status.checkup import check
+    from llamastead.session.inspection import Inspection
+
+    hosts, folder = load(inventory, limit, data)
+    found = {}
+    for host, seen in visit(hosts, lambda host: check(Inspection(host, folder), deep)).items():
+        if isinstance(seen, Refused):
+            kind = "unreachable" if isinstance(seen, CannotConnect | ConnectionLost) else "refused"
+            seen = HostStatus(findings=[Finding(kind, problem) for problem in seen.problems])
+        seen.ignored = [finding for finding in seen.findings if finding.kind in ignore]
+        seen.findings = [finding for finding in seen.findings if finding.kind not in ignore]
+        found[host.name] = seen
+    failed = any(seen.findings for seen in found.values())
+    if failed or not quiet:
+        click.echo(view.as_json(found) if as_json else view.as_text(found))
+    sys.exit(failed)

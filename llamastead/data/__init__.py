@@ -1,0 +1,1 @@
+"""Knowledge that ages, as YAML: the tables and the profiles."""

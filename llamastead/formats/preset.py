@@ -1,0 +1,67 @@
+"""The INI file that tells llama.cpp's router each model's options."""
+
+import re
+from collections.abc import Mapping
+
+from llamastead.base.problems import Refused
+from llamastead.settings.args import Option, Options
+
+# The format has no quoting: a value ends at the first of these, and loses the blanks around it.
+_LOST = re.compile(r"[;#\r\n]|\A[ \t]|[ \t]\Z")
+_ALONE = 'or take the server out of its "swap_group".'
+
+
+def check_options(options: Options) -> None:
+    """Refuses what would reach the model in another form than on a command line."""
+    seen = set()
+    for option in options:
+        if option.flag in seen:
+            raise given_twice(option.flag, option.flag)
+        seen.add(option.flag)
+        if len(option.values) > 1:
+            raise Refused(
+                f"{option.flag} has {len(option.values)} values, and the router passes on one.",
+                f"Quote them if they are one text, {_ALONE}",
+            )
+        if option.values and (lost := _LOST.search(option.values[0])):
+            what = "a space or tab at one end" if lost[0] in " \t" else repr(lost[0])
+            raise Refused(
+                f"the value of {option.flag} has {what}, which the router's preset cannot hold.",
+                'Remove it, rename the file, or put the text in a file, as with "chat-template-'
+                f'file"; {_ALONE}',
+            )
+
+
+def given_twice(flag: str, again: str) -> Refused:
+    other = "" if flag == again else f", also as {again}"
+    return Refused(
+        f"{flag} is given twice{other}, and the router keeps only one.",
+        f"Give it once, with commas if it takes a list, {_ALONE}",
+    )
+
+
+def write_preset(models: Mapping[str, Options]) -> str:
+    return "\n".join(
+        "".join([f"[{name}]\n", *map(_line, options)]) for name, options in models.items()
+    )
+
+
+def _line(option: Option) -> str:
+    line = f"{option.flag.lstrip('-')} = {option.values[0] if option.values else 'true'}"
+    # The line alone would not tell a flag from the text "true", or a short name from a long one.
+    plain = option.values and option.flag.startswith("--")
+    return f"{line}\n" if plain else f"{line} ; {option}\n"
+
+
+def read_preset(text: str) -> dict[str, Options]:
+    """Of one that `write_preset` wrote."""
+    models: dict[str, Options] = {}
+    name = ""
+    for line in filter(None, text.split("\n")):
+        if line.startswith("["):
+            name = line.strip("[]")
+            continue
+        setting, _, spelled = line.partition(" ; ")
+        flag, has_value, value = (spelled or "--" + setting.replace(" = ", " ", 1)).partition(" ")
+        models[name] = (*models.get(name, ()), Option(flag, (value,) if has_value else ()))
+    return models

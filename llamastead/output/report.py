@@ -1,0 +1,106 @@
+"""What a deploy says: its decisions, its progress, its problems and its last words."""
+
+import atexit
+import json
+import shlex
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from pyinfra import logger
+from pyinfra.api.host import Host
+
+from llamastead.base import layout
+from llamastead.base.problems import Problem, printable, size
+from llamastead.output.client_url import client_url_of
+from llamastead.planning.decision import Decision
+from llamastead.planning.servers.server import ServerPlan, pooling_of
+from llamastead.session import outcomes
+from llamastead.settings.server import Question
+
+
+def decisions(host: Host, decided: Iterable[Decision]) -> None:
+    for decision in decided:
+        line = printable(f"{decision.subject}: {decision.choice} ({decision.reason})")
+        host.log(line, logger.warning if decision.warning else logger.info)
+
+
+def progress(host: Host, line: str) -> None:
+    host.log(printable(line))
+
+
+def problems(host: Host, found: Iterable[Problem]) -> None:
+    for problem in found:
+        outcomes.note_failure(host, problem.cause)
+        logger.error(f"{host.name}: {problem}".replace("\n", "\n    "))
+
+
+def at_the_end(text: str) -> None:
+    """After pyinfra's own table of results."""
+    if not _last_words:
+        atexit.register(lambda: print("", *_last_words, sep="\n", file=sys.stderr))
+    _last_words.append(printable(text))
+
+
+_last_words: list[str] = []
+
+
+def server_summary(
+    host: Host, server: ServerPlan, folder: Path, notes: list[str], own_address: str
+) -> str:
+    head = f'{host.name}: "{server.name}"'
+    notes = [*(f"Translated: {change}." for change in server.translations), *notes]
+    proof = server.installed.proof if server.installed else None
+    if not server.runs or proof is None:
+        unit = f"sudo systemctl start {server.unit}"
+        start = unit if server.generation.unit else layout.launcher(server.generation.server)
+        first = f"{head} is installed, and neither started nor proven."
+        return "\n  ".join([first, *notes, "To start it:", start])
+
+    settings = server.settings
+    client_url = client_url_of(host, server.settings, own_address)
+    where = f"{', '.join(proof.devices)} ({proof.layers} layers)" if proof.devices else "the CPU"
+    said = f'It said: "{proof.answer}"' if server.role == "chat" else str(proof.answer)
+    lines = [
+        f"{head} serves at {client_url.url}",
+        said if proof.answer else "Its answers were not checked.",
+        f"On {where}, {proof.context} tokens a request, "
+        + (
+            f"{size(proof.locked)} locked in memory." if settings.mlock else "not locked in memory."
+        ),
+        *proof.notes,
+        *notes,
+    ]
+    if client_url.enclosed:
+        lines.append('It answers only inside that container. To change that, set "listen".')
+    elif client_url.tunnel:
+        lines.append(f"Try it on that host, or here through: {client_url.tunnel}")
+    lines = [line for each in lines for line in each.split("\n")]
+    return "\n  ".join([*lines, _curl(server, client_url.url, folder)])
+
+
+def _curl(server: ServerPlan, url: str, folder: Path) -> str:
+    prompt = (server.chat_question or Question()).prompt
+    requests: dict[str, tuple[str, dict[str, object]]] = {
+        "chat": (
+            "chat/completions",
+            {"messages": [{"role": "user", "content": prompt}], "temperature": 0},
+        ),
+        "embed": ("embeddings", {"input": prompt}),
+        "rerank": ("rerank", {"query": prompt, "documents": ["It is Paris.", "Bake for an hour."]}),
+    }
+    path, body = requests[server.role]
+    if server.role == "embed" and pooling_of(server.settings) == "none":
+        url = url.removesuffix("/v1")  # OpenAI's form has no vector for each token
+    words = ["curl", f"{url}/{path}", "-H", "Content-Type: application/json"]
+    words += ["-d", json.dumps({"model": server.name} | body)]
+    source = server.settings.api_key
+    if not source:
+        return shlex.join(words)
+    # Through a pipe, the key is on no command line.
+    key = (
+        f"${source.place}"
+        if source.kind == "env"
+        else f"$(cat {shlex.quote(str(source.path(folder)))})"
+    )
+    return f"""printf 'Authorization: Bearer %s' "{key}" | {shlex.join(words)} -H @-"""

@@ -1,0 +1,1 @@
+"""Packages and their sources, on systems that use apt."""

@@ -1,0 +1,140 @@
+"""What has to be installed, from which sources, and what has to go for it."""
+
+from dataclasses import dataclass
+
+from llamastead.base.versions import numbers
+from llamastead.facts.survey import Survey
+from llamastead.planning.apt import nvidia_repository
+from llamastead.planning.apt.candidates import Question
+from llamastead.planning.apt.nvidia_repository import Repository
+from llamastead.planning.build import llama_cpp as builds
+from llamastead.planning.build.docker_image import Docker
+from llamastead.planning.gpu import host_driver
+from llamastead.planning.gpu.downloads import Download, Tool
+from llamastead.planning.gpu.stack import Stack
+from llamastead.planning.hardware.system import System
+
+BASE = ("ca-certificates", "curl", "openssl")
+PLACEHOLDER = "llamastead-host-driver"
+# The toolkit's own requirement on the driver is checked in cuda.py, by NVIDIA's real floor.
+_PLACEHOLDER_CONTROL = (
+    f"Package: {PLACEHOLDER}\n"
+    "Version: 1\n"
+    "Architecture: all\n"
+    "Maintainer: llamastead <root@localhost>\n"
+    "Provides: libcuda.so.1 (= 9999), libnvidia-ml.so.1 (= 9999)\n"
+    "Description: tells apt that the NVIDIA driver is installed by other means\n"
+)
+_DISTRIBUTIONS_TOOLKIT = ("nvidia-cuda-toolkit", "nvidia-cuda-dev")
+
+
+@dataclass(frozen=True)
+class Packages:
+    for_driver: tuple[str, ...] = ()
+    for_build: tuple[str, ...] = ()
+    if_offered: tuple[str, ...] = ()
+    removes: tuple[str, ...] = ()
+    placeholder: str = ""  # a control file
+    components: tuple[str, ...] = ()
+    nvidia_repository: Repository | None = None  # None: leave it as it is
+    toolkit_repository: Repository | None = None
+    questions: tuple[Question, ...] = ()
+    installer: Download | None = None
+    tools: tuple[Tool, ...] = ()
+
+    @property
+    def missing(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*self.for_driver, *self.for_build)))
+
+    @property
+    def downloads(self) -> tuple[Download, ...]:
+        archives = (archive for tool in self.tools for archive in tool.archives)
+        return (*([self.installer] if self.installer else []), *archives)
+
+
+def plan_packages(
+    wanted_driver: str,
+    survey: Survey,
+    system: System,
+    stack: Stack,
+    build: builds.Build | None,
+    docker: Docker | None = None,
+    for_guests: tuple[str, ...] = (),
+) -> Packages:
+    driver, cuda, driver_source = stack.driver, stack.cuda, stack.driver.driver_source
+    removes = tuple(host_driver.parts(survey)) if driver.replaces else ()
+
+    def lacking(*names: str) -> tuple[str, ...]:
+        return tuple(
+            n for n in dict.fromkeys(names) if n not in survey.packages.installed or n in removes
+        )
+
+    wanted = list(for_guests)
+    if build:
+        wanted += BASE
+        wanted += (*cuda.packages, cuda.compiler) if cuda else ()
+        wanted += stack.vulkan.packages if stack.vulkan else ()
+        wanted += docker.packages if docker else ()
+        wanted += () if build.present else build.packages
+    for_build = lacking(*wanted)
+
+    new_toolkit = bool(cuda and cuda.source == "debian" and cuda.packages[0] in for_build)
+    # A distribution's toolkit depends on its driver's libraries, which would overwrite any others.
+    foreign = driver.source != "debian" and "libcuda1" not in {*survey.packages.installed} - {
+        *removes
+    }
+    orphaned = removes and any(name in survey.packages.installed for name in _DISTRIBUTIONS_TOOLKIT)
+    placeholder = (
+        (new_toolkit and foreign) or orphaned
+    ) and PLACEHOLDER not in survey.packages.installed
+
+    for_driver: tuple[str, ...] = ()
+    if driver_source:
+        # Its packages are named even if installed: one begun earlier then ends as one release,
+        # and "apt autoremove" spares a DKMS that came with the old driver.
+        for_driver = (
+            *lacking(*driver_source.headers),
+            *driver_source.kernel_packages,
+            *driver_source.packages,
+        )
+
+    questions: list[Question] = []
+    repository = None
+    if driver_source:
+        repository = nvidia_repository.WITHOUT
+        if driver_source.source == "nvidia":
+            exact = driver.in_guest or len(numbers(wanted_driver)) > 1
+            pin = driver_source.version if exact else str(driver_source.branch)
+            repository = nvidia_repository.pinned_to(pin, survey, system)
+        elif driver.in_guest and driver_source.source != "run":
+            repository = nvidia_repository.held_at(driver_source.version)
+        if driver_source.source != "run":
+            questions += [(driver_source.source, name) for name in driver_source.packages]
+    if cuda and cuda.source == "nvidia":
+        questions += [("nvidia", name) for name in lacking(*cuda.packages)]
+    from_archive = new_toolkit or (driver.source == "debian" and _has_parts(for_build))
+    # On Ubuntu, several of the build's own packages are in universe.
+    non_free = (
+        from_archive
+        or system["origin"] == "Ubuntu"
+        or (driver_source and driver_source.source != "run")
+    )
+    return Packages(
+        for_driver=for_driver,
+        for_build=for_build,
+        if_offered=driver_source.headers_if_offered if driver_source else (),
+        removes=removes,
+        placeholder=_PLACEHOLDER_CONTROL if placeholder else "",
+        components=tuple(system["components"]) if non_free else (),
+        nvidia_repository=repository,
+        toolkit_repository=docker.repository if docker else None,
+        questions=tuple(questions),
+        installer=driver_source.installer if driver_source else None,
+        tools=tuple(tool for tool in cuda.tools if tool.folder not in survey.cuda.tools)
+        if cuda
+        else (),
+    )
+
+
+def _has_parts(packages: tuple[str, ...]) -> bool:
+    return any("nvidia" in name and "container" not in name for name in packages)

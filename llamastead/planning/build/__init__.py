@@ -1,0 +1,1 @@
+"""The llama.cpp build, and its Docker image."""

@@ -1,0 +1,174 @@
+"""Whether the servers that are about to start fit, and if not, what would."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from llamastead.base.problems import Problem, Refused, size
+from llamastead.memory import search
+from llamastead.memory.estimate import MIB, context_of
+from llamastead.planning.capacity.budget import Budget
+from llamastead.planning.capacity.caches import space_to_grow
+from llamastead.planning.capacity.demand import RAM, Demand
+from llamastead.planning.decision import Decision
+
+_DOUBT = 150 * MIB  # or a fifth of the compute buffers, if that is more
+_OVERRULE = 'To try it all the same, set "llama_overcommit" to True.'
+
+
+def check(budget: Budget) -> Iterator[Decision | Problem]:
+    budget.checked = True
+    budget.want_headers(budget.running)
+    for name, refused in budget.misread.items():
+        yield _unless_overruled(budget, f'server "{name}"', refused.problems[0], firm=True)
+    for demand in budget.running:
+        yield from _doubts(budget, demand)
+    told = [_placed(budget, demand) for demand in budget.running if demand.model]
+    needs = budget.needs(told)
+    for key, capacity in budget.capacity.items():
+        users = [demand for demand in told if key in demand.uses(demand.estimate())]
+        if users and capacity.whole and needs[key] > capacity.space:
+            yield _shortage(budget, key, users, needs[key])
+        elif users and key == RAM:
+            yield _ram(budget, users)
+        elif users:
+            of = (
+                f"the {size(capacity.space)} that servers may have"
+                if capacity.whole
+                else "an unknown size"
+            )
+            yield Decision(
+                "VRAM", f"use {size(needs[key])} of {of}, on {capacity.label}", _parts(key, users)
+            )
+
+
+def _placed(budget: Budget, demand: Demand) -> Demand:
+    """What is left to llama.cpp goes on the cards as far as they have room, and the rest in RAM."""
+    if demand.choices.layers is not None or not (
+        demand.model and demand.places and all(demand.vram)
+    ):
+        return demand
+    space = {key: left for key, left in budget.space_for(demand).items() if key != RAM}
+    fits = budget.fitting(replace(demand, choices=replace(demand.choices, layers=0)), space)
+    layers = search.most_layers(demand.model, demand.choices, fits) or 0
+    return replace(demand, choices=replace(demand.choices, layers=layers))
+
+
+def _doubts(budget: Budget, demand: Demand) -> Iterator[Decision | Problem]:
+    subject = f'server "{demand.name}"'
+    for group in filter(None, (demand.files.weights, demand.files.draft)):
+        found = budget.known.shapes.get(group[0].path)
+        if isinstance(found, Refused):
+            runs = budget.settings.llama_runtime != "none"
+            yield _unless_overruled(budget, subject, found.about(subject).problems[0], runs)
+        elif found is None:
+            reason = f"the header of {group[0].name} cannot be read yet"
+            yield Decision(subject, "estimate its memory later", reason)
+    if demand.model and demand.model.shape.is_drafter:
+        yield Problem(
+            f"{subject}: {demand.files.weights[0].name} only drafts for another model.",
+            'Name that model in "model", and this file in "draft".',
+        )
+    for why in dict.fromkeys(demand.estimate().unknown) if demand.model else ():
+        yield Decision(subject, "count its weights alone, until the build can tell", why, True)
+
+
+def _unless_overruled(
+    budget: Budget, subject: str, problem: Problem, firm: bool
+) -> Decision | Problem:
+    if firm and not budget.settings.llama_overcommit:
+        return Problem(problem.cause, f"{problem.fix}\n{_OVERRULE}")
+    return Decision(
+        subject, f"go on, although {problem.cause}", " ".join(problem.fix.split()), True
+    )
+
+
+def _ram(budget: Budget, users: list[Demand]) -> Decision:
+    ram, results = budget.survey.memory.total, {demand.name: demand.estimate() for demand in users}
+    groups = [
+        [results[c.name] for c in users if c.group == group] for group in {c.group for c in users}
+    ]
+    steady = sum(max(result.host.total for result in group) for group in groups)
+    growth = sum(max(result.growth for result in group) for group in groups)
+    choice = (
+        f"use {size(steady)}, and up to {size(growth)} more for prompt caches and checkpoints, "
+        f"of {size(ram)}"
+    )
+    if growth <= (spare := space_to_grow(budget, users)):
+        return Decision("RAM", choice, _by_whom(users))
+    each = spare // len(groups)
+    fixes = (
+        f'for "{c.name}", {search.cache_advice(results[c.name], each, c.choices)}' for c in users
+    )
+    return Decision(
+        "RAM", choice, f'long use may exhaust it; in "args", set {"; ".join(fixes)}', True
+    )
+
+
+def _shortage(budget: Budget, key: str, users: list[Demand], need: int) -> Decision | Problem:
+    capacity = budget.capacity[key]
+    uses = {demand.name: demand.uses(demand.estimate())[key] for demand in users}
+    less = ', less its driver\'s share and "llama_vram_reserve"' * (key != RAM)
+    cause = (
+        f"the servers need {size(need)}, and {capacity.label} has {size(capacity.space)}{less}: "
+        f"{_parts(key, users)}."
+    )
+    largest = sorted(users, key=lambda demand: -uses[demand.name].total)[:3]
+    lines = [f'  for "{c.name}": {change}' for c in largest for change in _nearest(budget, c, key)]
+    lines = (
+        ["Any one of these fits:", *lines]
+        if lines
+        else ['Take a smaller quant, or less "ctx-size".']
+    )
+    if len({demand.group for demand in users}) > 1:
+        lines.append('Or give the servers one "swap_group", to take turns.')
+    if any(demand.name in budget.pins and demand.name not in budget.unpinned for demand in users):
+        lines.append('To have "auto" worked out anew, delete its entry under "fitted" in the lock.')
+
+    doubt = max(_DOUBT, sum(use.compute for use in uses.values()) // 5)
+    proven = all(uses[demand.name].total <= _proven(budget, demand, key) for demand in users)
+    firm = need - doubt > capacity.space and not proven
+    budget.short += [demand.name for demand in users] * firm
+    return _unless_overruled(
+        budget, "RAM" if key == RAM else "VRAM", Problem(cause, "\n".join(lines)), firm
+    )
+
+
+def _nearest(budget: Budget, demand: Demand, key: str) -> list[str]:
+    assert demand.model
+    fits, origin = budget.fitting(demand, budget.space_for(demand)), demand.files.weights[0].origin
+    if demand.model.shape.unknown or fits(demand.model, demand.choices):
+        return []
+    quants = budget.known.quants.get(origin.repo, {}) if origin else {}
+    changes = search.nearest(demand.model, demand.choices, fits, list(quants.items()))
+    unlocked = replace(demand, choices=replace(demand.choices, mlock=False, mapped=True))
+    if key == RAM and budget.fitting(unlocked, budget.space_for(demand))(
+        demand.model, unlocked.choices
+    ):
+        changes.append('"mlock": False, with mmap, though it then reads its weights from disk')
+    return changes
+
+
+def _proven(budget: Budget, demand: Demand, key: str) -> int:
+    """What it has been shown to work with there, by the same estimate."""
+    if (then := budget.proven_with(demand)) is None:
+        return 0
+    before = replace(demand, choices=then)
+    return before.totals(before.estimate(), 0).get(key, 0)
+
+
+def _by_whom(users: list[Demand]) -> str:
+    measured = all(demand.measures for demand in users)
+    return "by the build's llama-fit-params" if measured else "by our estimate"
+
+
+def _parts(key: str, users: list[Demand]) -> str:
+    names = {"weights": "weights", "kv": "KV", "recurrent": "recurrent state"}
+    told = []
+    for demand in users:
+        assert demand.model
+        use = demand.uses(demand.estimate())[key]
+        parts = [f"{size(getattr(use, a))} of {b}" for a, b in names.items() if getattr(use, a)]
+        parts.append(f"{size(use.compute + use.overhead)} to work in")
+        context = context_of(demand.model.shape, demand.choices)
+        told.append(f'"{demand.name}" takes {", ".join(parts)}, at {context} tokens')
+    return f"{'; '.join(told)}; {_by_whom(users)}"

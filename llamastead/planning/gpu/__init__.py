@@ -1,0 +1,1 @@
+"""The driver, CUDA and Vulkan."""

@@ -1,0 +1,1 @@
+"""A hypervisor's containers and virtual machines."""

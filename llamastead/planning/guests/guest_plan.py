@@ -1,0 +1,109 @@
+"""What is to be done to one guest, and what the guest's own host in the inventory asks of it."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from llamastead.base import layout
+from llamastead.base.problems import Problem, Refused
+from llamastead.facts.guest_config import Config
+from llamastead.formats.lock_file import Lock
+from llamastead.planning.decision import Decision
+from llamastead.settings.guest import Guest
+from llamastead.settings.host import Settings
+
+
+@dataclass(frozen=True)
+class GuestHost:
+    """The host in the inventory that a guest is."""
+
+    name: str
+    settings: Settings
+    pins: Lock
+    in_run: bool = True
+
+
+def models_folder(guest_host: GuestHost | None) -> str:
+    return guest_host.settings.llama_models_dir if guest_host else layout.MODELS
+
+
+@dataclass(frozen=True)
+class Sharing:
+    folder: str
+    owner: int
+    how: Literal["own", "acl"]
+
+
+@dataclass(frozen=True)
+class NewContainer:
+    template: str
+    storages: tuple[str, ...]  # to look for it in; the first takes a download
+    options: dict[str, str]
+
+
+@dataclass
+class GuestPlan:
+    id: str
+    tool: Literal["pct", "qm", "lxc"]
+    config: Config
+    create: NewContainer | None = None
+    sharing: Sharing | None = None
+    options: dict[str, str] = field(default_factory=dict)  # for the tool to set
+    text: str = ""  # its config, with the raw lines that the tool cannot set
+    power: Literal["start", "restart"] | None = None
+    pending: list[str] = field(default_factory=list)  # what only a restart brings
+    unfinished: str = ""  # what we have no consent to do
+    decisions: list[Decision] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        return f"{'VM' if self.tool == 'qm' else 'container'} {self.id}"
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.create or self.sharing or self.options or self.text or self.power)
+
+    @property
+    def second_run(self) -> Problem | None:
+        if not self.unfinished:
+            return None
+        restart = "restart" in self.unfinished
+        how = f"{self.tool} {'reboot' if restart else 'start'} {self.id}"
+        if self.tool == "lxc":
+            how = f"lxc-stop -n {self.id} && " * restart + f"lxc-start -n {self.id}"
+        return Problem(
+            f"{self} {self.unfinished}. A second run is needed.",
+            f'Run "{how}", or set "restart" to True in its entry. Then deploy again.',
+        )
+
+    def decide(self, choice: str, reason: str, warning: bool = False) -> None:
+        self.decisions.append(Decision(str(self), choice, reason, warning))
+
+    def settle_power(self, guest: Guest, running: bool, has_guest_host: bool) -> None:
+        """A guest is restarted only with its own "restart". One that we make is ours to start."""
+        waiting = ", ".join(dict.fromkeys(self.pending))
+        if running and waiting and guest.restart:
+            self.power = "restart"
+            self.decide("restart it", f'"restart" allows it, for: {waiting}', warning=True)
+        elif running and waiting:
+            self.unfinished = f"needs a restart for: {waiting}"
+            self.decide(f"leave its restart to you, for: {waiting}", '"restart" is not set', True)
+        elif not running and (guest.create or (guest.restart and has_guest_host)):
+            self.power = "start"
+            self.decide("start it", "it is not running")
+        elif not running and has_guest_host:
+            self.unfinished = "is not running"
+            self.decide("leave its start to you", '"restart" is not set', warning=True)
+        elif not self.has_work:
+            self.decide("keep it as it is", "it has all that its entry asks for")
+        if self.has_work:
+            self._check_free()
+
+    def _check_free(self) -> None:
+        if lock := self.config.options.get("lock"):
+            raise Refused(
+                f"it is locked ({lock}).",
+                f'Let that task end. If none runs, "{self.tool} unlock {self.id}" frees it.',
+            )
+        if self.config.options.get("template") == "1":
+            raise Refused("it is a template.", "Clone it, and name the clone.")
+        if "\ufffd" in self.config.text:
+            raise Refused("its config is not UTF-8.", "Correct it, so that we lose none of it.")

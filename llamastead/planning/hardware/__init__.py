@@ -1,0 +1,1 @@
+"""The host's system, kernels and cards."""

@@ -1,0 +1,207 @@
+"""Which of a host's cards are used, and which back ends are built for them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from llamastead.base import layout
+from llamastead.base.problems import Refused
+from llamastead.facts.survey import Survey
+from llamastead.planning.decision import Decision
+from llamastead.planning.gpu.host_driver import find_host_driver
+from llamastead.planning.guests.passthrough import for_containers
+from llamastead.planning.hardware.cards import (
+    FOR_THE_CPU,
+    NVIDIA,
+    Card,
+    can_run,
+    generation_of,
+    idle_cards,
+    nvidia_cards,
+    other_cards,
+)
+from llamastead.planning.hardware.system import System
+from llamastead.settings.host import Settings
+
+VULKAN_VARIABLE = "GGML_VK_VISIBLE_DEVICES"
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """NVIDIA's cards come first, then other cards, then integrated GPUs, each in PCI order."""
+
+    cards: tuple[Card, ...] = ()
+    backends: tuple[str, ...] = ("cpu",)
+    decisions: tuple[Decision, ...] = ()
+
+    @property
+    def nvidia(self) -> tuple[Card, ...]:
+        return tuple(card for card in self.cards if card.capability)
+
+
+def find_hardware(
+    settings: Settings, survey: Survey, system: System, with_idle: bool = False
+) -> Hardware:
+    if settings.llama_backends == ("cpu",):
+        decision = Decision("cards", "none: the CPU serves", '"llama_backends" says so')
+        return Hardware(decisions=(decision,))
+    if why := _why_unneeded(settings, survey):
+        return Hardware(decisions=(Decision("cards", "none", why),))
+    nvidia = nvidia_cards(settings, survey)
+    # In a container, sysfs shows the cards that were not passed in, too.
+    unpassed = survey.guest.lxc and not survey.guest.nodes and any(other_cards(survey))
+    if unpassed and settings.llama_backends == ("vulkan",):
+        nvidia = ()
+    if with_idle:
+        nvidia = tuple(sorted(nvidia + idle_cards(survey, nvidia), key=lambda card: card.address))
+    others = sorted(other_cards(survey), key=lambda card: card.integrated)
+    backends = tuple(name for name in settings.llama_backends or () if name != "cpu")
+    only_for_guests = settings.guests and not settings.llama_servers
+    if not nvidia and backends != ("vulkan",) and not only_for_guests:
+        _check_none_is_missing(settings, survey)
+    if not backends and nvidia:
+        backends = ("cuda",)
+    elif not backends and others and not others[0].integrated and "no_vulkan" not in system:
+        # A card that the kernel does not drive is no reason to stop what serves from the CPU.
+        launchers = [server.launcher for server in survey.servers.deployed.values()]
+        on_cpu = any(launchers) and not _was_deployed_on("Vulkan", settings, survey)
+        backends = () if on_cpu and not others[0].driven else ("vulkan",)
+    cards = (*nvidia, *(others if "vulkan" in backends else ()))
+    _check_vulkan(settings, survey, system, backends, cards)
+
+    decisions = [_decision(n, card, settings, survey) for n, card in enumerate(cards)]
+    decisions += _doubts(settings, survey, nvidia)
+    decisions += [_unused(card, system, bool(cards)) for card in others if card not in cards]
+    if not backends:
+        decisions.append(
+            Decision(
+                "cards",
+                "no GPU: the CPU serves",
+                "no card is used"
+                if others or any(d.driver == "vfio-pci" for d in survey.cards.pci)
+                else "the PCI bus shows none",
+            )
+        )
+    return Hardware(cards, backends or ("cpu",), tuple(decisions))
+
+
+def _why_unneeded(settings: Settings, survey: Survey) -> str | None:
+    if settings.llama_servers:
+        return None
+    if survey.guest.lxc:
+        passed = survey.guest.nodes
+        return None if passed else "it has no servers, and its host has passed no NVIDIA card in"
+    if _needs_driver_without_servers(settings, survey):
+        return None
+    why = "it has no servers" + ", and no container asks for a card" * bool(settings.guests)
+    if not survey.driver.module and any(device.vendor == NVIDIA for device in survey.cards.pci):
+        why += '; for a driver all the same, set "nvidia_driver" to "install"'
+    return why
+
+
+def _needs_driver_without_servers(settings: Settings, survey: Survey) -> bool:
+    if settings.nvidia_driver not in ("auto", "keep") or for_containers(settings, survey):
+        return True
+    present, record = find_host_driver(survey), survey.driver.record
+    if (present and present.ours) or (record and not record.finished):
+        return True
+    # Another's driver is only ever kept. Where it works, status still reports on its cards.
+    listed = survey.driver.smi.cards if survey.driver.smi else ()
+    if listed and all(generation_of(card.pci_id) for card in listed):
+        return True
+    # Or we have files to write around it, or to take back.
+    written = survey.driver.files.keys() - {layout.WAKE, layout.WAKE_UNIT}
+    return bool(
+        survey.driver.module and (settings.guests or settings.nvidia_power_limit or written)
+    )
+
+
+def _was_deployed_on(backend: str, settings: Settings, survey: Survey) -> bool:
+    launchers = (server.launcher for server in survey.servers.deployed.values())
+    signs = (f"--device {backend}", f"\ndevice = {backend}")  # the second is a swap group's
+    return bool(settings.llama_servers) and any(sign in t for t in launchers for sign in signs)
+
+
+def _check_none_is_missing(settings: Settings, survey: Survey) -> None:
+    if held := [d for d in survey.cards.pci if d.vendor == NVIDIA and d.driver == "vfio-pci"]:
+        raise Refused(
+            f"the card {held[0].pci_id} is held by vfio-pci, for a virtual machine.",
+            "Deploy to that machine; or take its id out of /etc/modprobe.d and the kernel's "
+            f"command line, and reboot. {FOR_THE_CPU}",
+        )
+    signs = {
+        '"llama_backends" asks for CUDA': settings.llama_backends,
+        "its driver is loaded": survey.driver.module,
+        "a server here was deployed on one": _was_deployed_on("CUDA", settings, survey),
+    }
+    if why := next((sign for sign, present in signs.items() if present), None):
+        raise Refused(
+            f"no NVIDIA card can be seen, though {why}.",
+            "Check that the card is seated, or passed to this guest. For a card of another make, "
+            f'set "llama_backends" to ["vulkan"]. {FOR_THE_CPU}',
+        )
+
+
+def _check_vulkan(
+    settings: Settings,
+    survey: Survey,
+    system: System,
+    backends: tuple[str, ...],
+    cards: tuple[Card, ...],
+) -> None:
+    if "vulkan" in backends and "no_vulkan" in system:
+        raise Refused(
+            f"the Vulkan back end cannot be built on {survey.os.name}: {system['no_vulkan']}.",
+            'Move to a newer release, or take "vulkan" out of "llama_backends".',
+        )
+    own_choice = any(VULKAN_VARIABLE in server.env for server in settings.llama_servers.values())
+    why = ""
+    if backends == ("vulkan",) and not own_choice:
+        why = '"llama_backends" asks for one'
+    elif not backends and _was_deployed_on("Vulkan", settings, survey):
+        why = "a server here was deployed on one"
+    if why and not cards:
+        raise Refused(
+            f"no card for Vulkan can be seen, though {why}.",
+            "Check that it is seated, and free of vfio-pci; pass /dev/dri into a container. For a "
+            f'device that is not on the PCI bus, set {VULKAN_VARIABLE} in "env". {FOR_THE_CPU}',
+        )
+
+
+def _decision(number: int, card: Card, settings: Settings, survey: Survey) -> Decision:
+    choice, source = f"{number}: {card} at {card.address}", "from its PCI id"
+    if card.capability:
+        choice += f", compute capability {card.capability}"
+        if settings.nvidia_compute_capability:
+            source = '"nvidia_compute_capability" says so'
+        elif survey.driver.smi and survey.driver.smi.cards:
+            source = "nvidia-smi lists it"
+    return Decision("card", choice, source)
+
+
+def _doubts(settings: Settings, survey: Survey, cards: tuple[Card, ...]) -> Iterator[Decision]:
+    for card in cards:
+        row = generation_of(card.pci_id)
+        forced = settings.nvidia_compute_capability
+        if row and forced and not can_run(row["capability"], forced):
+            reason = f"our table gives it {row['capability']}, which cannot run such code"
+            yield Decision("card", f"compile {forced} for {card}", reason, warning=True)
+    for card in idle_cards(survey, cards):
+        reason = (
+            f"the loaded driver passes over it; it takes the {' or '.join(card.modules)} module"
+        )
+        yield Decision("card", f"leave {card} unused", reason, warning=True)
+    for device in survey.cards.pci:
+        if device.driver == "vfio-pci":
+            reason = "it is for a virtual machine"
+            yield Decision("card", f"leave {device.pci_id} at {device.address} unused", reason)
+
+
+def _unused(card: Card, system: System, has_cards: bool) -> Decision:
+    reason = f'"llama_backends": {["cuda", "vulkan"] if has_cards else ["vulkan"]} offers it'
+    if card.integrated and has_cards:
+        reason += ", to a server that has it in 'gpus'"
+    if not (card.driven or card.integrated):
+        reason = "no kernel driver holds it"
+    if "no_vulkan" in system:
+        reason = f"this system cannot build for Vulkan: {system['no_vulkan']}"
+    return Decision("card", f"leave {card} unused", reason.replace("'", '"'), not card.integrated)

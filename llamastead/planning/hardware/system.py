@@ -1,0 +1,40 @@
+"""Whether we can deploy to this system at all."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from llamastead.base import layout
+from llamastead.base.problems import Refused
+from llamastead.data.tables import table
+from llamastead.facts.survey import Survey
+from llamastead.settings.host import Settings
+
+System = Mapping[str, Any]  # a row of data/systems.yaml
+
+
+def check_system(settings: Settings, survey: Survey) -> System:
+    systems: dict[str, System] = table("systems")
+    if survey.os.id not in systems or survey.os.machine != "x86_64":
+        raise Refused(
+            f"{survey.os.name} on {survey.os.machine} is not supported.",
+            f"Use one of these on x86_64: {', '.join(name.title() for name in systems)}.",
+        )
+    if survey.records.format and not survey.records.format.isdecimal():
+        raise Refused(
+            f"{layout.STATE}/format is damaged.",
+            f'If no newer llamastead has deployed here, write "{layout.HOST_FORMAT}" into it.',
+        )
+    if int(survey.records.format or 0) > layout.HOST_FORMAT:
+        raise Refused(
+            f"a newer llamastead has deployed here: its records have format "
+            f"{survey.records.format}, and this one reads {layout.HOST_FORMAT}.",
+            "Upgrade llamastead.",
+        )
+    wants_units = settings.llama_servers and settings.llama_runtime != "none"
+    if wants_units and "systemd" not in survey.os.traits:
+        raise Refused(
+            "systemd is not running on this host.",
+            'Boot it with systemd, or set "llama_runtime" to "none" and run the launcher.',
+        )
+    system = systems[survey.os.id]
+    return {**system, **system.get("proxmox", {})} if "proxmox" in survey.os.traits else system

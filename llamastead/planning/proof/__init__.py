@@ -1,0 +1,1 @@
+"""Judges whether a running server does what was planned."""

@@ -1,0 +1,1 @@
+"""Servers: their command lines, units and generations."""

@@ -1,0 +1,57 @@
+"""What sets one generation apart from another, in a few words."""
+
+import re
+from collections.abc import Container, Iterator
+
+from llamastead.base import layout
+from llamastead.facts.launcher import FILE_FLAGS, Launch, parse_launcher
+from llamastead.settings.args import Option, value_of
+
+_MOST_OPTIONS, _LONGEST = 6, 50
+_CONTENT = re.compile(r"(?m)^# (/.*): (SHA-256 \w+|\d+ bytes, modified at [\d.]+)$")
+
+
+def difference(old_launcher: str, new_launcher: str) -> str:
+    """Variables are not shown: one may be a secret."""
+    old, new = parse_launcher(old_launcher), parse_launcher(new_launcher)
+    if old is None or new is None:
+        return "another launcher"
+    words = []
+    if old.build != new.build:
+        words.append("another build")
+    if old.files != new.files:
+        words.append("other model files")
+    before, now = (dict(_CONTENT.findall(text)) for text in (old_launcher, new_launcher))
+    words += [f"{path} has changed" for path in now if before.get(path, now[path]) != now[path]]
+    if old.cards != new.cards:
+        words.append("other cards" if old.cards else "it is tied to its cards")
+    return (
+        ", ".join([*words, *settings_changed(old, new)]) or "other variables, unit or file contents"
+    )
+
+
+def settings_changed(old: Launch, new: Launch) -> list[str]:
+    words = [f'with "{name}"' for name in new.members if name not in old.members]
+    words += [f'without "{name}"' for name in old.members if name not in new.members]
+    words += _options(old, new)
+    for name in (name for name in new.members if name in old.members):
+        own = _options(old.members[name], new.members[name], {*old.options, *new.options})
+        words += [f'"{name}" {change}' for change in own]
+    return words
+
+
+def _options(old: Launch, new: Launch, told: Container[Option] = ()) -> Iterator[str]:
+    for word, these, those in (("with", new, old), ("without", old, new)):
+        options = [
+            str(option)
+            for option in these.options
+            if option not in those.options and option not in told and option.flag not in FILE_FLAGS
+            if layout.COPIES not in str(option) or not value_of(those.options, option.flag)
+        ]
+        shown = [_cut(" ".join(text.split())) for text in options[:_MOST_OPTIONS]]
+        if shown:
+            yield " ".join([word, *shown, *["…"] * (len(options) > len(shown))])
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _LONGEST else f"{text[: _LONGEST - 1]}…"

@@ -1,0 +1,191 @@
+"""Servers that take turns: one unit, whose process is llama.cpp's router."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from llamastead.base import layout
+from llamastead.base.problems import Problem, Refused
+from llamastead.data.tables import table
+from llamastead.facts.launcher import parse_launcher, renamed_options, words_of
+from llamastead.facts.survey import Survey
+from llamastead.formats import preset
+from llamastead.formats.device_names import inner_names
+from llamastead.planning.build.docker_image import Docker
+from llamastead.planning.build.llama_cpp import Build
+from llamastead.planning.models.files import ServerFiles
+from llamastead.planning.servers.compose import render_docker
+from llamastead.planning.servers.placement import Placement
+from llamastead.planning.servers.server import Generation, ServerPlan, url
+from llamastead.planning.servers.steps import step_for
+from llamastead.planning.servers.unit import render_launcher, render_unit
+from llamastead.settings.args import Option, Options
+
+# templates/launch.sh.j2 opens the preset as that file.
+_ROUTER = (Option("--models-preset", ("/dev/fd/3",)), Option("--models-max", ("1",)))
+_ALONE = 'or take the server out of its "swap_group".'
+
+
+def plan_group(
+    name: str, members: Sequence[ServerPlan], survey: Survey, build: Build, docker: Docker | None
+) -> ServerPlan:
+    """From each member's plan as a server on its own."""
+    if build.options is not None and "--models-preset" not in build.options:
+        raise Refused(
+            f"llama.cpp {build.source} has no router to swap models with.",
+            'Take a newer "llama_ref", or remove "swap_group" and give each server a port.',
+        )
+    if problems := [*_unfit(members), *_differing(members)]:
+        raise Refused.over(problems)
+
+    first = members[0]
+    key_file = Option("--api-key-file", (layout.key_file(name),))
+    shared = tuple(key_file if o.flag == key_file.flag else o for o in _shared(first))
+    own = {member.name: _own(member) for member in members}
+    files, placement = all_files(members), all_cards(members)
+    joined = tuple(
+        replace(
+            m,
+            args=words_of((*own[m.name], Option("--alias", (m.name,)), *shared)),
+            # The router shows all of its models the same cards.
+            placement=replace(m.placement, cards=placement.cards, hide_cuda=placement.hide_cuda),
+        )
+        for m in members
+    )
+    # A member answers on a loopback port of its own, and gets the key only as a variable.
+    keyed = {"LLAMA_ARG_API_KEY_FILE": layout.key_file(name)} if first.keyed else {}
+    # What the unit must allow is what any member needs.
+    settings = first.settings.model_copy(
+        update={
+            "mlock": any(member.settings.mlock for member in members),
+            "args": tuple(option for member in members for option in member.settings.args),
+            "env": first.settings.env | table("router")["variables"] | keyed,
+        }
+    )
+    unit = compose = ""
+    if docker:
+        unit, compose = render_docker(
+            name, settings, files, placement, url=url(settings), docker=docker, survey=survey
+        )
+    elif first.generation.unit:
+        unit = render_unit(name, settings, files, placement)
+    args = words_of((*_ROUTER, *shared))
+    names = inner_names(placement.cards)
+    text = preset.write_preset({each: renamed_options(own[each], names) for each in own})
+    launcher = render_launcher(name, settings, first.program, args, files, placement, text)
+    group = replace(
+        first,
+        name=name,
+        settings=settings,
+        files=files,
+        placement=placement,
+        args=args,
+        generation=Generation(name, launcher, unit, compose),
+        translations=(),
+        options=(),
+        intent=joint_intent(members),
+        members=joined,
+        bad_file=next((member.bad_file for member in members if member.bad_file), None),
+    )
+    action, reason = step_for(
+        group.question, group.generation, group.key, group.runs, group.installed, group.secrets
+    )
+    return replace(group, action=action, reason=reason)
+
+
+def joint_intent(servers: Iterable[ServerPlan]) -> str:
+    """As each one's own: its pins and settings, then a "+" and the content of any named files."""
+    parts = [server.intent.partition("+") for server in servers]
+    settings, files = (" ".join(part[n] for part in parts) for n in (0, 2))
+    texts = [settings, files] if files.strip() else [settings]
+    return "+".join(hashlib.sha256(text.encode()).hexdigest()[:12] for text in texts)
+
+
+def all_files(members: Sequence[ServerPlan]) -> ServerFiles:
+    named = tuple(dict.fromkeys(each for m in members for each in m.files.named))
+    return ServerFiles(
+        tuple(dict.fromkeys(f for m in members for f in m.files.all)), None, (), named
+    )
+
+
+def all_cards(members: Sequence[ServerPlan]) -> Placement:
+    each = [member.placement for member in members]
+    cards = sorted(
+        {card for p in each for card in p.cards}, key=lambda c: (len(c.device), c.device)
+    )
+    hide_cuda = all(placement.hide_cuda for placement in each)
+    return Placement(
+        tuple(dict.fromkeys(device for placement in each for device in placement.devices)),
+        None,
+        max(placement.vulkan_cards for placement in each),
+        any(placement.on_nvidia for placement in each),
+        all(placement.hide_vulkan for placement in each),
+        tuple(card if hide_cuda else replace(card, uuid="") for card in cards),
+        hide_cuda,
+    )
+
+
+def heaviest(server: ServerPlan) -> ServerPlan:
+    """A group holds one model at a time: this is the one that asks most of the RAM."""
+    return max(
+        server.models,
+        key=lambda m: (not m.placement.devices, m.settings.mlock, sum(f.size for f in m.files.all)),
+    )
+
+
+def former_groups(undone: set[str], servers: Iterable[ServerPlan], survey: Survey) -> set[str]:
+    """The other groups that served a model which has failed in its new place."""
+    lost = {model.name for server in servers if server.name in undone for model in server.models}
+    return {
+        name
+        for name, old in survey.servers.deployed.items()
+        if old.serving and (launch := parse_launcher(old.launcher)) and lost & launch.members.keys()
+    } - undone
+
+
+def _is(kind: str, name: str) -> bool:
+    return re.fullmatch("|".join(table("router")[kind]), name) is not None
+
+
+def _shared(member: ServerPlan) -> Options:
+    return tuple(option for option in member.options if _is("shared", option.flag))
+
+
+def _own(member: ServerPlan) -> Options:
+    """The router gives each model its section's name as its alias."""
+    return tuple(o for o in member.options if o.flag != "--alias" and not _is("shared", o.flag))
+
+
+def _unfit(members: Iterable[ServerPlan]) -> Iterator[Problem]:
+    for member in members:
+        refused = [o.flag for o in member.options if _is("refused_options", o.flag)]
+        refused += [name for name in member.settings.env if _is("refused_variables", name)]
+        try:
+            if refused:
+                raise Refused(
+                    f"{refused[0]} would change which models the router offers or holds.",
+                    f"Remove it, {_ALONE}",
+                )
+            preset.check_options(_own(member))
+        except Refused as unfit:
+            yield from unfit.about(f'server "{member.name}"').problems
+
+
+def _differing(members: Sequence[ServerPlan]) -> Iterator[Problem]:
+    first, *others = members
+    for other in others:
+        differing = {option.flag for option in {*_shared(first)} ^ {*_shared(other)}}
+        for flag in sorted(differing - {"--api-key-file"}):
+            yield Problem(
+                f'"{first.name}" and "{other.name}" differ in {flag}, which is the router\'s own.',
+                f'Give it alike in the "args" of all, {_ALONE}',
+            )
+    on_vulkan = {m.placement.vulkan_cards: m.name for m in members if m.placement.vulkan_cards}
+    if len(on_vulkan) > 1:
+        one, another, *_ = on_vulkan.values()
+        yield Problem(
+            f'"{one}" and "{another}" use different Vulkan cards, and the router shows all of its '
+            "models the same ones.",
+            f'Give them the same "gpus", {_ALONE}',
+        )

@@ -1,0 +1,123 @@
+"""A server's launcher and systemd unit, as text."""
+
+import json
+import posixpath
+import shlex
+from collections.abc import Sequence
+from functools import cache
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from llamastead.base import layout
+from llamastead.base.problems import Refused
+from llamastead.base.project import KIT
+from llamastead.formats.device_names import VISIBLE, inner_names, renamed_variables, renamed_words
+from llamastead.planning.models.files import ServerFiles
+from llamastead.planning.servers.placement import Placement
+from llamastead.settings.secrets import Secret
+from llamastead.settings.server import Server
+
+
+def is_hidden(path: str) -> bool:
+    """By the unit's ProtectHome or PrivateTmp."""
+    return path.startswith(("/home/", "/root/", "/run/user/", "/tmp/", "/var/tmp/"))
+
+
+def unit_word(text: str) -> str:
+    escaped = text.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%")
+    return f'"{escaped}"'
+
+
+def yaml_word(value: object) -> str:
+    """JSON is YAML too. Compose would read a single $ as a variable."""
+    return json.dumps(value, ensure_ascii=False).replace("$", "$$")
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=FileSystemLoader(KIT / "templates"),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    templates.filters |= {"shell_word": shlex.quote, "unit_word": unit_word, "yaml_word": yaml_word}
+    return templates
+
+
+def render(template: str, **values: object) -> str:
+    return _templates().get_template(template).render(values)
+
+
+def render_launcher(
+    name: str,
+    server: Server,
+    program: str,
+    args: Sequence[str],
+    files: ServerFiles,
+    placement: Placement,
+    preset: str = "",
+) -> str:
+    lines: list[list[str]] = []
+    names = inner_names(placement.cards)
+    for word in renamed_words(args, names):
+        if word.startswith("--") or not lines:
+            lines.append([])
+        lines[-1].append(word)
+    env = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"} if placement.on_nvidia else {}
+    if placement.hide_vulkan:
+        env["GGML_DISABLE_VULKAN"] = "1"
+    plain = {k: value for k, value in sorted(server.env.items()) if not isinstance(value, Secret)}
+    env |= renamed_variables(plain, names)
+    if placement.hide_cuda:
+        env[VISIBLE] = ",".join(card.uuid for card in placement.cards if card.uuid)
+    return render(
+        "launch.sh.j2",
+        name=name,
+        env=env,
+        secrets=layout.secrets_file(name) if len(plain) < len(server.env) else "",
+        named=files.named,
+        cards=placement.cards,
+        hide_cuda=placement.hide_cuda,
+        vulkan_cards=" ".join(placement.vulkan_cards),
+        program=program,
+        lines=lines,
+        preset=preset,
+        own_files=[file for file in files.all if not file.origin],
+    )
+
+
+def file_paths(files: ServerFiles) -> list[str]:
+    """Our own files are bound by folder, so that one which was fetched again is seen."""
+    return list(dict.fromkeys(posixpath.dirname(f.path) if f.origin else f.path for f in files.all))
+
+
+def capabilities_of(server: Server) -> list[str]:
+    return ["CAP_IPC_LOCK"] * server.mlock + ["CAP_NET_BIND_SERVICE"] * (server.port < 1024)
+
+
+def render_unit(name: str, server: Server, files: ServerFiles, placement: Placement) -> str:
+    paths = file_paths(files)
+    # A link that the server can see may lead to a file that it cannot.
+    paths += [f.real_path for f in files.all if is_hidden(f.real_path) and not is_hidden(f.path)]
+    paths = list(dict.fromkeys(paths))
+    hidden = list(filter(is_hidden, paths))
+    # systemd 257 loses its own quoting of these when it hands a bind mount to its executor.
+    if unusable := [path for path in hidden if set(path) & set(":\"'\\")]:
+        raise Refused(
+            f"systemd cannot show {unusable[0]} to the server: it has a quote, colon or backslash.",
+            "Rename it, or use a place outside /home, /root and /tmp.",
+        )
+    return render(
+        "llama.service.j2",
+        name=name,
+        launcher=layout.launcher(name),
+        user=layout.SERVICE_USER,
+        mlock=server.mlock,
+        on_nvidia=placement.on_nvidia,
+        on_vulkan=placement.on_vulkan,
+        needs_network=not server.on_loopback,
+        capabilities=capabilities_of(server),
+        paths=paths,
+        hidden_paths=hidden,
+    )

@@ -1,0 +1,1 @@
+"""Everything that uses pyinfra's private names, and so caps its version."""

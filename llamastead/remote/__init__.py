@@ -1,0 +1,1 @@
+"""Running a script on a host."""

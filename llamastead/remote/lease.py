@@ -1,0 +1,70 @@
+"""Keeps two runs from changing one host at once, and tells the host that this one is alive."""
+
+import os
+import re
+import secrets
+import socket
+import time
+from contextlib import suppress
+
+import gevent
+from pyinfra.api.host import Host
+
+from llamastead.base import layout
+from llamastead.base.problems import Refused
+from llamastead.connectors import GuestConnector
+from llamastead.output import report
+from llamastead.remote.scripts import script
+from llamastead.remote.shell import Shell
+
+WAIT_SECONDS = 3600  # bounded, since two runs may each have a host that the other waits for
+# One for the whole run, so that a host with two names does not wait for itself.
+_TOKEN = secrets.token_hex(8)
+
+
+def take_lease(host: Host, shell: Shell) -> str:
+    """Waits for any other run to end. Returns the token of the last one."""
+    beating, shell.lease = bool(shell.lease), ""
+    anchors = shell.must("find this connection", script("lease_anchors")).text.split()
+    anchor = shell.must("find this connection", script("lease_anchors", anchors)).text.strip()
+    name = re.sub(r"[^\w.@-]", "", f"{os.environ.get('USER', '')}@{socket.gethostname()}").strip(
+        "@"
+    )
+    text = script("lease_take", token=_TOKEN, own_anchor=anchor or "-", own_name=name)
+    began = time.monotonic()
+    said_at = 0.0
+    while "busy" in (output := shell.must("take the lease", text, timeout=3900)).sections:
+        other = f"another run, from {output['busy']}, is changing this host"
+        if time.monotonic() > began + WAIT_SECONDS:
+            raise Refused(f"{other}.", "Let it end, or end it. Then run the same command again.")
+        if not said_at or time.monotonic() > said_at + 60:
+            said_at = time.monotonic()
+            report.progress(host, f"waiting: {other}")
+        time.sleep(1)
+    shell.lease = _TOKEN
+    if not anchor and isinstance(host.connector, GuestConnector):
+        host.connector.farewell = lambda: _end(shell)
+    if not beating:
+        gevent.spawn(_beat, host, shell)
+    if output["undone"]:
+        report.progress(host, f"undid an earlier run's unfinished switch: {output['undone']}")
+    return output["before"]
+
+
+def _end(shell: Shell) -> None:
+    """Each command enters a container anew, so nothing there sees the connection close."""
+    with suppress(Refused):
+        if shell.lease:
+            shell.run(script("lease_end"), timeout=layout.LEASE_SECONDS)
+    shell.lease = ""
+
+
+def _beat(host: Host, shell: Shell) -> None:
+    while True:
+        time.sleep(layout.LEASE_SECONDS / 5)
+        if host in host.state.failed_hosts:
+            return
+        # The run's own next script reports any trouble. During a reboot there is none.
+        with suppress(Refused):
+            if host.connected and shell.lease:
+                shell.run(script("lease_keep"), timeout=layout.LEASE_SECONDS)

@@ -1,2 +1,0 @@
-# Frees the host at once, where no process lives as long as the connection.
-rm -f "$TURN.beat"

@@ -1,0 +1,1 @@
+"""The state of one run: what is known of each host, and what became of it."""
