@@ -46,8 +46,7 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	@# SC2154: a script's variables are set by llamastead/shell.py.
-	$(BIN)/shellcheck --shell=sh --severity=warning --exclude=SC2154 llamastead/remote/scripts/*.sh
+	$(BIN)/python -B -m tests.unit.remote.script_lint
 	$(BIN)/shellcheck setup/*.sh tests/gpu/*.sh .ci/run
 
 lab: $(VENV)/.dev

@@ -1,75 +1,60 @@
-"""The shell scripts that run on hosts, and how values reach them."""
+"""The shell scripts that run on hosts, and how values reach them.
 
+A name is unique across the folders. Those in lib/ are libraries, and every script gets the prelude.
+The comment that opens a file declares what it needs, in lines that may repeat:
+
+    # Uses: the libraries whose functions it calls
+    # Takes: the variables that `script` must be given
+    # Optional: those that it may be given, and which are otherwise unset
+    # Inherits: those that whatever runs it sets, such as systemd or a library's user
+    # Sets: those that a library leaves for its users
+"""
+
+import re
 import shlex
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 
 from llamastead.base import layout
 
-# Files of functions, each with how the names of the scripts that use it begin.
-_LIBRARIES = {
-    "prelude": ("",),
-    "leases": (
-        "go_back",
-        "guard",
-        "retire",
-        "settle",
-        "survey",
-        "switch",
-        "trial_watch",
-        "lease_",
-        "uninstall",
-        "watch",
-    ),
-    "units": (
-        "go_back",
-        "guard",
-        "retire",
-        "settle",
-        "stage",
-        "switch",
-        "lease_take",
-        "uninstall",
-        "watch",
-    ),
-    "trials": ("go_back", "guard", "trial_", "lease_take"),
-    "apt_tools": ("apt_", "download", "driver_install", "driver_re"),
-    "driver_copy": ("driver_install", "driver_restore"),
-    "store": (
-        "copies",
-        "fetch",
-        "stored_files",
-        "mark",
-        "prune",
-        "push",
-        "rehash",
-        "survey",
-        "uninstall_folders",
-    ),
-    "router": ("evidence", "guard", "survey", "switch", "watch"),
-    "stalls": ("survey", "watch"),
-    "variables": ("mark", "stage", "survey"),
-    "ranges": ("fetch",),
-    "cards": ("timed", "host_health"),
-    "confinement": ("evidence", "survey"),
-    "hypervisor": ("guest_", "survey", "vfio"),
-    "survey_docker": ("survey",),
-    "survey_guests": ("survey",),
-}
+
+@dataclass(frozen=True)
+class Source:
+    text: str
+
+    def declared(self, *kinds: str) -> list[str]:
+        header = takewhile(lambda line: line.startswith("#"), self.text.splitlines())
+        lines = (re.fullmatch(r"# (\w+): (.*)", line) for line in header)
+        return [word for line in lines if line and line[1] in kinds for word in line[2].split()]
 
 
 @cache
-def _source(name: str) -> str:
-    return (Path(__file__).parent / f"{name}.sh").read_text(encoding="utf-8")
+def sources() -> Mapping[str, Source]:
+    paths = Path(__file__).parent.glob("*/*.sh")
+    return {path.stem: Source(path.read_text(encoding="utf-8")) for path in paths}
+
+
+def parts(name: str) -> list[str]:
+    """The files that make up a script: once each, and each after the libraries that it uses."""
+    libraries = (part for used in sources()[name].declared("Uses") for part in parts(used))
+    return list(dict.fromkeys(["prelude", *libraries, name]))
 
 
 def script(name: str, arguments: Iterable[str] = (), /, **values: object) -> str:
     """A script, with `values` as its variables and `arguments` as "$@"."""
+    files = [sources()[part] for part in parts(name)]
+    required = {key for file in files for key in file.declared("Takes")}
+    optional = {key for file in files for key in file.declared("Optional")}
+    if missing := required - values.keys():
+        raise TypeError(f"the script {name} needs {', '.join(sorted(missing))}")
+    if undeclared := values.keys() - required - optional:
+        raise TypeError(f"the script {name} does not take {', '.join(sorted(undeclared))}")
     variables = layout.VARIABLES | values
     lines = [f"{key}={shlex.quote(str(value))}" for key, value in variables.items()]
-    parts = [*(library for library, users in _LIBRARIES.items() if name.startswith(users)), name]
-    return "\n".join([*lines, f"set -- {shlex.join(arguments)}", *map(_source, parts)])
+    return "\n".join([*lines, f"set -- {shlex.join(arguments)}", *(file.text for file in files)])
 
 
 def exports(environment: Mapping[str, str]) -> str:

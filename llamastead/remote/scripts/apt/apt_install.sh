@@ -1,0 +1,13 @@
+# A job, so that neither Ctrl-C nor a dropped connection can stop dpkg half way.
+# Uses: apt_tools
+set -e
+finish_dpkg
+# For tasks/uninstall.py. Noted first, in case the power fails.
+mkdir -p "$STATE"
+for package in "$@"; do
+    case $package in /*) package=$(dpkg-deb --field "$package" Package) ;; esac
+    [ -n "$(with_architectures "$package")" ] || echo "$package" >>"$ADDED_PACKAGES"
+done
+apt-get --simulate --no-install-recommends install "$@" 2>/dev/null |
+    sed -n 's/^Inst \([^ ]*\) (.*/\1/p' >>"$ADDED_PACKAGES.all"
+apt_install "$@"

@@ -1,3 +1,0 @@
-# Every version of "$@" that apt knows, with where it comes from.
-apt-cache madison "$@" 2>/dev/null
-exit 0

@@ -1,8 +1,0 @@
-# Writes one of our own files in /etc/apt, or with no $content removes it.
-set -e
-if [ -n "$content" ]; then
-    mkdir -p "${file%/*}"
-    printf %s "$content" | put "$file" "$mode"
-else
-    rm -f -- "$file"
-fi

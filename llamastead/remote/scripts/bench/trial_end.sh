@@ -1,0 +1,2 @@
+# Uses: trials
+end_trial

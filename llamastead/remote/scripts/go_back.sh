@@ -1,3 +1,0 @@
-# Undoes the switches of "$@".
-exclusively
-go_back "$@"

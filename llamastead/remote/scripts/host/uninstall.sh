@@ -1,0 +1,19 @@
+# Removes the servers in $servers, the paths "$@" and the accounts in $accounts.
+# Uses: leases units
+# Takes: servers accounts
+set -e
+exclusively
+for name in $servers; do
+    retire "$name"
+done
+for unit in "$GUARD_UNIT" "$WATCH_UNIT"; do
+    [ -e "$unit" ] || continue
+    systemctl disable --now --quiet "${unit##*/}"
+    rm "$unit"
+    systemctl daemon-reload
+done
+remove_images
+rm -rf --one-file-system -- "$@"
+for account in $accounts; do
+    userdel "$account"
+done

@@ -1,0 +1,2 @@
+# Uses: leases
+beat

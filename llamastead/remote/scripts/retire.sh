@@ -1,2 +1,0 @@
-exclusively
-retire "$name"

@@ -1,0 +1,4 @@
+# Undoes the switches of "$@".
+# Uses: leases undo
+exclusively
+go_back "$@"

@@ -1,0 +1,4 @@
+# Uses: leases units
+# Takes: name
+exclusively
+retire "$name"

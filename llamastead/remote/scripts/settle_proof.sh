@@ -1,2 +1,0 @@
-# Records the proof of a server that is back on its previous generation.
-printf '%s\n' "$proof" | put "$STATE/servers/$name/proof.json" 644
