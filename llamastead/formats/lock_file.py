@@ -142,11 +142,7 @@ def add_to_lock(path: Path, pins: Lock, *, move: bool = False) -> None:
 
 def dump(lock: Lock) -> str:
     pins = lock.model_dump(mode="json", exclude_defaults=True)
-    # The lowest format that holds it all, so that earlier releases can read what they could.
-    numbered = any(p.build or p.web_chat for refs in lock.llama_cpp.values() for p in refs.values())
-    needs = {5: lock.installers, 4: lock.fitted, 3: numbered, 2: lock.hosts}
-    version = next((number for number, used in needs.items() if used), 1)
-    return _HEADER + yaml.safe_dump({"format": version, **pins}, sort_keys=True, width=4096)
+    return _HEADER + yaml.safe_dump({"format": FORMAT, **pins}, sort_keys=True, width=4096)
 
 
 def parse_lock(content: bytes) -> Lock:

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -20,15 +22,19 @@ FORMAT_1 = RECORDINGS / "format-1.lock"
 FORMAT_2 = FORMAT_1.with_name("format-2.lock")
 
 
+def in_format_5(path):
+    return re.sub(r"(?m)^format: \d$", "format: 5", path.read_text())
+
+
 def source(ref, commit):
     return Lock(llama_cpp={"repo": {ref: SourcePin(commit=commit * 40)}})
 
 
-def test_a_format_1_lock_opens_whole_and_is_written_back_the_same():
+def test_a_format_1_lock_opens_whole_and_keeps_its_pins_in_format_5():
     lock = read_lock(FORMAT_1)
     model = lock.models["unsloth/qwen3.5-4b-gguf:Q4_K_M"]
     assert (model.files[0].size, list(model.mmproj)) == (2740937888, ["F16"])
-    assert dump(lock) == FORMAT_1.read_text()
+    assert dump(lock) == in_format_5(FORMAT_1)
 
 
 @pytest.mark.parametrize(
@@ -74,12 +80,12 @@ def test_a_damaged_or_newer_lock_is_refused_and_never_overwritten(tmp_path, cont
     assert (tmp_path / "lock").read_text() == content
 
 
-def test_a_hosts_pin_makes_it_format_2_and_loses_nothing(tmp_path):
+def test_a_hosts_pin_is_added_to_a_format_1_lock_which_loses_nothing(tmp_path):
     path = tmp_path / "lock"
     path.write_text(FORMAT_1.read_text())
     pin = HostPin(cards=("10de:1c03",), driver=580, cuda="13.0")
     add_to_lock(path, Lock(hosts={"box.lan": pin}), move=True)
-    assert path.read_text() == FORMAT_2.read_text()
+    assert path.read_text() == in_format_5(FORMAT_2)
     assert read_lock(path).model_copy(update={"hosts": {}}) == read_lock(FORMAT_1)
     path.write_text(
         path.read_text().replace("'13.0'", "13.0").replace("580", "'580'").replace("10de", "10DE")
@@ -127,24 +133,24 @@ def test_any_damage_gives_a_lock_or_a_refusal(tmp_path_factory, at, noise, cut):
         assert "damaged" in str(refused) or "newer" in str(refused)
 
 
-def test_a_format_3_lock_opens_whole_and_is_written_back_the_same():
+def test_a_format_3_lock_opens_whole_and_keeps_its_pins_in_format_5():
     path = FORMAT_1.with_name("format-3.lock")
     (pin,) = (pin for refs in read_lock(path).llama_cpp.values() for pin in refs.values())
     assert (pin.build, pin.web_chat) == (11500, "3f" * 32)
-    assert dump(read_lock(path)) == path.read_text()
+    assert dump(read_lock(path)) == in_format_5(path)
 
 
-def test_a_format_4_lock_opens_whole_and_is_written_back_the_same():
+def test_a_format_4_lock_opens_whole_and_keeps_its_pins_in_format_5():
     path = FORMAT_1.with_name("format-4.lock")
     pin = read_lock(path).fitted["box.lan"]["chat"]
     assert (pin.basis, pin.ctx_size, pin.n_cpu_moe) == ("01234567890a", 65536, 0)
-    assert dump(read_lock(path)) == path.read_text()
+    assert dump(read_lock(path)) == in_format_5(path)
 
 
 @pytest.mark.parametrize("earlier", [1, 2, 3, 4])
 def test_an_installers_pin_makes_any_earlier_lock_format_5_and_loses_nothing(tmp_path, earlier):
     sample, path = FORMAT_1.with_name(f"format-{earlier}.lock"), tmp_path / "lock"
-    assert dump(read_lock(sample)) == sample.read_text()
+    assert dump(read_lock(sample)) == in_format_5(sample)
     path.write_text(sample.read_text())
     pin = InstallerPin(sha256="a" * 64, size=5)
     add_to_lock(path, Lock(installers={"595.80": pin}))
@@ -152,6 +158,15 @@ def test_an_installers_pin_makes_any_earlier_lock_format_5_and_loses_nothing(tmp
     assert read_lock(path) == read_lock(sample).model_copy(update={"installers": {"595.80": pin}})
     with pytest.raises(Refused, match="changed during this run"):
         add_to_lock(path, Lock(installers={"595.80": InstallerPin(sha256="b" * 64, size=5)}))
+
+
+@pytest.mark.parametrize("earlier", [1, 2, 3, 4])
+@pytest.mark.parametrize("move", [False, True])
+def test_an_earlier_lock_is_not_rewritten_for_pins_that_it_has(tmp_path, earlier, move):
+    sample, path = FORMAT_1.with_name(f"format-{earlier}.lock"), tmp_path / "lock"
+    path.write_text(sample.read_text())
+    add_to_lock(path, read_lock(sample), move=move)
+    assert path.read_text() == sample.read_text()
 
 
 def test_a_format_5_lock_opens_whole_and_is_written_back_the_same(tmp_path):

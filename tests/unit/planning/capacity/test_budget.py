@@ -174,7 +174,7 @@ def test_auto_is_a_number_that_the_lock_holds_until_what_it_came_from_changes():
     assert "go on" in said(planned(card(8192), args=args | {"ctx-size": context + 256}))
 
     text = dump(Lock(fitted={"box": pins}))
-    assert "format: 4" in text
+    assert "format: 5" in text
     known = {"recorded": parse_lock(text.encode()).fitted["box"]}
     again = planned(card(8100), None, known, args=args | {"temp": 0.5})
     assert (option(again, "--ctx-size"), again.budget.pins) == (context, pins)
