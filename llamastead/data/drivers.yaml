@@ -74,11 +74,6 @@ rivals:
   nova_drm: []
   nova: []
 
-# The package with NVIDIA's Vulkan driver, by the one that has its CUDA library.
-vulkan_packages:
-  libcuda1|nvidia-driver-cuda: nvidia-vulkan-icd
-  (?:libnvidia-compute|nvidia-utils)((?:-\d+)?(?:-server)?): libnvidia-gl\1
-
 repository:
   url: https://developer.download.nvidia.com/compute/cuda/repos/{name}/x86_64/
   keys:

@@ -39,9 +39,6 @@ projector_compute: 250  # Qwen3.6's, after its warm-up
 # Architectures that only draft for another model.
 drafters: [dflash, eagle3, gemma4-assistant]
 
-# Buffers in RAM that a card's driver maps. The kernel passes over them in mlock, without an error.
-held_by_driver: [Vulkan_Host]
-
 # llama-server's own, in 1.0.0.
 defaults: {slots: 4, batch: 2048, ubatch: 512, draft_tokens: 3, cache_ram: 8192, checkpoints: 32,
            fit_margin: 1024}

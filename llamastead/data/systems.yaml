@@ -3,11 +3,13 @@
 # branches, best first; NVIDIA's installer comes after them all. `repository` is NVIDIA's name for
 # the system, with the CUDA releases that it holds. `proxmox` overrides its row on Proxmox VE.
 # `docker` has the image of the system, and the packages of its own engine and Compose.
+# `cannot_build` says why, for each back end that it cannot. `packages` is a key of packages.yaml.
 debian 12:
   gcc: 12
   compilers: [11, 12]
   glibc: "2.36"
   cmake: "3.25"
+  packages: apt
   origin: Debian
   components: &debian [contrib, non-free, non-free-firmware]
   headers: linux-headers
@@ -20,7 +22,7 @@ debian 12:
     name: debian12
     cuda: ["12.6", "12.8", "12.9", "13.0", "13.1", "13.3", "13.4", "13.5"]
   docker: {base: "debian:12-slim", engine: [docker.io], compose: docker-compose, command: docker-compose}
-  no_vulkan: its Vulkan headers, 1.3.239, are too old for llama.cpp
+  cannot_build: {vulkan: "its Vulkan headers, 1.3.239, are too old for llama.cpp"}
   # Debian keeps its driver building for its own kernels only.
   proxmox:
     headers: proxmox-headers
@@ -31,6 +33,7 @@ debian 13:
   compilers: [12, 13, 14]
   glibc: "2.41"
   cmake: "3.31"
+  packages: apt
   origin: Debian
   components: *debian
   headers: linux-headers
@@ -50,6 +53,7 @@ ubuntu 22.04:
   compilers: [9, 10, 11, 12]
   glibc: "2.35"
   cmake: "3.22"
+  packages: apt
   origin: Ubuntu
   components: &ubuntu [restricted, universe]
   headers: linux-headers
@@ -60,12 +64,13 @@ ubuntu 22.04:
     name: ubuntu2204
     cuda: ["12.6", "12.8", "12.9", "13.0", "13.1", "13.3", "13.4", "13.5"]
   docker: {base: "ubuntu:22.04", engine: [docker.io], compose: docker-compose-v2}
-  no_vulkan: it has no shader compiler (glslc)
+  cannot_build: {vulkan: it has no shader compiler (glslc)}
 ubuntu 24.04:
   gcc: 13
   compilers: [9, 10, 11, 12, 13, 14]
   glibc: "2.39"
   cmake: "3.28"
+  packages: apt
   origin: Ubuntu
   components: *ubuntu
   headers: linux-headers
@@ -81,6 +86,7 @@ ubuntu 26.04:
   compilers: [12, 13, 14, 15]
   glibc: "2.43"
   cmake: "4.2"
+  packages: apt
   origin: Ubuntu
   components: *ubuntu
   headers: linux-headers

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
+from llamastead.data.tables import column, table
 from llamastead.formats.device_names import (
-    VISIBLE,
     UsedCard,
     outer_names,
     renamed_variables,
@@ -25,16 +25,15 @@ _CARD = re.compile(r"(?m)^# (\w+) is card (\d{1,3}), at ([\da-f:.]+)(?:, ([\w-]+
 
 @dataclass(frozen=True)
 class Launch:
-    """With CUDA's devices under the names that the user knows."""
+    """With its devices under the names that the user knows."""
 
     program: str
     args: tuple[str, ...]
     options: Options
-    vulkan_cards: tuple[str, ...]
+    shown: Mapping[str, tuple[str, ...]]  # as in a Placement
     env: Mapping[str, str] = field(default_factory=dict)
     members: Mapping[str, "Launch"] = field(default_factory=dict)  # what a router starts
     cards: tuple[UsedCard, ...] = ()
-    hide_cuda: bool = False
 
     @property
     def build(self) -> str:
@@ -79,13 +78,17 @@ def parse_launcher(text: str) -> Launch | None:
             groups.append([])
         groups[-1].append(word)
     options = tuple(Option(flag, tuple(values)) for flag, *values in groups)
-    cards = next((word.removeprefix("wanted=") for word in words if word.startswith("wanted=")), "")
+    shown = {
+        backend: tuple(found[1].split())
+        for backend, pattern in column("backends", "in_launcher").items()
+        if (found := re.search(pattern, text))
+    }
     exported = (word for before, word in pairwise(words[:start]) if before == "export")
     env = dict(word.partition("=")[::2] for word in exported if "=" in word)
     env = renamed_variables(env, outer_names(used))
-    if hide_cuda := "\n# CUDA is shown no other card" in head:
-        env.pop(VISIBLE, None)
-    launch = Launch(program, args, options, tuple(cards.split()), env, {}, used, hide_cuda)
+    for backend in shown:
+        env.pop(table("backends")[backend]["variable"], None)
+    launch = Launch(program, args, options, shown, env, {}, used)
     members = {} if launch.files else _members(launch, preset.removeprefix(_PRESET))
     has_models = all(each.files for each in members.values() or [launch])
     if not (has_models and (value_of(options, "--port") or "").isdecimal()):

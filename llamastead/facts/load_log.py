@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from llamastead.data.tables import table
+from llamastead.data.tables import column
 
 UNNAMED_CARDS = "Meta()"  # 1.0.0 leaves the cards out of a buffer that is split by tensor
 
@@ -38,7 +38,8 @@ class LoadLog:
     @property
     def held_by_driver(self) -> int:
         """Of those, what a card's driver has mapped, which the kernel never counts as locked."""
-        return sum(self.weights.get(name, 0) for name in table("memory")["held_by_driver"])
+        held = column("backends", "held_by_driver").values()
+        return sum(self.weights.get(name, 0) for names in held for name in names)
 
 
 def _cards(buffer: str) -> list[str]:

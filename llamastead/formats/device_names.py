@@ -1,4 +1,4 @@
-"""A launcher shows its server only some cards, and CUDA numbers those anew from 0.
+"""A launcher shows its server only some cards, and a back end numbers those anew from 0.
 
 Plans, proofs and messages keep the names that the user knows. Only the launcher has the others.
 """
@@ -6,13 +6,11 @@ Plans, proofs and messages keep the names that the user knows. Only the launcher
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import groupby, pairwise
+from string import digits
 
-from llamastead.data.tables import table
+from llamastead.data.tables import column, table
 from llamastead.settings.option_names import long_name
-
-VISIBLE = "CUDA_VISIBLE_DEVICES"
-_NAME = re.compile(r"(?i)(?<![a-z0-9])CUDA\d{1,2}(?!\d)")
 
 
 @dataclass(frozen=True)
@@ -20,13 +18,31 @@ class UsedCard:
     number: int  # as "gpus" counts
     address: str
     device: str  # as the user knows it, such as CUDA1
-    uuid: str = ""  # with one, the launcher shows CUDA this card by it
+    uuid: str = ""  # with one, the launcher shows its back end this card by it
+
+
+def _pattern() -> str:
+    return rf"({'|'.join(column('backends', 'prefix').values())})(\d{{1,2}})"
+
+
+def split_device(name: str) -> tuple[str, int] | None:
+    """CUDA1 as its prefix and its number. None for what is no card's name."""
+    found = re.fullmatch(_pattern(), name)
+    return (found[1], int(found[2])) if found else None
+
+
+def _in_text() -> re.Pattern[str]:
+    return re.compile(rf"(?i)(?<![a-z0-9]){_pattern()}(?!\d)")
 
 
 def inner_names(cards: Iterable[UsedCard]) -> dict[str, str]:
     """What the server itself calls each."""
     shown = (card.device for card in cards if card.uuid)
-    return {device: f"CUDA{n}" for n, device in enumerate(shown)}
+    return {
+        device: f"{prefix}{n}"
+        for prefix, devices in groupby(shown, lambda device: device.rstrip(digits))
+        for n, device in enumerate(devices)
+    }
 
 
 def outer_names(cards: Iterable[UsedCard]) -> dict[str, str]:
@@ -34,7 +50,8 @@ def outer_names(cards: Iterable[UsedCard]) -> dict[str, str]:
 
 
 def renamed(text: str, names: Mapping[str, str]) -> str:
-    return _NAME.sub(lambda found: names.get(found[0].upper(), found[0]), text)
+    folded = {old.upper(): new for old, new in names.items()}
+    return _in_text().sub(lambda found: folded.get(found[0].upper(), found[0]), text)
 
 
 def _takes_devices(flag: str) -> bool:
@@ -51,6 +68,7 @@ def renamed_variables(env: Mapping[str, str], names: Mapping[str, str]) -> dict[
 
 
 def named_devices(words: Sequence[str], env: Mapping[str, str]) -> set[str]:
+    """In capitals."""
     pairs = [*pairwise(words), *env.items()]
     values = (value for flag, value in pairs if _takes_devices(flag))
-    return {name.upper() for value in values for name in _NAME.findall(value)}
+    return {found[0].upper() for value in values for found in _in_text().finditer(value)}

@@ -9,6 +9,7 @@ from dataclasses import astuple, dataclass, field, replace
 from functools import lru_cache
 
 from llamastead.data.tables import table
+from llamastead.formats.device_names import split_device
 from llamastead.memory.choices import ALL, Choices
 from llamastead.memory.compute import Work, graph_bytes, input_bytes
 from llamastead.memory.shape import Layer, Shape
@@ -185,8 +186,8 @@ def _weights(
         ):
             place = HOST
         if target := next((to for pattern, to in overrides if re.search(pattern, name)), None):
-            card = re.fullmatch(r"(?:CUDA|Vulkan)(\d{1,2})", target)
-            place = int(card[1]) if card and int(card[1]) in totals else HOST
+            card = split_device(target)
+            place = card[1] if card and card[1] in totals else HOST
         totals[place] += size
         in_ram += [number] * (place == HOST)
         if layer is not None and place == HOST:

@@ -14,7 +14,7 @@ def create(deployment: Deployment) -> Changes:
     missing = [
         u for u in (layout.SERVICE_USER, layout.BUILD_USER) if u not in survey.accounts.users
     ]
-    groups = vulkan.groups if (vulkan := deployment.plan.stack.vulkan) else ()
+    groups = sorted({group for setup in deployment.plan.stack.setups for group in setup.groups})
     if missing or groups:
         text = script("accounts", missing, groups=",".join(groups))
         yield lambda: deployment.shell.must("make our users", text)

@@ -1,14 +1,17 @@
-"""Adds a route's sources, asks apt what they offer, and takes them back on a refusal."""
+"""Has apt add a plan's sources, say what they offer, and simulate and install its packages."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from llamastead.base.problems import Refused, quoted_lines
+from llamastead.operations.installer import Simulation
 from llamastead.output import report
 from llamastead.planning.apt.candidates import read_candidates
-from llamastead.planning.apt.nvidia_repository import MARK, TOOLKIT_MARK, Repository
+from llamastead.planning.apt.repositories import MARK, TOOLKIT_MARK
+from llamastead.planning.apt.simulation import arriving, check_kernel, check_simulation, going
 from llamastead.planning.apt.sources import our_sources
+from llamastead.planning.package_manager import Repository
 from llamastead.remote.scripts import script
 from llamastead.remote.shell import ConnectionLost, Output
 from llamastead.session.deployment import Deployment
@@ -60,6 +63,42 @@ class Sources:
                     f"apt lacks the driver, and its update failed:{quoted_lines(failed[:4])}",
                     'Nothing was installed. Make "apt-get update" work, and deploy again.',
                 )
+
+    def simulate(self) -> Simulation:
+        deployment = self._deployment
+        plan, survey = deployment.plan, deployment.survey
+        planned = plan.packages
+        text = script(
+            "apt_simulate",
+            planned.missing,
+            if_offered=" ".join(planned.if_offered),
+            placeholder=planned.placeholder,
+            removes=" ".join(planned.removes),
+        )
+        output = deployment.shell.run(text, APT_SECONDS)
+        check_simulation(
+            output["removal"], plan.driver, survey.packages.installed, may_go=planned.removes
+        )
+        if not output.ok:
+            said = output["simulation"] or output["removal"] or output.text
+            fix = 'Check that "apt-get update" works on the host, and that no pin or held package '
+            fix += "stands in the way."
+            if re.search(r"(?m)^E: .*proxmox-", said):
+                fix = (
+                    "The kernel's headers come from Proxmox's own repository. Without a "
+                    'subscription, enable "No-Subscription" under Updates, Repositories.'
+                )
+            raise Refused(
+                "apt cannot install the packages:"
+                + quoted_lines([*self.errors[:3], *said.splitlines()[-8:]]),
+                f"Nothing was installed. {fix}",
+            )
+        check_simulation(output["simulation"], plan.driver, survey.packages.installed)
+        if plan.driver.driver_source and not plan.driver.in_guest:
+            check_kernel(output["simulation"], survey)
+        return Simulation(
+            arriving(output["simulation"]), output["offered"].split(), output["placeholder"]
+        )
 
     def as_found(self, path: str) -> str:
         return self._before.get(path, "")
@@ -129,14 +168,31 @@ class Sources:
         return wrote
 
 
-@contextmanager
-def on_trial(deployment: Deployment) -> Iterator[Sources]:
-    sources = Sources(deployment)
-    try:
-        sources.settle()
-        yield sources
-    except ConnectionLost:
-        raise
-    except Refused:
-        sources.undo()
-        raise
+class Apt:
+    def __init__(self, deployment: Deployment) -> None:
+        self._deployment = deployment
+
+    def update(self) -> None:
+        self._deployment.shell.must("update apt's lists", script("apt_update"), APT_SECONDS)
+
+    @contextmanager
+    def on_trial(self) -> Iterator[Sources]:
+        sources = Sources(self._deployment)
+        try:
+            sources.settle()
+            yield sources
+        except ConnectionLost:
+            raise
+        except Refused:
+            sources.undo()
+            raise
+
+    def install_script(self, packages: Sequence[str]) -> str:
+        return script("apt_install", packages)
+
+    def remove_script(self, staying: Collection[str]) -> str:
+        return script("apt_remove", staying=" ".join(staying))
+
+    def dependents(self, packages: Collection[str]) -> list[str]:
+        text = script("apt_simulate", if_offered="", placeholder="", removes=" ".join(packages))
+        return going(self._deployment.shell.run(text, APT_SECONDS)["removal"], but=packages)

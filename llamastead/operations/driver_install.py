@@ -7,13 +7,12 @@ from llamastead.base import layout
 from llamastead.base.problems import Refused
 from llamastead.facts.driver_record import DriverRecord
 from llamastead.operations import jobs
-from llamastead.operations.apt_sources import Sources
+from llamastead.operations.installer import Simulation, Sources
 from llamastead.output import report
-from llamastead.planning.apt.simulation import arriving
 from llamastead.planning.gpu import host_driver
 from llamastead.planning.gpu.driver_sources import DriverSource
+from llamastead.planning.package_manager import package_manager
 from llamastead.remote.scripts import script
-from llamastead.remote.shell import Output
 from llamastead.session.deployment import Deployment
 
 _REMOVING = "== Removing the old driver"
@@ -26,11 +25,11 @@ _NOT_RESTORED = (
 
 
 def install(
-    deployment: Deployment, driver_source: DriverSource, simulated: Output, sources: Sources
+    deployment: Deployment, driver_source: DriverSource, simulated: Simulation, sources: Sources
 ) -> None:
     plan, survey = deployment.plan, deployment.survey
     # If it fails, what this run or an earlier one of ours brought goes again, and nothing else.
-    brought = {n for n, v in arriving(simulated["simulation"]).items() if host_driver.is_part(n, v)}
+    brought = {n for n, v in simulated.arriving.items() if host_driver.is_part(n, v)}
     earlier = set(host_driver.parts(survey))
     own_already = plan.driver.replaces or (
         survey.driver.record and not survey.driver.record.finished
@@ -40,7 +39,7 @@ def install(
     old = host_driver.find_host_driver(survey) if replaces_module else None
     text = script(
         "driver_install",
-        [*plan.packages.for_driver, *simulated["offered"].split()],
+        [*plan.packages.for_driver, *simulated.offered],
         begun=DriverRecord(
             driver_source.key, driver_source.version, driver_source.module, False
         ).to_json(),
@@ -57,7 +56,7 @@ def install(
         old_key=sources.as_found(layout.NVIDIA_KEY),
         old_pin=sources.as_found(layout.NVIDIA_PIN),
         removes=" ".join(plan.packages.removes),
-        stand_in=simulated["placeholder"],
+        stand_in=simulated.placeholder,
         take_back=" ".join(sorted(brought | earlier if own_already else brought - earlier)),
         pinned_kernel=survey.kernels.pinned or "",
         secure_boot="yes" if "secure-boot" in survey.os.traits else "",
@@ -69,7 +68,7 @@ def install(
     untouched = "== Stopped before any removal" in result.log
     if plan.driver.replaces and (untouched or _RESTORED in result.log):
         sources.undo()
-    raise _failure(result, driver_source)
+    raise _failure(deployment, result, driver_source)
 
 
 def restore(deployment: Deployment) -> None:
@@ -78,10 +77,10 @@ def restore(deployment: Deployment) -> None:
     result = jobs.wait(deployment, jobs.PACKAGES, "the old driver")
     if result.status != 0:
         raise result.failure("the old driver could not be put back", _NOT_RESTORED)
-    report.progress(deployment.host, _what_is_left(result.log))
+    report.progress(deployment.host, _what_is_left(deployment, result.log))
 
 
-def _failure(result: jobs.Result, driver_source: DriverSource) -> Refused:
+def _failure(deployment: Deployment, result: jobs.Result, driver_source: DriverSource) -> Refused:
     log = result.log.partition(_RESTORING)[0]
     if "== No copy" in log:
         return replace(result, log=log.rpartition("== Copying")[2]).failure(
@@ -97,17 +96,18 @@ def _failure(result: jobs.Result, driver_source: DriverSource) -> Refused:
     if compiler_said or re.search(r"(?i)module build|building (the )?kernel module", log):
         what = f"DKMS failed to build the module of the driver {driver_source.version}"
         fix = 'Set "nvidia_driver" to a newer branch or version, or remove that kernel.'
-    fix = " ".join(filter(None, (_what_is_left(result.log), fix)))
+    fix = " ".join(filter(None, (_what_is_left(deployment, result.log), fix)))
     return replace(result, log=compiler_said or log).failure(what, fix)
 
 
-def _what_is_left(log: str) -> str:
+def _what_is_left(deployment: Deployment, log: str) -> str:
     if _RESTORED in log:
         said = "The old driver was put back."
         if kernel := re.search(r"(?m)^== No module for (\S+)", log):
             said += f" Do not reboot yet: it has no module for the kernel {kernel[1]}."
         if "== Not configured" in log:
-            said += ' Its files are in place, but "dpkg --configure -a" fails for its packages.'
+            repair = package_manager(deployment.plan.system).data["commands"]["repair"]
+            said += f' Its files are in place, but "{repair}" fails for its packages.'
         return said
     if _RESTORING in log:
         return f"The old driver could not be put back. {_NOT_RESTORED}"

@@ -1,17 +1,19 @@
 """The driver, the toolkit and the build's packages. All is simulated and downloaded first.
 
-pyinfra's apt.packages runs dpkg inside the connection, where Ctrl-C would stop it half way.
+pyinfra's own operations install inside the connection, where Ctrl-C would stop them half way.
 """
 
-import re
-
-from llamastead.base.problems import Refused, quoted_lines
+from llamastead.base.problems import Refused
 from llamastead.operations import apt_sources, docker, downloads, driver_install, jobs
+from llamastead.operations.installer import Installer
 from llamastead.operations.step import Changes, step
-from llamastead.planning.apt.simulation import check_kernel, check_simulation
-from llamastead.remote.scripts import script
-from llamastead.remote.shell import Output
 from llamastead.session.deployment import Deployment
+
+_INSTALLERS = {"apt": apt_sources.Apt}  # by the keys of data/packages.yaml
+
+
+def installer(deployment: Deployment) -> Installer:
+    return _INSTALLERS[deployment.plan.system["packages"]](deployment)
 
 
 @step
@@ -37,19 +39,19 @@ def _install(deployment: Deployment) -> None:
     if not _has_work(deployment):
         return
     _trust_the_web(deployment)
-    with apt_sources.on_trial(deployment) as sources:
+    with installer(deployment).on_trial() as sources:
         plan = deployment.plan
-        simulated = _simulate(deployment, sources.errors)
+        simulated = sources.simulate()
         for download in plan.packages.downloads:
             downloads.fetch(deployment, download)
     rest = [*plan.packages.for_build]
     if plan.driver.driver_source:
         driver_install.install(deployment, plan.driver.driver_source, simulated, sources)
     else:
-        rest += simulated["placeholder"].split()
+        rest += simulated.placeholder.split()
     if rest:
         docker.seed_settings(deployment)
-        _apt_install(deployment, rest)
+        _add(deployment, rest)
     for tool in plan.packages.tools:
         downloads.unpack(deployment, tool)
 
@@ -61,48 +63,17 @@ def _trust_the_web(deployment: Deployment) -> None:
         plan.driver.driver_source or plan.packages.downloads or plan.packages.toolkit_repository
     )
     if from_nvidia and "ca-certificates" not in deployment.survey.packages.installed:
-        deployment.shell.must("update apt's lists", script("apt_update"), apt_sources.APT_SECONDS)
-        _apt_install(deployment, ["ca-certificates"])
+        installer(deployment).update()
+        _add(deployment, ["ca-certificates"])
 
 
-def _apt_install(deployment: Deployment, packages: list[str]) -> None:
-    jobs.start(deployment, jobs.PACKAGES, script("apt_install", packages), again=True)
+def _add(deployment: Deployment, packages: list[str]) -> None:
+    jobs.start(
+        deployment, jobs.PACKAGES, installer(deployment).install_script(packages), again=True
+    )
     result = jobs.wait(deployment, jobs.PACKAGES, "packages")
     if result.status != 0:
+        manager = deployment.plan.system["packages"]
         raise result.failure(
-            "apt could not install the packages", "Put that right and deploy again."
+            f"{manager} could not install the packages", "Put that right and deploy again."
         )
-
-
-def _simulate(deployment: Deployment, update_errors: list[str]) -> Output:
-    plan, survey = deployment.plan, deployment.survey
-    planned = plan.packages
-    text = script(
-        "apt_simulate",
-        planned.missing,
-        if_offered=" ".join(planned.if_offered),
-        placeholder=planned.placeholder,
-        removes=" ".join(planned.removes),
-    )
-    output = deployment.shell.run(text, apt_sources.APT_SECONDS)
-    check_simulation(
-        output["removal"], plan.driver, survey.packages.installed, may_go=planned.removes
-    )
-    if not output.ok:
-        said = output["simulation"] or output["removal"] or output.text
-        fix = 'Check that "apt-get update" works on the host, and that no pin or held package '
-        fix += "stands in the way."
-        if re.search(r"(?m)^E: .*proxmox-", said):
-            fix = (
-                "The kernel's headers come from Proxmox's own repository. Without a subscription, "
-                'enable "No-Subscription" under Updates, Repositories.'
-            )
-        raise Refused(
-            "apt cannot install the packages:"
-            + quoted_lines([*update_errors[:3], *said.splitlines()[-8:]]),
-            f"Nothing was installed. {fix}",
-        )
-    check_simulation(output["simulation"], plan.driver, survey.packages.installed)
-    if plan.driver.driver_source and not plan.driver.in_guest:
-        check_kernel(output["simulation"], survey)
-    return output

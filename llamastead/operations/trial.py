@@ -127,7 +127,7 @@ def _started(
         launcher=launcher,
         watch=script("trial_watch", more, name=name, mlock=mlock, token=host.shell.lease),
         on_nvidia="yes" * server.placement.on_nvidia,
-        on_vulkan="yes" * server.placement.on_vulkan,
+        on_vulkan="yes" * server.placement.nvidia_modeset,
     )
     host.shell.must("start a trial", text)
     try:

@@ -6,8 +6,6 @@ from dataclasses import dataclass, field, replace
 from llamastead.base.problems import Problem, Refused
 from llamastead.facts.survey import Survey
 from llamastead.formats.lock_file import HostPin, Lock
-from llamastead.planning.apt.candidates import AptCandidates
-from llamastead.planning.apt.packages import Packages, plan_packages
 from llamastead.planning.build.docker_image import Docker, plan_docker
 from llamastead.planning.build.llama_cpp import Build, plan_build
 from llamastead.planning.capacity import auto, free_space, shortfall
@@ -23,6 +21,8 @@ from llamastead.planning.guests.hypervisor import GuestHosts, Guests
 from llamastead.planning.hardware.cards import Card
 from llamastead.planning.hardware.system import System, check_system
 from llamastead.planning.models.files import ModelFile, check_mounts, plan_files
+from llamastead.planning.package_manager import Candidates
+from llamastead.planning.packages import Packages, plan_packages
 from llamastead.planning.servers import removal
 from llamastead.planning.servers.command_line import added_options
 from llamastead.planning.servers.server import ServerPlan
@@ -98,7 +98,7 @@ def make_plan(
     check_space: bool = True,
     *,
     locked: HostPin | None = None,
-    apt_candidates: AptCandidates | None = None,
+    apt_candidates: Candidates | None = None,
     guest_hosts: GuestHosts | None = None,
     known: Knowledge | None = None,
     check_fit: bool = True,
@@ -129,7 +129,7 @@ def make_plan(
     _plan_servers(plan, settings, servers, survey, pins, keys)
     if check_space:
         disks = free_space.check_disks(
-            survey, settings, plan.packages, plan.build, plan.files, plan.docker
+            survey, settings, plan.system, plan.packages, plan.build, plan.files, plan.docker
         )
         plan.note([*disks, *free_space.check_memory(survey, [*map(heaviest, plan.servers)])])
     starting = any(server.action in ("start", "install") for server in plan.servers)
@@ -145,7 +145,7 @@ def _plan_platform(
     survey: Survey,
     pins: Lock,
     locked: HostPin | None,
-    apt_candidates: AptCandidates,
+    apt_candidates: Candidates,
     guest_hosts: GuestHosts | None,
 ) -> None:
     plan.system = check_system(settings, survey)
@@ -168,7 +168,7 @@ def _plan_platform(
 
     if settings.llama_servers:
         source = pins.llama_cpp[settings.llama_repo][settings.llama_ref]
-        plan.build = plan_build(settings, survey, source, plan.stack)
+        plan.build = plan_build(settings, survey, plan.system, source, plan.stack)
         plan.decisions += plan.build.decisions
         if settings.llama_runtime == "docker":
             plan.docker = plan_docker(settings, survey, plan.system, plan.stack, plan.build)

@@ -8,7 +8,6 @@ from llamastead.base import layout
 from llamastead.base.problems import Refused, size
 from llamastead.facts.stored_files import StoredFiles
 from llamastead.facts.survey import Survey
-from llamastead.planning.apt import sources
 from llamastead.planning.build.docker_image import TOOLKIT
 from llamastead.planning.decision import Decision
 from llamastead.planning.gpu import host_driver, wake
@@ -20,11 +19,12 @@ from llamastead.planning.models.unused_files import (
     others_needs,
     reason_to_keep,
 )
+from llamastead.planning.package_manager import package_managers
 from llamastead.planning.servers.installed import PROGRAMS
 from llamastead.settings.host import Settings
 
 _DOCKER = ("docker.io", "docker-cli", "docker-compose", "docker-compose-v2", TOOLKIT)
-# apt's own sources, and the user's own containers, may have come to need these.
+# The host's package sources, and the user's own containers, may have come to need these.
 STAYING_PACKAGES = ("ca-certificates", "openssl", *_DOCKER)
 _PROGRAMS = (
     layout.CURRENT,
@@ -45,7 +45,7 @@ _PROGRAMS = (
     *(f"{layout.CACHE}/{name}" for name in ("build", "ccache", "image", "servers")),
     *(f"{layout.STATE}/{name}" for name in ("servers", "missed-chats")),
 )
-_SOURCES = (f"{sources.OURS}.list", f"{sources.OURS}.sources")
+_SOURCES = tuple(path for each in package_managers() for path in each.own_sources)
 _DRIVER_RECORDS = (layout.DRIVER_RECORD, layout.OLD_DRIVER, f"{layout.STATE}/rebooted")
 _MODEL_RECORDS = (f"{layout.STATE}/verified", layout.MODEL_FOLDERS)
 PATHS = (

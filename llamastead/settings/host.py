@@ -12,6 +12,7 @@ from pydantic import Field
 
 from llamastead.base import layout
 from llamastead.base.problems import Problem, Refused, nearest
+from llamastead.data.tables import table
 from llamastead.settings import guest
 from llamastead.settings.model_name import HUB_HOSTS, host_path
 from llamastead.settings.server import Server, read_server
@@ -120,8 +121,11 @@ def _backends(value: object) -> tuple[str, ...] | None:
     names = sorted(set(map(word, listed))) if isinstance(listed, list | tuple | set) else []
     if names == ["auto"]:
         return None
-    if not names or not {"cuda", "vulkan", "cpu"}.issuperset(names):
-        raise Refused("is not understood.", 'Use "auto", or a list of "cuda", "vulkan" and "cpu".')
+    if not names or not table("backends").keys() >= {*names}:
+        *known, last = (f'"{name}"' for name in table("backends"))
+        raise Refused(
+            "is not understood.", f'Use "auto", or a list of {", ".join(known)} and {last}.'
+        )
     return tuple(names)
 
 

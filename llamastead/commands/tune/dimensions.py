@@ -9,6 +9,7 @@ from llamastead.commands.tune.search import Changes, Dimension, Round
 from llamastead.commands.tune.subject import Subject
 from llamastead.data.tables import table
 from llamastead.memory.estimate import context_of
+from llamastead.planning.backends.backend import backends
 from llamastead.settings.args import value_of
 from llamastead.settings.option_names import long_name
 
@@ -54,21 +55,26 @@ class Dimensions:
         return replace(tried, candidates=usable) if usable else otherwise
 
     def _backend(self, present: Changes, _: _Speeds) -> Round | str:
-        devices = ",".join(self._subject.changed(present).placement.devices)
-        if not (devices and {"cuda", "vulkan"} <= {*self._subject.budget.hardware.backends}):
-            return '"llama_backends" does not have both "cuda" and "vulkan"'
+        now = self._subject.changed(present).placement.backends
+        built = [each for each in self._subject.budget.hardware.used if each.vendors]
+        if not now or len(built) < 2:
+            one, another, *_more = (each.name for each in backends())
+            return f'"llama_backends" does not have both "{one}" and "{another}"'
         server = self._subject.server
-        # The launcher numbers Vulkan's devices anew. The user's numbers are those of the cards.
-        cards = [card.address for card in self._subject.budget.hardware.cards]
-        if not {*self._subject.demand.places} <= {*cards}:
+        # A launcher may number its devices anew. The user's numbers are those of the cards.
+        cards, places = self._subject.budget.hardware.cards, self._subject.demand.places
+        if not {*places} <= {card.address for card in cards}:
             return '"env" chooses its devices'
-        other = "Vulkan" if "CUDA" in devices else "CUDA"
-        named = ",".join(f"{other}{cards.index(place)}" for place in self._subject.demand.places)
-        candidate = {"--device": named} | dict.fromkeys(
-            ["gpus"] * (server.settings.gpus is not None)
-        )
-        tried = Round([candidate], slower_start=_SHADER_SECONDS)
-        return self._round(present, tried, f"{other} cannot drive its cards")
+        others, candidates = [each for each in built if each is not now[0]], []
+        for other in others:
+            driven = [card.address for card in cards if other.drives(card)]
+            if {*places} <= {*driven}:
+                named = ",".join(f"{other.prefix}{driven.index(place)}" for place in places)
+                unset = dict.fromkeys(["gpus"] * (server.settings.gpus is not None))
+                candidates.append({"--device": named} | unset)
+        tried = Round(candidates, slower_start=_SHADER_SECONDS)
+        labels = " or ".join(other.label for other in others)
+        return self._round(present, tried, f"{labels} cannot drive its cards")
 
     def _offload(self, present: Changes, _: _Speeds) -> Round | str:
         if not self._subject.demand.places:

@@ -1,16 +1,14 @@
 """What apt really has. It is known only once a route's sources are on the host and updated."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
-from llamastead.planning.apt.nvidia_repository import MARK
+from llamastead.planning.apt.repositories import MARK
+from llamastead.planning.package_manager import Candidates, Question
 
-Question = tuple[str, str]  # a source, such as "nvidia", and a package
-AptCandidates = Mapping[
-    Question, tuple[str, ...]
-]  # the versions; a question not yet asked is absent
+AptCandidates = Candidates
 
 
-def read_candidates(madison: str, questions: Iterable[Question]) -> AptCandidates:
+def read_candidates(madison: str, questions: Iterable[Question]) -> Candidates:
     rows = [[cell.strip() for cell in line.split("|")] for line in madison.splitlines()]
     rows = [row for row in rows if len(row) == 3 and row[2].endswith("Packages")]
     return {

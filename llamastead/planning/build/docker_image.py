@@ -8,11 +8,11 @@ from typing import Any
 from llamastead.base import layout
 from llamastead.base.problems import Refused
 from llamastead.facts.survey import Survey
-from llamastead.planning.apt import nvidia_repository
 from llamastead.planning.build.llama_cpp import Build
 from llamastead.planning.decision import Decision
 from llamastead.planning.gpu.stack import Stack
 from llamastead.planning.hardware.system import System
+from llamastead.planning.package_manager import Repository, package_manager
 from llamastead.planning.servers.unit import render
 from llamastead.settings.host import Settings
 
@@ -34,7 +34,7 @@ class Image:
 class Docker:
     packages: tuple[str, ...]
     # Of the toolkit, if that is to be installed.
-    repository: nvidia_repository.Repository | None
+    repository: Repository | None
     compose: str
     settings: str  # a new daemon.json, or none
     lacks_runtime: bool
@@ -51,7 +51,8 @@ def plan_docker(
             'this host\'s "docker" is Podman or a snap, which has no docker.service.',
             'Replace it with Docker\'s engine, or set "llama_runtime" to "systemd".',
         )
-    packages = ["libcap2-bin"]
+    manager = package_manager(system)
+    packages = [*manager.data["for_images"]]
     decisions = []
     if not engine.installed:
         packages += row["engine"]
@@ -81,7 +82,7 @@ def plan_docker(
         decisions.append(Decision("image", f"build {image.tag}", f"from {image.base}"))
     return Docker(
         (*packages, *[TOOLKIT] * lacks_toolkit),
-        nvidia_repository.for_toolkit(survey) if lacks_toolkit else None,
+        manager.toolkit_repository(survey) if lacks_toolkit else None,
         engine.compose or row.get("command", "docker compose"),
         merged_settings(engine.settings, wanted),
         lacks_runtime,

@@ -3,25 +3,22 @@
 import hashlib
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 
 from llamastead.base import layout
 from llamastead.base.problems import Refused, size
-from llamastead.base.versions import numbers
-from llamastead.data.tables import table
 from llamastead.facts.survey import Survey
 from llamastead.formats.lock_file import SourcePin
-from llamastead.planning.build.cache_types import extra_kernels
+from llamastead.planning.backends.backend import Recipe, backends
 from llamastead.planning.decision import Decision
 from llamastead.planning.gpu.stack import Stack
-from llamastead.planning.gpu.toolkits import Cuda
+from llamastead.planning.hardware.system import System
+from llamastead.planning.package_manager import package_manager
 from llamastead.settings.host import Settings
 
-_PACKAGES = ("build-essential", "ccache", "cmake", "git", "libssl-dev", "ninja-build")
-_FOR_VULKAN = ("glslc", "libvulkan-dev", "spirv-headers")
 TOOLS = ("llama-bench", "llama-fit-params")
-RAM_FOR_A_JOB = 3 * 2**29
-RAM_FOR_A_GPU_JOB = 2 * 2**30
 
 # The flags that -march=native turns into instructions. Others come and go with microcode.
 _INSTRUCTIONS = re.compile(r"(avx|amx|sse|ssse|bmi|fma).*|f16c|pni|abm|popcnt|movbe|gfni|vaes")
@@ -51,6 +48,7 @@ class Build:
     backends: tuple[str, ...]
     architectures: tuple[str, ...]
     cmake: tuple[str, ...]
+    packages: tuple[str, ...]  # that compiling needs
     jobs: int
     folder: str
     record: str
@@ -64,70 +62,55 @@ class Build:
     def present(self) -> bool:
         return self.options is not None
 
-    @property
-    def packages(self) -> tuple[str, ...]:
-        return (*_PACKAGES, *(_FOR_VULKAN if "vulkan" in self.backends else ()))
+    def disk(self, purpose: str) -> int:
+        """`purpose` is among the `sizes` of data/backends.yaml."""
+        return sum(backend.sizes[purpose] for backend in backends(self.backends))
 
 
-def plan_build(settings: Settings, survey: Survey, source: SourcePin, stack: Stack) -> Build:
-    cuda, backends = stack.cuda, list(stack.hardware.backends)
-    capabilities = {card.capability for card in stack.hardware.cards if card.capability and cuda}
-    architectures = sorted((name.replace(".", "") for name in capabilities), key=int)
-    identity = {
-        "commit": source.commit,
-        "backends": backends,
-        "cuda_architectures": architectures,
-        "cuda": [cuda.version, cuda.nvcc] if cuda else None,
-        "cpu": sorted(filter(_INSTRUCTIONS.fullmatch, survey.cpu.flags)),
-        "cmake_args": settings.llama_cmake_args,
-    }
-    own = " ".join(settings.llama_cmake_args)
-    kernels = extra_kernels(settings.llama_servers.values()) if cuda else []
-    kernels = [] if re.search("GGML_CUDA_FA_(ALL_)?QUANTS", own) else kernels
+def plan_build(
+    settings: Settings, survey: Survey, system: System, source: SourcePin, stack: Stack
+) -> Build:
+    names, own = stack.hardware.backends, " ".join(settings.llama_cmake_args)
     wants_chat = settings.llama_web_chat and not re.search(r"LLAMA_\w+_(WEB)?UI\b", own)
     web_chat = source.web_chat if wants_chat else None
+    usual, *others = product(*(setup.recipes for setup in stack.setups))
+    identity: dict[str, object] = {
+        "commit": source.commit,
+        "backends": names,
+        # These two are in the hash of every build that hosts have.
+        "cuda_architectures": [],
+        "cuda": None,
+        "cpu": sorted(filter(_INSTRUCTIONS.fullmatch, survey.cpu.flags)),
+        "cmake_args": settings.llama_cmake_args,
+        **{key: value for recipe in usual for key, value in recipe.identity.items()},
+    }
 
-    compression = table("cuda")["compression"]
-    compresses = bool(
-        cuda
-        and numbers(cuda.version) >= numbers(compression["since"])
-        and "GGML_CUDA_COMPRESSION_MODE" not in own
-    )
-    too_old = numbers(stack.driver.version or "0") < numbers(compression["driver"])
-    uncompressed = compresses
-
-    def named(chat: str | None) -> tuple[dict[str, object], str]:
-        # Left out when empty, so that the builds of earlier releases keep their names.
-        more = {"flash_attention": kernels, "web_chat": chat, "uncompressed": uncompressed}
-        whole: dict[str, object] = {
-            **identity,
-            **{key: value for key, value in more.items() if value},
-        }
+    def named(recipes: Sequence[Recipe], chat: str | None) -> tuple[dict[str, object], str]:
+        whole = identity | {key: value for r in recipes for key, value in r.variant.items()}
+        whole |= {"web_chat": chat} if chat else {}
         digest = hashlib.sha256(json.dumps(whole, sort_keys=True).encode()).hexdigest()
-        return whole, f"{layout.BUILDS}/{source.commit[:12]}-{'-'.join(backends)}-{digest[:8]}"
+        return whole, f"{layout.BUILDS}/{source.commit[:12]}-{'-'.join(names)}-{digest[:8]}"
 
-    # Any driver runs an uncompressed build, so a newer driver is no reason to compile again.
-    has_one = any(named(chat)[1] in survey.builds.options for chat in (web_chat, None))
-    uncompressed = compresses and (too_old or has_one)
+    def built(recipes: Sequence[Recipe], chat: str | None) -> bool:
+        return named(recipes, chat)[1] in survey.builds.options
+
+    recipes = next((r for r in others if built(r, web_chat) or built(r, None)), usual)
     missed = None
-    if web_chat in survey.builds.missed_chats and named(web_chat)[1] not in survey.builds.options:
+    if web_chat in survey.builds.missed_chats and not built(recipes, web_chat):
         missed, web_chat = survey.builds.missed_chats[web_chat or ""], None
-    contents, folder = named(web_chat)
+    contents, folder = named(recipes, web_chat)
+    libraries = ["$ORIGIN", *(path for recipe in recipes for path in recipe.libraries)]
     cmake = (
         *_ALWAYS,
         *_version(source),
-        *_backend(cuda, architectures),
-        *([f"-DGGML_CUDA_FA_QUANTS={';'.join(kernels)}"] if kernels else []),
-        *([compression["option"]] if uncompressed else []),
-        *(["-DGGML_VULKAN=ON"] if stack.vulkan else []),
+        f"-DCMAKE_INSTALL_RPATH={';'.join(libraries)}",
+        *(option for recipe in recipes for option in recipe.cmake),
         *settings.llama_cmake_args,
     )
 
-    each = RAM_FOR_A_JOB if backends == ["cpu"] else RAM_FOR_A_GPU_JOB
+    each = max(backend.sizes["job"] for backend in stack.hardware.used)
     jobs = max(1, min(survey.cpu.cores, survey.memory.available // each))
-    code = ", ".join(f"sm_{architecture}" for architecture in architectures)
-    names = {"cuda": f"CUDA {code}", "vulkan": "Vulkan", "cpu": "the CPU"}
-    target = " and ".join(names[backend] for backend in backends)
+    target = " and ".join(recipe.target for recipe in recipes)
     if folder in survey.builds.options:
         decision = Decision("build", f"keep llama.cpp {source} for {target}", f"it is in {folder}")
     elif survey.memory.total < each:
@@ -143,26 +126,22 @@ def plan_build(settings: Settings, survey: Survey, source: SourcePin, stack: Sta
             f'"{settings.llama_ref}" stands for it; {survey.cpu.cores} cores, '
             f"{size(survey.memory.available)} of RAM free",
         )
-    decisions = [decision]
-    if kernels:
-        reason = "the servers' cache types need more than the default"
-        decisions.append(Decision("build", f"flash attention for {', '.join(kernels)}", reason))
-    if uncompressed and too_old:
-        reason = f"a driver before {compression['driver']} cannot unpack them"
-        decisions.append(Decision("build", "leave its kernels uncompressed", reason))
+    decisions = [decision, *(more for recipe in recipes for more in recipe.decisions)]
     if missed is not None:
         reason = f"this host could not get it ({missed}); to try again: --data llama_retry=true"
         decisions.append(Decision("web chat", "none", reason, warning=True))
     elif wants_chat and not web_chat and folder not in survey.builds.options:
         reason = 'the lock has none for this commit; "llamastead update" looks again'
         decisions.append(Decision("web chat", "none", reason))
+    tools = package_manager(system).data["build"]
     record = {"format": layout.HOST_FORMAT, **contents, "tag": source.tag, "cmake": cmake}
     return Build(
         repo=settings.llama_repo,
         source=source,
-        backends=tuple(backends),
-        architectures=tuple(architectures),
+        backends=names,
+        architectures=tuple(a for recipe in recipes for a in recipe.architectures),
         cmake=cmake,
+        packages=(*tools, *(name for setup in stack.setups for name in setup.build_packages)),
         jobs=jobs,
         folder=folder,
         record=json.dumps(record, indent=2),
@@ -181,21 +160,4 @@ def _version(source: SourcePin) -> list[str]:
     return [
         *([f"-DLLAMA_BUILD_NUMBER={number}"] if number else []),
         *(["-DLLAMA_BUILD_IS_DEV=OFF"] if re.fullmatch(r"v[\d.]+", tag) else []),
-    ]
-
-
-def _backend(cuda: Cuda | None, architectures: list[str]) -> list[str]:
-    if cuda is None:
-        return ["-DCMAKE_INSTALL_RPATH=$ORIGIN"]
-    # A toolkit outside /usr is on no library path.
-    root = cuda.root
-    libraries = "" if root == "/usr" else f";{root}/lib64;{root}/lib"
-    return [
-        f"-DCMAKE_INSTALL_RPATH=$ORIGIN{libraries}",
-        "-DGGML_CUDA=ON",
-        f"-DCMAKE_CUDA_COMPILER={cuda.nvcc}",
-        f"-DCMAKE_CUDA_HOST_COMPILER=/usr/bin/{cuda.compiler}",
-        *([] if root == "/usr" else [f"-DCUDAToolkit_ROOT={root}"]),
-        # Machine code only: a driver older than the toolkit cannot compile its PTX.
-        f"-DCMAKE_CUDA_ARCHITECTURES={';'.join(f'{a}-real' for a in architectures)}",
     ]

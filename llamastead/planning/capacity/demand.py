@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from string import digits
 
 from llamastead.base.problems import Refused
 from llamastead.data.tables import table
@@ -15,7 +16,7 @@ from llamastead.memory.shape import Shape
 from llamastead.planning.hardware.cards import Card
 from llamastead.planning.hardware.selection import Hardware
 from llamastead.planning.models.files import ServerFiles
-from llamastead.planning.servers.placement import Placement, cuda_cards
+from llamastead.planning.servers.placement import Placement
 from llamastead.settings.server import Server
 
 RAM = "RAM"  # among the cards' addresses
@@ -56,8 +57,9 @@ def places_of(server: Server, placement: Placement, hardware: Hardware) -> tuple
     """Each device's PCI address, or its own name where we cannot tell which card it is."""
     known = placement.addresses
     if not placement.cards:  # a stored launcher need not list them
-        with suppress(Refused):
-            known = cuda_cards(server, hardware, {}) | known
+        for backend in (each for each in hardware.used if each.by_uuid):
+            with suppress(Refused):
+                known = backend.devices(server, hardware.cards, {}) | known
     return tuple(known.get(device) or device for device in placement.devices)
 
 
@@ -88,7 +90,8 @@ class Demand:
 
     def _by_position(self, choices: Choices) -> Choices:
         """An estimate numbers the server's own cards from 0, where "args" number the host's."""
-        own = {device.lower(): f"CUDA{n}" for n, device in enumerate(self.placement.devices)}
+        devices = enumerate(self.placement.devices)
+        own = {device.lower(): f"{device.rstrip(digits)}{n}" for n, device in devices}
         rules = tuple((pattern, own.get(to.lower(), "CPU")) for pattern, to in choices.overrides)
         return replace(choices, overrides=rules) if rules else choices
 

@@ -7,11 +7,13 @@ from collections.abc import Iterator, Sequence
 from llamastead.base import layout
 from llamastead.base.problems import Problem, size
 from llamastead.facts.survey import Survey
-from llamastead.planning.apt.packages import Packages
 from llamastead.planning.build.docker_image import Docker
 from llamastead.planning.build.llama_cpp import Build
 from llamastead.planning.decision import Decision
+from llamastead.planning.hardware.system import System
 from llamastead.planning.models.files import ModelFile
+from llamastead.planning.package_manager import package_manager
+from llamastead.planning.packages import Packages
 from llamastead.planning.proof.memory_lock import check_limits
 from llamastead.planning.servers.server import ServerPlan
 from llamastead.settings.host import Settings
@@ -19,27 +21,8 @@ from llamastead.settings.host import Settings
 MIB = 2**20
 SPARE_DISK = 256 * MIB
 SPARE_RAM = 512 * MIB
-# Installed size with dependencies, rounded up. Their downloads take a third as much again.
-_PACKAGE_SIZES = {
-    "build-essential": 550 * MIB,
-    r"docker\.io": 450 * MIB,
-    "mesa-vulkan-drivers|libgl1": 300 * MIB,
-    "nvidia-cuda-toolkit": 5500 * MIB,
-    r"cuda-nvcc-[\d-]+": 400 * MIB,
-    r"libcublas-dev-[\d-]+": 2100 * MIB,
-    r"nvidia-driver(-\d.*|-open)?|nvidia-vulkan-icd|libnvidia-gl.*": 700 * MIB,
-    "nvidia-kernel-dkms": 800 * MIB,
-    "nvidia-(open-kernel|kernel-open)-dkms|nvidia-dkms.*|nvidia-headless-no-dkms.*": 1000 * MIB,
-}
 _UNPACKED = 3  # times the size of an archive or of NVIDIA's installer
 _KERNEL_SIZE = 120 * MIB  # the headers bring the newest kernel, with its initramfs
-# Source, objects and ccache; then the finished folder.
-_BUILD_SIZES = {
-    "cpu": (600 * MIB, 50 * MIB),
-    "cuda": (2000 * MIB, 500 * MIB),
-    "vulkan": (1500 * MIB, 150 * MIB),
-}
-_IMAGE_SIZES = {"cpu": 200 * MIB, "cuda": 1500 * MIB, "vulkan": 600 * MIB}
 DOCKER_DATA = "/var/lib/docker"
 # Even with all layers on a card, the token embeddings stay in RAM.
 _LEAST_HOST_WEIGHTS = 64 * MIB
@@ -52,14 +35,16 @@ _OTHER_WAYS = {
 def check_disks(
     survey: Survey,
     settings: Settings,
+    system: System,
     packages: Packages,
     build: Build | None,
     files: Sequence[ModelFile],
     docker: Docker | None = None,
 ) -> Iterator[Problem | Decision]:
+    known = package_manager(system).data
     installed = sum(
-        count
-        for pattern, count in _PACKAGE_SIZES.items()
+        count * MIB
+        for pattern, count in known["sizes"].items()
         for name in packages.missing
         if re.fullmatch(pattern, name)
     )
@@ -68,7 +53,7 @@ def check_disks(
     archives = sum(download.size for download in packages.downloads) - installer
     needs = [
         ("/usr", "packages", installed),
-        ("/var/cache/apt", "their downloads", installed // 3),
+        (known["downloads"], "their downloads", installed // 3),
         ("/boot", "a kernel", _KERNEL_SIZE * headers),
         ("/usr", "the driver", installer * _UNPACKED),
         (layout.CACHE, "downloads", archives + installer * (1 + _UNPACKED)),
@@ -86,11 +71,11 @@ def check_disks(
         ),
     ]
     if build and not build.present:
-        work, result = map(sum, zip(*(_BUILD_SIZES[b] for b in build.backends), strict=True))
+        work, result = build.disk("work"), build.disk("build")
         needs += [(layout.CACHE, "compiling", work), (layout.BUILDS, "the build", result)]
 
     if build and docker and not docker.image.present:
-        image = sum(_IMAGE_SIZES[backend] for backend in build.backends)
+        image = build.disk("image")
         needs += [(layout.CACHE, "gathering the image", image), (DOCKER_DATA, "the image", image)]
 
     by_disk = defaultdict(list)

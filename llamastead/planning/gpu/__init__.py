@@ -1,1 +1,1 @@
-"""The driver, CUDA and Vulkan."""
+"""NVIDIA's driver and toolkits, and what the back ends need on top of them."""

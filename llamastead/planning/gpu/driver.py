@@ -6,7 +6,6 @@ from typing import Literal
 from llamastead.base.problems import Refused
 from llamastead.base.versions import numbers, within
 from llamastead.facts.survey import Survey
-from llamastead.planning.apt.candidates import AptCandidates
 from llamastead.planning.decision import Decision
 from llamastead.planning.gpu import host_driver
 from llamastead.planning.gpu.driver_sources import (
@@ -20,6 +19,7 @@ from llamastead.planning.gpu.driver_sources import (
 from llamastead.planning.gpu.host_driver import HostDriver
 from llamastead.planning.hardware.cards import Card, listing_fault
 from llamastead.planning.hardware.system import System
+from llamastead.planning.package_manager import Candidates
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ NO_DRIVER = Driver("none", Decision("driver", "none", "no NVIDIA card is used"))
 
 
 def plan_driver(
-    survey: Survey, system: System, requirements: Requirements, apt_candidates: AptCandidates
+    survey: Survey, system: System, requirements: Requirements, candidates: Candidates
 ) -> Driver:
     if not requirements.cards:
         return NO_DRIVER
@@ -74,7 +74,7 @@ def plan_driver(
         replaces = named and bool(present or host_driver.parts(survey))
         verb = f"replace {present.version or 'it'} with" if present else verb
 
-    driver_source, reason = choose_driver_source(survey, system, requirements, apt_candidates)
+    driver_source, reason = choose_driver_source(survey, system, requirements, candidates)
     _check_secure_boot(driver_source, survey, system, replaces)
     if driver_source.branch == requirements.locked:
         why += ", and the lock holds this branch"

@@ -13,6 +13,7 @@ from llamastead.planning.gpu import other_modules
 from llamastead.planning.gpu.driver import Driver, needs_enrolling
 from llamastead.planning.hardware import kernels
 from llamastead.planning.hardware.system import System
+from llamastead.planning.package_manager import package_manager
 
 
 @dataclass(frozen=True)
@@ -140,11 +141,15 @@ def _why_no_module(survey: Survey, kernel: str) -> str:
 
 
 def _to_build(driver: Driver, survey: Survey, system: System, kernel: str) -> str:
+    commands = package_manager(system).data["commands"]
     if driver.prebuilt:
-        return 'Run "apt-get dist-upgrade", which brings the kernel\'s signed module, then reboot.'
+        return (
+            f'Run "{commands["upgrade"]}", which brings the kernel\'s signed module, then reboot.'
+        )
     if survey.driver.dkms_logs:
         return 'Set "nvidia_driver" to a newer branch or version, or boot an older kernel.'
     return (
-        f'Run "apt-get install {system["headers"]}-{kernel}" and "dkms autoinstall -k {kernel}" '
+        f'Run "{commands["install"]} {system["headers"]}-{kernel}" and '
+        f'"dkms autoinstall -k {kernel}" '
         "(or NVIDIA's installer, if you used it without DKMS), then reboot."
     )

@@ -6,27 +6,14 @@ from dataclasses import dataclass, field
 from llamastead.base import layout
 from llamastead.base.problems import Refused
 from llamastead.facts.survey import Survey
-from llamastead.planning.apt import nvidia_repository
 from llamastead.planning.decision import Decision
 from llamastead.planning.gpu import other_modules, wake
 from llamastead.planning.gpu.driver import Driver
 from llamastead.planning.hardware import kernels
 from llamastead.planning.hardware.cards import Card
+from llamastead.planning.package_manager import PackageManager
 from llamastead.planning.servers.unit import render
 from llamastead.settings.host import Settings
-
-# Ubuntu's signed modules are left out: they must follow the kernel, which is upgraded in any case.
-_NO_UPGRADES = """\
-// Written by llamastead. New libraries under a loaded module stop the card until a reboot.
-Unattended-Upgrade::Package-Blacklist {
-    "nvidia-";
-    "lib.*nvidia";
-    "firmware-nvidia-gsp";
-    "libcuda";
-    "libcublas";
-    "cuda-";
-};
-"""
 
 
 @dataclass(frozen=True)
@@ -37,7 +24,12 @@ class DriverFiles:
 
 
 def plan_driver_files(
-    settings: Settings, driver: Driver, cards: tuple[Card, ...], survey: Survey, passed: bool
+    settings: Settings,
+    driver: Driver,
+    cards: tuple[Card, ...],
+    survey: Survey,
+    passed: bool,
+    manager: PackageManager,
 ) -> DriverFiles:
     """A card that is `passed` to containers needs its nodes before they start."""
     limits = _limits(settings.nvidia_power_limit, cards, survey)
@@ -60,7 +52,7 @@ def plan_driver_files(
         unit = render("nvidia.service.j2", ours=driver.ours, passed=passed, limits=limits)
         wanted[layout.CARD_UNIT] = unit if needed else ""
     if driver.ours:
-        wanted[layout.NO_UPGRADES] = _NO_UPGRADES
+        wanted |= manager.no_upgrades
         # Until the next kernel has the module, nouveau is all that could light a display.
         has_module = (
             driver.driver_source or set(kernels.may_boot(survey)) <= survey.kernels.with_module
@@ -69,13 +61,13 @@ def plan_driver_files(
             wanted[layout.NO_NOUVEAU] = other_modules.blacklist()
     # A replacement that was cut short, and then called off, leaves its sources behind.
     if not driver.driver_source and driver.source != "nvidia":
-        wanted |= nvidia_repository.WITHOUT.files
+        wanted |= manager.without_nvidia.files
     if not driver.driver_source and driver.in_guest and driver.ours and driver.source != "run":
-        wanted[layout.NVIDIA_PIN] = nvidia_repository.pin(str(driver.version))
+        wanted |= manager.pin(str(driver.version))
     elif not driver.driver_source and driver.source == "nvidia":
-        pins = [nvidia_repository.pin(str(wanted)) for wanted in (driver.branch, driver.version)]
-        if survey.driver.files.get(layout.NVIDIA_PIN) not in pins:
-            wanted[layout.NVIDIA_PIN] = pins[0]
+        pins = [manager.pin(str(release)) for release in (driver.branch, driver.version)]
+        if not any(pin.items() <= survey.driver.files.items() for pin in pins):
+            wanted |= pins[0]
     unfinished = {
         layout.CARD_UNIT: "card-unit-enabled" not in survey.os.traits,
         layout.WAKE_UNIT: "wake-unit-enabled" not in survey.os.traits,

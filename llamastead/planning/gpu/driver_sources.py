@@ -10,13 +10,12 @@ from llamastead.data.tables import table
 from llamastead.facts.driver_record import NO_MODULE
 from llamastead.facts.survey import Survey
 from llamastead.formats.lock_file import InstallerPin
-from llamastead.planning.apt import nvidia_repository
-from llamastead.planning.apt.candidates import AptCandidates
 from llamastead.planning.gpu import host_driver
 from llamastead.planning.gpu.downloads import Download
 from llamastead.planning.hardware import kernels
 from llamastead.planning.hardware.cards import Card, listing_fault
 from llamastead.planning.hardware.system import System
+from llamastead.planning.package_manager import Candidates, package_manager
 
 _LARGEST_INSTALLER = 700 * 2**20
 _DESKTOP_PACKAGES = ("xserver-xorg-core", "xwayland", "gnome-shell", "plasma-workspace", "sway")
@@ -94,7 +93,7 @@ def card_fault(version: str, module: str | None, cards: tuple[Card, ...]) -> str
 
 
 def choose_driver_source(
-    survey: Survey, system: System, requirements: Requirements, apt_candidates: AptCandidates
+    survey: Survey, system: System, requirements: Requirements, candidates: Candidates
 ) -> tuple[DriverSource, str]:
     """With the reason: why its module, and why not the routes before it."""
     _check_cards(requirements)
@@ -104,7 +103,9 @@ def choose_driver_source(
             version, requirements
         )
         driver_source = driver_source_for(survey, system, key, version, module)
-        driver_source, fault = _as_offered(driver_source, requirements.wanted, apt_candidates)
+        driver_source, fault = _as_offered(
+            driver_source, requirements.wanted, candidates, system["packages"]
+        )
         fault = fault or _fault(driver_source, survey, system, requirements)
         if fault is None:
             return driver_source, "; ".join(
@@ -197,7 +198,7 @@ def _candidates(system: System, requirements: Requirements) -> list[tuple[str, s
         if source == "nvidia" and numbers(wanted)[:1] > (max(drivers["branches"]),):
             versions = [wanted]
         else:
-            # Whether apt has the very release that is asked for is seen later.
+            # Whether the source has the very release that is asked for is seen later.
             branch = wanted.partition(".")[0]
             versions = [v if within(v, wanted) else wanted for v in versions if within(v, branch)]
         found += [(key, version) for version in versions]
@@ -213,21 +214,21 @@ def _module(version: str, requirements: Requirements) -> str:
 
 
 def _as_offered(
-    driver_source: DriverSource, wanted: str, apt_candidates: AptCandidates
+    driver_source: DriverSource, wanted: str, candidates: Candidates, manager: str
 ) -> tuple[DriverSource, str | None]:
     for package in driver_source.packages:
-        if apt_candidates.get((driver_source.source, package)) == ():
-            return driver_source, f"apt does not offer {package}"
-    if (versions := apt_candidates.get((driver_source.source, driver_source.packages[0]))) is None:
+        if candidates.get((driver_source.source, package)) == ():
+            return driver_source, f"{manager} does not offer {package}"
+    if (versions := candidates.get((driver_source.source, driver_source.packages[0]))) is None:
         return driver_source, None
     releases = sorted(filter(None, map(driver_release, versions)), key=numbers)
-    # Our pin picks among NVIDIA's releases. Of a distribution's, apt takes the newest.
+    # Our pin picks among NVIDIA's releases. Of a distribution's, the newest is taken.
     releases = releases if driver_source.source == "nvidia" else releases[-1:]
     fitting = [r for r in releases if within(r, str(driver_source.branch)) and within(r, wanted)]
     if not fitting:
         return (
             driver_source,
-            f"apt offers {driver_source.packages[0]} only as {', '.join(releases[-3:])}",
+            f"{manager} offers {driver_source.packages[0]} only as {', '.join(releases[-3:])}",
         )
     return replace(driver_source, version=fitting[-1]), None
 
@@ -267,10 +268,9 @@ def _host_faults(
         yield f'"nvidia_module" is "{requirements.module}", and {branch} has no usable one'
     if driver_source.prebuilt and not kernels.ubuntu_flavour(survey):
         yield f"the kernel {kernels.next_kernel(survey)} has no prebuilt modules"
-    if driver_source.row.get("shares_names_with_nvidia") and nvidia_repository.users_entries(
-        survey
-    ):
-        yield "this host has NVIDIA's repository, and apt would mix the two"
+    manager = package_manager(system)
+    if driver_source.row.get("shares_names_with_nvidia") and manager.user_has_nvidia(survey):
+        yield f"this host has NVIDIA's repository, and {manager.name} would mix the two"
     # With the user's word, what is in the way is replaced.
     if not (numbers(requirements.wanted) or requirements.begun):
         packages = host_driver.parts(survey)

@@ -10,8 +10,6 @@ from llamastead.data.tables import table
 from llamastead.facts.driver_record import NO_MODULE
 from llamastead.facts.survey import Survey
 from llamastead.formats.lock_file import InstallerPin
-from llamastead.planning.apt import nvidia_repository
-from llamastead.planning.apt.candidates import AptCandidates
 from llamastead.planning.decision import Decision
 from llamastead.planning.gpu import host_driver
 from llamastead.planning.gpu.driver import Driver
@@ -21,6 +19,7 @@ from llamastead.planning.guests.passthrough import NVIDIA_MAJOR, nvidia_nodes
 from llamastead.planning.hardware.cards import FOR_THE_CPU
 from llamastead.planning.hardware.selection import Hardware
 from llamastead.planning.hardware.system import System
+from llamastead.planning.package_manager import Candidates, package_manager
 from llamastead.settings.host import Settings
 
 
@@ -28,7 +27,7 @@ def plan_libraries(
     settings: Settings,
     survey: Survey,
     system: System,
-    apt_candidates: AptCandidates,
+    candidates: Candidates,
     installers: Mapping[str, InstallerPin],
 ) -> Driver | None:
     """None where they are not ours to look after."""
@@ -59,7 +58,7 @@ def plan_libraries(
         )
 
     driver_source = replace(
-        next(_driver_sources(survey, system, version, apt_candidates)),
+        next(_driver_sources(survey, system, version, candidates)),
         installer_pin=installers.get(version),
     )
     others = bool(host_driver.parts(survey)) or "run-installer" in survey.os.traits
@@ -101,18 +100,18 @@ def _matches(survey: Survey, version: str) -> bool:
 
 
 def _driver_sources(
-    survey: Survey, system: System, version: str, apt_candidates: AptCandidates
+    survey: Survey, system: System, version: str, candidates: Candidates
 ) -> Iterator[DriverSource]:
-    """Those that apt is not known to lack. NVIDIA's installer exists for every release."""
-    branch = numbers(version)[0]
+    """Those not known to be lacking. NVIDIA's installer exists for every release."""
+    branch, has_nvidias = numbers(version)[0], package_manager(system).user_has_nvidia(survey)
     for key, branches in system["drivers"].items():
         row = table("drivers")["routes"][key]
         newer = row["source"] == "nvidia" and branch > max(branches)
-        mixed = row.get("shares_names_with_nvidia") and nvidia_repository.users_entries(survey)
+        mixed = row.get("shares_names_with_nvidia") and has_nvidias
         if "guest" not in row or mixed or not (branch in branches or newer):
             continue
         packages = tuple(name.format(branch=branch) for name in row["guest"])
-        offered = (apt_candidates.get((row["source"], name), (version,)) for name in packages)
+        offered = (candidates.get((row["source"], name), (version,)) for name in packages)
         if all(version in map(driver_release, versions) for versions in offered):
             yield DriverSource(key, version, NO_MODULE, packages)
     yield DriverSource("run", version, NO_MODULE)
@@ -128,7 +127,7 @@ def check_hypervisor(settings: Settings, survey: Survey, hardware: Hardware) -> 
         and survey.driver.module
         and (faults := list(_node_faults(survey, hardware)))
     ):
-        paths = nvidia_nodes(hardware.nvidia, survey, "vulkan" in hardware.backends)
+        paths = nvidia_nodes(hardware.nvidia, survey, hardware.used)
         majors = [NVIDIA_MAJOR, *filter(None, [survey.driver.uvm_major])]
         yield Problem(
             f"this container cannot use {hardware.nvidia[0]}: {'; '.join(faults)}.",
@@ -149,7 +148,10 @@ def check_hypervisor(settings: Settings, survey: Survey, hardware: Hardware) -> 
 
 def _node_faults(survey: Survey, hardware: Hardware) -> Iterator[str]:
     guest = survey.guest
-    needed = ["/dev/nvidiactl", *["/dev/nvidia-uvm"] * ("cuda" in hardware.backends)]
+    needed = [
+        "/dev/nvidiactl",
+        *(f"/dev/nvidia-{n}" for b in hardware.used for n in b.nvidia_needs),
+    ]
     cards = [path for path in guest.nodes if re.fullmatch(r"/dev/nvidia\d+", path)]
     missing = [*["/dev/nvidia0"] * (not cards), *(p for p in needed if p not in guest.nodes)]
     # A privileged container that reaches the card can make the rest on first use.
@@ -161,7 +163,7 @@ def _node_faults(survey: Survey, hardware: Hardware) -> Iterator[str]:
     groups = {
         "video",
         *survey.accounts.service_groups,
-        *["render"] * ("vulkan" in hardware.backends),
+        *(group for backend in hardware.used for group in backend.groups),
     }
     if closed := [path for path, node in present.items() if not node.is_open_to(groups)]:
         yield f"only root may open {', '.join(closed)}"

@@ -1,4 +1,4 @@
-"""Cards, driver, CUDA and Vulkan, chosen together from the tables in data/."""
+"""Cards, driver and what each back end needs, chosen together from the tables in data/."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -6,19 +6,18 @@ from dataclasses import dataclass, field
 from llamastead.base.problems import Problem, Refused
 from llamastead.facts.survey import Survey
 from llamastead.formats.lock_file import HostPin, InstallerPin
-from llamastead.planning.apt.candidates import AptCandidates
+from llamastead.planning.backends.backend import Platform, Setup
 from llamastead.planning.decision import Decision
 from llamastead.planning.gpu import driver_faults
-from llamastead.planning.gpu.cuda import plan_cuda, requested
 from llamastead.planning.gpu.driver import NO_DRIVER, Driver, plan_driver, takes_idle_cards
 from llamastead.planning.gpu.driver_files import DriverFiles, plan_driver_files
 from llamastead.planning.gpu.driver_sources import Requirements
 from llamastead.planning.gpu.guest_driver import check_hypervisor, plan_libraries
 from llamastead.planning.gpu.toolkits import Cuda
-from llamastead.planning.gpu.vulkan import Vulkan, plan_vulkan
 from llamastead.planning.guests.passthrough import for_containers
 from llamastead.planning.hardware.selection import Hardware, find_hardware
 from llamastead.planning.hardware.system import System
+from llamastead.planning.package_manager import Candidates, package_manager
 from llamastead.settings.host import Settings
 
 _FOR_NVIDIA = {key for key in Settings.model_fields if key.startswith("nvidia_")}
@@ -32,11 +31,14 @@ class Stack:
     driver: Driver = NO_DRIVER
     driver_fault: driver_faults.DriverFault | None = None
     driver_files: DriverFiles = field(default_factory=DriverFiles)
-    cuda: Cuda | None = None
-    vulkan: Vulkan | None = None
+    setups: list[Setup] = field(default_factory=list)  # one for each back end
     pin: HostPin | None = None  # what the lock should hold
     decisions: list[Decision] = field(default_factory=list)
     problems: tuple[Problem, ...] = ()
+
+    @property
+    def cuda(self) -> Cuda | None:
+        return next((setup.toolkit for setup in self.setups if setup.toolkit), None)
 
 
 def choose_stack(
@@ -44,12 +46,12 @@ def choose_stack(
     survey: Survey,
     system: System,
     locked: HostPin | None,
-    apt_candidates: AptCandidates,
+    candidates: Candidates,
     installers: Mapping[str, InstallerPin],
 ) -> Stack:
     stack = Stack()
     try:
-        _choose(stack, settings, survey, system, locked, apt_candidates, installers)
+        _choose(stack, settings, survey, system, locked, candidates, installers)
     except Refused as refused:
         stack.problems = refused.problems
     return stack
@@ -61,7 +63,7 @@ def _choose(
     survey: Survey,
     system: System,
     locked: HostPin | None,
-    apt_candidates: AptCandidates,
+    candidates: Candidates,
     installers: Mapping[str, InstallerPin],
 ) -> None:
     hardware = stack.hardware = find_hardware(settings, survey, system)
@@ -80,25 +82,24 @@ def _choose(
     cards = hardware.nvidia
     ids = tuple(sorted(card.pci_id for card in cards))
     held = locked if locked and locked.cards == ids else HostPin(cards=ids)
-    backends = hardware.backends if settings.llama_servers else ()
+    backends = hardware.used if settings.llama_servers else ()
+    floors = (backend.driver_floor(settings, survey) for backend in backends)
 
     ours_to_choose = settings.nvidia_driver in ("auto", "install")
     requirements = Requirements(
         cards,
         settings.nvidia_driver,
         held.driver if ours_to_choose else None,
-        requested(settings.nvidia_cuda, survey) if "cuda" in backends else None,
+        next(filter(None, floors), None),
         module,
     )
     if problems := list(check_hypervisor(settings, survey, hardware)):
         raise Refused.over(problems)
-    libraries = (
-        plan_libraries(settings, survey, system, apt_candidates, installers) if cards else None
-    )
-    driver = stack.driver = libraries or plan_driver(survey, system, requirements, apt_candidates)
+    libraries = plan_libraries(settings, survey, system, candidates, installers) if cards else None
+    driver = stack.driver = libraries or plan_driver(survey, system, requirements, candidates)
     stack.driver_fault = driver_faults.find_driver_fault(driver, survey, system)
     stack.driver_files = plan_driver_files(
-        settings, driver, cards, survey, for_containers(settings, survey)
+        settings, driver, cards, survey, for_containers(settings, survey), package_manager(system)
     )
     if cards:
         stack.decisions += [driver.decision, *driver_faults.warnings(driver, survey, system)]
@@ -110,32 +111,17 @@ def _choose(
             choice, reason = f"ignore {', '.join(unused)}", "no NVIDIA card is used"
             stack.decisions.append(Decision("driver", choice, reason, warning=True))
 
-    cuda = held.cuda if settings.nvidia_cuda == "auto" else None
-    if "cuda" in backends:
-        stack.cuda, decision = plan_cuda(
-            settings.nvidia_cuda, cuda, survey, system, cards, driver, apt_candidates
-        )
-        stack.decisions.append(decision)
-        _check_libcuda(driver, stack.cuda, survey)
-        cuda = stack.cuda.version if settings.nvidia_cuda == "auto" else None
-    if "vulkan" in backends:
-        stack.vulkan = plan_vulkan(hardware, driver, survey)
-        stack.decisions.append(stack.vulkan.decision)
+    platform = Platform(settings, survey, system, hardware.cards, driver, held, candidates)
+    for backend in backends:
+        stack.setups.append(setup := backend.set_up(platform))
+        stack.decisions += setup.decisions
+        if setup.problems:
+            raise Refused.over(setup.problems)
 
+    cuda = stack.cuda.version if stack.cuda else held.cuda
+    cuda = cuda if settings.nvidia_cuda == "auto" else None
     # A driver from elsewhere was not our choice, and says nothing about the next one.
     chosen = driver.ours and not driver.in_guest and ours_to_choose
     branch = driver.branch if chosen else requirements.locked
     if cards and (branch or cuda or locked):
         stack.pin = HostPin(cards=ids, driver=branch, cuda=cuda)
-
-
-def _check_libcuda(driver: Driver, cuda: Cuda, survey: Survey) -> None:
-    comes_with_toolkit = driver.source == cuda.source == "debian"
-    missing = driver.working and survey.driver.banner and survey.driver.banner.cuda is None
-    if missing and not comes_with_toolkit:
-        raise Refused(
-            f'the driver {driver.version} runs, but has no libcuda: nvidia-smi says "CUDA Version: '
-            'N/A".',
-            "Install the driver's libraries of exactly that version (libcuda1, or "
-            "libnvidia-compute on Ubuntu), from where the driver came.",
-        )

@@ -8,11 +8,10 @@ from llamastead.base import layout
 from llamastead.base.versions import numbers
 from llamastead.data.tables import table
 from llamastead.facts.survey import Survey
-from llamastead.planning.apt import nvidia_repository
-from llamastead.planning.apt.candidates import AptCandidates
 from llamastead.planning.gpu.downloads import Download, Tool
 from llamastead.planning.gpu.driver import Driver
 from llamastead.planning.hardware.system import System
+from llamastead.planning.package_manager import Candidates, package_manager
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ def clashes(version: str, system: System) -> tuple[str, ...]:
 
 
 def installed(survey: Survey, system: System) -> list[Cuda]:
-    """The distribution's own, then the newest. One from apt gets the parts that it lacks."""
+    """The distribution's own, then the newest. A packaged one gets the parts that it lacks."""
     found = []
     for nvcc, toolkit in survey.cuda.toolkits.items():
         packaged = _nvidias(toolkit.version)
@@ -68,22 +67,22 @@ def installed(survey: Survey, system: System) -> list[Cuda]:
 
 
 def installable(
-    survey: Survey, system: System, driver: Driver, apt_candidates: AptCandidates
+    survey: Survey, system: System, driver: Driver, candidates: Candidates
 ) -> Iterator[Cuda]:
     """We never add NVIDIA's repository for CUDA alone: its packages would replace the driver's."""
     ours = driver.source == "nvidia" and (driver.driver_source or survey.packages.nvidia_sources)
-    from_apt = ours or nvidia_repository.user_has_it(survey, system)
-    if "cuda" in system and not from_apt and driver.source in ("debian", "host"):
+    from_nvidia = ours or package_manager(system).user_has_nvidia(survey, system)
+    if "cuda" in system and not from_nvidia and driver.source in ("debian", "host"):
         yield _debians(system)
     archives = table("archives")["cuda"]["releases"]
     for version in dict.fromkeys([*table("cuda")["preferred"], *table("cuda")["releases"]]):
         packaged = _nvidias(version)
         if (
-            from_apt
+            from_nvidia
             and version in system["repository"]["cuda"]
             and packaged.nvcc not in survey.cuda.toolkits
             and not clashes(version, system)
-            and all(apt_candidates.get(("nvidia", name)) != () for name in packaged.packages)
+            and all(candidates.get(("nvidia", name)) != () for name in packaged.packages)
         ):
             yield packaged
         elif version in archives:

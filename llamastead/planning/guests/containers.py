@@ -9,6 +9,7 @@ from llamastead.data.tables import table
 from llamastead.facts.guest_config import Config, Entry, edited, fields, joined
 from llamastead.facts.hypervisor import Running
 from llamastead.facts.survey import Survey
+from llamastead.planning.backends.backend import Backend, backends
 from llamastead.planning.guests import passthrough
 from llamastead.planning.guests.guest_plan import GuestHost, GuestPlan, Sharing, models_folder
 from llamastead.planning.guests.hypervisor_lines import MEMLOCK, NESTING, device_entry
@@ -32,8 +33,8 @@ def plan_container(
         raise Refused('"hugepages" and "firmware" are for virtual machines.', "Remove them.")
     running = survey.hypervisor.running.get(plan.id)
     settings = guest_host.settings if guest_host and guest_host.settings.llama_servers else None
-    vulkan = bool(settings and "vulkan" in (settings.llama_backends or ()))
-    devices = _devices(guest, survey, nvidia, vulkan)
+    used = backends(settings.llama_backends or ()) if settings else ()
+    devices = _devices(guest, survey, nvidia, used)
     lines = [
         *_pass_devices(plan, devices, survey, serves=settings is not None),
         *_nest(plan, guest, survey, sandboxed=bool(settings and settings.llama_runtime != "none")),
@@ -80,7 +81,9 @@ def _pending(config: Config, devices: list[str], target: str | None) -> Iterator
         yield from [key] * ours
 
 
-def _devices(guest: Guest, survey: Survey, nvidia: Sequence[Card], vulkan: bool) -> list[str]:
+def _devices(
+    guest: Guest, survey: Survey, nvidia: Sequence[Card], used: Sequence[Backend]
+) -> list[str]:
     others = [card for card in other_cards(survey) if passthrough.own_node(card.address, survey)]
     named = passthrough.chosen(guest, [card.address for card in (*nvidia, *others)])
     if guest.gpu is True:
@@ -91,7 +94,7 @@ def _devices(guest: Guest, survey: Survey, nvidia: Sequence[Card], vulkan: bool)
                 'its "gpu" is True, and this host has no card for containers.',
                 "Check that it is seated, has its kernel driver, and is not a virtual machine's.",
             )
-    nodes = passthrough.nvidia_nodes([c for c in nvidia if c.address in named], survey, vulkan)
+    nodes = passthrough.nvidia_nodes([c for c in nvidia if c.address in named], survey, used)
     render = (passthrough.own_node(c.address, survey) for c in others if c.address in named)
     return [*nodes, *filter(None, render)]
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from llamastead.base.problems import Refused
 from llamastead.data.tables import table
 from llamastead.facts.survey import Survey
+from llamastead.planning.backends.backend import Backend
 from llamastead.planning.hardware.cards import NVIDIA, Card
 from llamastead.settings.guest import Guest
 from llamastead.settings.host import Settings
@@ -28,9 +29,9 @@ def own_node(address: str, survey: Survey) -> str | None:
     return next((f"/dev/dri/{name}" for name in names if name), None)
 
 
-def nvidia_nodes(cards: Iterable[Card], survey: Survey, vulkan: bool) -> list[str]:
+def nvidia_nodes(cards: Iterable[Card], survey: Survey, used: Iterable[Backend]) -> list[str]:
     own = [own_node(card.address, survey) or f"/dev/nvidia{n}" for n, card in enumerate(cards)]
-    shared = ["ctl", "-uvm", "-uvm-tools", *["-modeset"] * vulkan]
+    shared = ["ctl", "-uvm", "-uvm-tools", *["-modeset"] * any(b.nvidia_modeset for b in used)]
     return [*own, *(f"/dev/nvidia{name}" for name in shared)] if own else []
 
 

@@ -5,7 +5,7 @@ import re
 from llamastead.base.problems import Refused, did_you_mean, size
 from llamastead.facts.guest_config import Config, fields
 from llamastead.facts.survey import Survey
-from llamastead.planning.build.llama_cpp import RAM_FOR_A_GPU_JOB, RAM_FOR_A_JOB
+from llamastead.planning.backends.backend import backends
 from llamastead.planning.capacity.free_space import MIB, SPARE_RAM
 from llamastead.planning.guests.guest_plan import GuestHost, GuestPlan, NewContainer, models_folder
 from llamastead.settings.guest import Creation, Guest
@@ -97,7 +97,7 @@ def check_space(plan: GuestPlan, guest: Guest, guest_host: GuestHost) -> None:
         max(_bytes([s], guest_host) for s in on_cpu if s.swap_group == group) for group in groups
     )
     locked = _bytes(alone, guest_host) + sum(turns)
-    building = RAM_FOR_A_GPU_JOB if on_card else RAM_FOR_A_JOB
+    building = max(each.sizes["job"] for each in backends() if on_card or not each.vendors)
     ram = max(locked + SPARE_RAM if locked else 0, building if plan.create else 0)
     memory = fields(options.get("memory", "512"), "current").get("current", "")
     if memory.isdecimal() and int(memory) * MIB < ram:

@@ -139,7 +139,7 @@ def other_cards(survey: Survey) -> Iterator[Card]:
             vendor
             and passed_in
             and device.driver != "vfio-pci"
-            and not _matches(device, vendor.get("without_vulkan", {}))
+            and not _matches(device, vendor.get("too_old", {}))
         ):
             integrated = device.in_processor or _matches(device, vendor["integrated"])
             name = f"{vendor['name']} {'integrated GPU' if integrated else 'card'}"

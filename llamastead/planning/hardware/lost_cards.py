@@ -3,7 +3,8 @@
 from llamastead.base.problems import Refused
 from llamastead.facts.launcher import Launch, parse_launcher
 from llamastead.facts.survey import Survey
-from llamastead.formats.device_names import UsedCard
+from llamastead.formats.device_names import UsedCard, split_device
+from llamastead.planning.backends.backend import backend_of, backends
 from llamastead.planning.hardware.selection import Hardware
 from llamastead.planning.servers.placement import Placement, takes_every_card
 from llamastead.settings.args import value_of
@@ -30,7 +31,8 @@ def check_cards(
         number = _number_now(old, hardware, survey)
         if number in numbers or number == old.number:
             continue
-        left_out = old.device.startswith("Vulkan") and "vulkan" not in hardware.backends
+        backend = backend_of(old.device)
+        left_out = backend and backend.drives_other_makes and backend not in hardware.used
         if left_out or not (placement is None or by_default or old.number in numbers):
             continue  # its settings have moved on
         card = f"its card at {old.address}" if old.address else f"its card {old.number}"
@@ -50,14 +52,17 @@ def _number_now(old: UsedCard, hardware: Hardware, survey: Survey) -> int | None
 
 
 def _cards_of(launch: Launch, hardware: Hardware) -> tuple[UsedCard, ...]:
-    """A launcher that lists none has Vulkan's addresses, and only the numbers of CUDA's."""
+    """A launcher that lists none has the addresses that it looks up, and else only numbers."""
     if launch.cards:
         return launch.cards
     named = (value_of(each.options, "--device") for each in launch.members.values() or [launch])
-    cuda = {name for names in named for name in (names or "").split(",") if name[:4] == "CUDA"}
-    addresses = dict(enumerate(card.address for card in hardware.nvidia))
-    numbers = sorted(int(name[4:]) for name in cuda if name[4:].isdecimal())
-    return (
-        *(UsedCard(n, addresses.get(n, ""), f"CUDA{n}") for n in numbers),
-        *(UsedCard(n, at, f"Vulkan{n}") for n, at in enumerate(launch.vulkan_cards)),
-    )
+    devices = {name for names in named for name in (names or "").split(",")}
+    found = []
+    for backend in backends():
+        known = dict(enumerate(launch.shown.get(backend.name, ())))
+        if backend.by_uuid:
+            addresses = dict(enumerate(c.address for c in hardware.cards if backend.drives(c)))
+            own = filter(None, map(split_device, filter(backend.owns, devices)))
+            known = {n: addresses.get(n, "") for _, n in sorted(own)}
+        found += [UsedCard(n, at, f"{backend.prefix}{n}") for n, at in known.items()]
+    return tuple(found)

@@ -1,11 +1,12 @@
 """Which of a host's cards are used, and which back ends are built for them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from llamastead.base import layout
 from llamastead.base.problems import Refused
 from llamastead.facts.survey import Survey
+from llamastead.planning.backends.backend import Backend, backends
 from llamastead.planning.decision import Decision
 from llamastead.planning.gpu.host_driver import find_host_driver
 from llamastead.planning.guests.passthrough import for_containers
@@ -22,8 +23,6 @@ from llamastead.planning.hardware.cards import (
 from llamastead.planning.hardware.system import System
 from llamastead.settings.host import Settings
 
-VULKAN_VARIABLE = "GGML_VK_VISIBLE_DEVICES"
-
 
 @dataclass(frozen=True)
 class Hardware:
@@ -34,6 +33,14 @@ class Hardware:
     decisions: tuple[Decision, ...] = ()
 
     @property
+    def used(self) -> tuple[Backend, ...]:
+        return backends(self.backends)
+
+    @property
+    def on_gpu(self) -> bool:
+        return any(backend.vendors for backend in self.used)
+
+    @property
     def nvidia(self) -> tuple[Card, ...]:
         return tuple(card for card in self.cards if card.capability)
 
@@ -41,7 +48,9 @@ class Hardware:
 def find_hardware(
     settings: Settings, survey: Survey, system: System, with_idle: bool = False
 ) -> Hardware:
-    if settings.llama_backends == ("cpu",):
+    asked = backends(settings.llama_backends or ())
+    used = tuple(backend for backend in asked if backend.vendors)
+    if asked and not used:
         decision = Decision("cards", "none: the CPU serves", '"llama_backends" says so')
         return Hardware(decisions=(decision,))
     if why := _why_unneeded(settings, survey):
@@ -49,29 +58,34 @@ def find_hardware(
     nvidia = nvidia_cards(settings, survey)
     # In a container, sysfs shows the cards that were not passed in, too.
     unpassed = survey.guest.lxc and not survey.guest.nodes and any(other_cards(survey))
-    if unpassed and settings.llama_backends == ("vulkan",):
+    if unpassed and _need_no_nvidia(asked):
         nvidia = ()
     if with_idle:
         nvidia = tuple(sorted(nvidia + idle_cards(survey, nvidia), key=lambda card: card.address))
     others = sorted(other_cards(survey), key=lambda card: card.integrated)
-    backends = tuple(name for name in settings.llama_backends or () if name != "cpu")
     only_for_guests = settings.guests and not settings.llama_servers
-    if not nvidia and backends != ("vulkan",) and not only_for_guests:
-        _check_none_is_missing(settings, survey)
-    if not backends and nvidia:
-        backends = ("cuda",)
-    elif not backends and others and not others[0].integrated and "no_vulkan" not in system:
+    if not nvidia and not _need_no_nvidia(used) and not only_for_guests:
+        _check_none_is_missing(settings, survey, used)
+    if not used and nvidia:
+        used = (_best_for(nvidia[0], system),)
+    elif not used and others and not others[0].integrated:
+        best = _best_for(others[0], system)
         # A card that the kernel does not drive is no reason to stop what serves from the CPU.
         launchers = [server.launcher for server in survey.servers.deployed.values()]
-        on_cpu = any(launchers) and not _was_deployed_on("Vulkan", settings, survey)
-        backends = () if on_cpu and not others[0].driven else ("vulkan",)
-    cards = (*nvidia, *(others if "vulkan" in backends else ()))
-    _check_vulkan(settings, survey, system, backends, cards)
+        on_cpu = any(launchers) and not _was_deployed_on(best, settings, survey)
+        used = () if best.why_unbuildable(system) or (on_cpu and not others[0].driven) else (best,)
+    cards = (*nvidia, *(card for card in others if any(each.drives(card) for each in used)))
+    _check_buildable(used, survey, system)
+    if not cards:
+        _check_none_is_wanted(settings, survey, used)
+    names = sorted(backend.name for backend in used)
 
     decisions = [_decision(n, card, settings, survey) for n, card in enumerate(cards)]
     decisions += _doubts(settings, survey, nvidia)
-    decisions += [_unused(card, system, bool(cards)) for card in others if card not in cards]
-    if not backends:
+    decisions += [
+        _unused(card, system, names if cards else []) for card in others if card not in cards
+    ]
+    if not used:
         decisions.append(
             Decision(
                 "cards",
@@ -81,7 +95,21 @@ def find_hardware(
                 else "the PCI bus shows none",
             )
         )
-    return Hardware(cards, backends or ("cpu",), tuple(decisions))
+    return Hardware(cards, tuple(names) or Hardware.backends, tuple(decisions))
+
+
+def _best_for(card: Card, system: System) -> Backend:
+    able = (backend for backend in backends() if backend.drives(card))
+    return min(able, key=lambda backend: bool(backend.why_unbuildable(system)))
+
+
+def _need_no_nvidia(chosen: Sequence[Backend]) -> bool:
+    return bool(chosen) and all(backend.drives_other_makes for backend in chosen)
+
+
+def for_other_makes() -> Backend:
+    """The one to suggest for a card that is not NVIDIA's."""
+    return max(backends(), key=lambda backend: len(backend.vendors))
 
 
 def _why_unneeded(settings: Settings, survey: Survey) -> str | None:
@@ -115,55 +143,59 @@ def _needs_driver_without_servers(settings: Settings, survey: Survey) -> bool:
     )
 
 
-def _was_deployed_on(backend: str, settings: Settings, survey: Survey) -> bool:
+def _was_deployed_on(backend: Backend, settings: Settings, survey: Survey) -> bool:
     launchers = (server.launcher for server in survey.servers.deployed.values())
-    signs = (f"--device {backend}", f"\ndevice = {backend}")  # the second is a swap group's
+    signs = (f"--device {backend.prefix}", f"\ndevice = {backend.prefix}")  # or a swap group's
     return bool(settings.llama_servers) and any(sign in t for t in launchers for sign in signs)
 
 
-def _check_none_is_missing(settings: Settings, survey: Survey) -> None:
+def _check_none_is_missing(settings: Settings, survey: Survey, used: Sequence[Backend]) -> None:
     if held := [d for d in survey.cards.pci if d.vendor == NVIDIA and d.driver == "vfio-pci"]:
         raise Refused(
             f"the card {held[0].pci_id} is held by vfio-pci, for a virtual machine.",
             "Deploy to that machine; or take its id out of /etc/modprobe.d and the kernel's "
             f"command line, and reboot. {FOR_THE_CPU}",
         )
+    theirs = [each for each in backends() if each.vendors and not each.drives_other_makes]
     signs = {
-        '"llama_backends" asks for CUDA': settings.llama_backends,
-        "its driver is loaded": survey.driver.module,
-        "a server here was deployed on one": _was_deployed_on("CUDA", settings, survey),
+        **{f'"llama_backends" asks for {each.label}': each in used for each in theirs},
+        "its driver is loaded": bool(survey.driver.module),
+        "a server here was deployed on one": any(
+            _was_deployed_on(each, settings, survey) for each in theirs
+        ),
     }
     if why := next((sign for sign, present in signs.items() if present), None):
         raise Refused(
             f"no NVIDIA card can be seen, though {why}.",
             "Check that the card is seated, or passed to this guest. For a card of another make, "
-            f'set "llama_backends" to ["vulkan"]. {FOR_THE_CPU}',
+            f'set "llama_backends" to ["{for_other_makes().name}"]. {FOR_THE_CPU}',
         )
 
 
-def _check_vulkan(
-    settings: Settings,
-    survey: Survey,
-    system: System,
-    backends: tuple[str, ...],
-    cards: tuple[Card, ...],
-) -> None:
-    if "vulkan" in backends and "no_vulkan" in system:
+def _check_buildable(used: Sequence[Backend], survey: Survey, system: System) -> None:
+    for backend in used:
+        if why := backend.why_unbuildable(system):
+            raise Refused(
+                f"the {backend.label} back end cannot be built on {survey.os.name}: {why}.",
+                f'Move to a newer release, or take "{backend.name}" out of "llama_backends".',
+            )
+
+
+def _check_none_is_wanted(settings: Settings, survey: Survey, used: Sequence[Backend]) -> None:
+    """For a host on which no card is used."""
+    servers = settings.llama_servers.values()
+    for backend in (each for each in backends() if each.drives_other_makes):
+        own_choice = any(backend.variable in server.env for server in servers)
+        if backend in used and _need_no_nvidia(used) and not own_choice:
+            why = '"llama_backends" asks for one'
+        elif not used and _was_deployed_on(backend, settings, survey):
+            why = "a server here was deployed on one"
+        else:
+            continue
         raise Refused(
-            f"the Vulkan back end cannot be built on {survey.os.name}: {system['no_vulkan']}.",
-            'Move to a newer release, or take "vulkan" out of "llama_backends".',
-        )
-    own_choice = any(VULKAN_VARIABLE in server.env for server in settings.llama_servers.values())
-    why = ""
-    if backends == ("vulkan",) and not own_choice:
-        why = '"llama_backends" asks for one'
-    elif not backends and _was_deployed_on("Vulkan", settings, survey):
-        why = "a server here was deployed on one"
-    if why and not cards:
-        raise Refused(
-            f"no card for Vulkan can be seen, though {why}.",
+            f"no card for {backend.label} can be seen, though {why}.",
             "Check that it is seated, and free of vfio-pci; pass /dev/dri into a container. For a "
-            f'device that is not on the PCI bus, set {VULKAN_VARIABLE} in "env". {FOR_THE_CPU}',
+            f'device that is not on the PCI bus, set {backend.variable} in "env". {FOR_THE_CPU}',
         )
 
 
@@ -196,12 +228,13 @@ def _doubts(settings: Settings, survey: Survey, cards: tuple[Card, ...]) -> Iter
             yield Decision("card", f"leave {device.pci_id} at {device.address} unused", reason)
 
 
-def _unused(card: Card, system: System, has_cards: bool) -> Decision:
-    reason = f'"llama_backends": {["cuda", "vulkan"] if has_cards else ["vulkan"]} offers it'
-    if card.integrated and has_cards:
+def _unused(card: Card, system: System, in_use: Sequence[str]) -> Decision:
+    best = _best_for(card, system)
+    reason = f'"llama_backends": {[*in_use, best.name]} offers it'
+    if card.integrated and in_use:
         reason += ", to a server that has it in 'gpus'"
     if not (card.driven or card.integrated):
         reason = "no kernel driver holds it"
-    if "no_vulkan" in system:
-        reason = f"this system cannot build for Vulkan: {system['no_vulkan']}"
+    if why := best.why_unbuildable(system):
+        reason = f"this system cannot build for {best.label}: {why}"
     return Decision("card", f"leave {card} unused", reason.replace("'", '"'), not card.integrated)

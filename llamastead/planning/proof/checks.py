@@ -6,12 +6,13 @@ from typing import Any
 
 from llamastead.base import layout
 from llamastead.base.problems import Refused, quoted_lines, size
-from llamastead.data.tables import table
+from llamastead.data.tables import column, table
 from llamastead.facts import procfs
 from llamastead.facts.installed import Proof
 from llamastead.facts.load_log import UNNAMED_CARDS, LoadLog, parse_load_log
 from llamastead.facts.reply import as_object, dig
 from llamastead.formats.device_names import outer_names, renamed
+from llamastead.planning.backends.backend import backend_of
 from llamastead.planning.proof.answer import check_answer
 from llamastead.planning.proof.memory_lock import not_locked
 from llamastead.planning.servers.option_check import known_fix
@@ -79,7 +80,8 @@ def judge(server: ServerPlan, evidence: Evidence) -> Proof:
             f"{size(log.repacked)} of its weights are repacked, and llama.cpp does not lock those.",
             'Remove "repack" from "args", or set "mlock" to False.',
         )
-    must_lock = server.settings.mlock and (host_weights or not server.placement.on_vulkan)
+    driver_may_hold_all = any(each.held_by_driver for each in server.placement.backends)
+    must_lock = server.settings.mlock and (host_weights or not driver_may_hold_all)
     if must_lock and (locked + _LOCK_SLACK < host_weights or not locked):
         in_docker = bool(server.generation.compose)
         raise not_locked(server.generation.server, evidence, in_docker, locked, host_weights)
@@ -155,15 +157,17 @@ def _check_placement(server: ServerPlan, log: LoadLog) -> None:
         raise Refused(
             f"its weights are on {', '.join(log.devices) or 'the CPU'}, "
             f"not on {', '.join(planned.devices)}.",
-            "Check that nvidia-smi or vulkaninfo works, that the card has memory free, "
-            'and that no drop-in or "env" hides it.',
+            f"Check that {' or '.join(column('backends', 'check').values())} works, "
+            'that the card has memory free, and that no drop-in or "env" hides it.',
         )
     for device, (name, address) in log.cards.items():
-        # CUDA is given UUIDs, which hold when an address shifts.
-        if "Vulkan" in device and address and address != planned.addresses.get(device, address):
+        backend = backend_of(device)
+        moved = address and address != planned.addresses.get(device, address)
+        # A UUID holds when an address shifts.
+        if moved and backend and not backend.by_uuid:
             raise Refused(
                 f"{device} is {name} at {address}, not the card at {planned.addresses[device]}.",
-                'Remove any Vulkan or Mesa variable from "env" and from its drop-ins.',
+                backend.wrong_card_fix,
             )
     wanted = None if planned.layers is None else min(planned.layers, log.layers or planned.layers)
     if wanted is not None and log.offloaded != wanted:

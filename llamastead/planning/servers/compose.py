@@ -72,6 +72,7 @@ def render_docker(
     # Until the account is made, the plan has only its name.
     uid, gid, *groups = survey.accounts.service_ids or (layout.SERVICE_USER, layout.SERVICE_USER)
     has_nodes = any(device.render_group for device in survey.cards.pci)
+    devices = dict.fromkeys(path for each in placement.backends for path in each.docker_devices)
     compose = render(
         "compose.yaml.j2",
         **shared,
@@ -84,7 +85,7 @@ def render_docker(
         listen=server.listen,
         capabilities=capabilities,
         memlock=docker_limit(survey) if server.mlock else None,
-        devices=["/dev/dri"] if placement.on_vulkan and has_nodes else [],
+        devices=list(devices) if has_nodes else [],
         paths=list(dict.fromkeys([*file_paths(files), *_named_paths(server, home)])),
         key_file=layout.key_file(name) if server.api_key else "",
         health=["CMD", *_health_check(name, server, url)],

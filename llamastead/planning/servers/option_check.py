@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 
 from llamastead.base.problems import Refused, did_you_mean, quoted_lines
-from llamastead.data.tables import table
+from llamastead.data.tables import column, table
 from llamastead.facts.usage import Usage
 from llamastead.formats.preset import given_twice
 from llamastead.planning.build.cache_types import FORK
@@ -105,7 +105,8 @@ def check_architecture(said: str) -> None:
 
 
 def lacks_device(said: str) -> bool:
-    return re.search(r"(?i)invalid (vulkan )?device|Vulkan does not list", said) is not None
+    signs = ["invalid device", *column("backends", "lacks_device").values()]
+    return re.search("|".join(signs), said, re.IGNORECASE) is not None
 
 
 def missing_device(said: str, seen: Mapping[str, str]) -> Refused:

@@ -85,7 +85,7 @@ def plan_server(
         except Refused as refused:
             bad_file = refused.about(f'server "{name}"').problems[0]
     placement = _place(server, hardware, survey, installed, accepts_cards)
-    has_cards = hardware.backends != ("cpu",)
+    has_cards = hardware.on_gpu
     program = f"{build.folder}/llama-server"
 
     def generation_for(
@@ -106,7 +106,7 @@ def plan_server(
         files,
         build.intent,
         command_line(name, written, files, replace(placement, layers=ALL_LAYERS), has_cards, None),
-        replace(placement, cards=(), hide_cuda=False),  # what the cards are called is no wish
+        placement.with_cards_of(Placement((), None)),  # what the cards are called is no wish
     )
     if docker:
         unbuilt = replace(

@@ -77,10 +77,9 @@ def _stored(
     placement = Placement(
         tuple(device for device in devices if device != "none"),
         layers_of(options, launch.env),
-        launch.vulkan_cards,
+        launch.shown,
         on_nvidia="CUDA_DEVICE_ORDER" in generation.launcher,
         cards=launch.cards,
-        hide_cuda=launch.hide_cuda,
     )
     # A draft that "args" named was never required to be in use.
     draft = files("--model-draft") if "--spec-type" in launch.args else ()

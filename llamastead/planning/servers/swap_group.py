@@ -12,11 +12,12 @@ from llamastead.facts.launcher import parse_launcher, renamed_options, words_of
 from llamastead.facts.survey import Survey
 from llamastead.formats import preset
 from llamastead.formats.device_names import inner_names
+from llamastead.planning.backends.backend import backends
 from llamastead.planning.build.docker_image import Docker
 from llamastead.planning.build.llama_cpp import Build
 from llamastead.planning.models.files import ServerFiles
 from llamastead.planning.servers.compose import render_docker
-from llamastead.planning.servers.placement import Placement
+from llamastead.planning.servers.placement import Placement, joined
 from llamastead.planning.servers.server import Generation, ServerPlan, url
 from llamastead.planning.servers.steps import step_for
 from llamastead.planning.servers.unit import render_launcher, render_unit
@@ -44,12 +45,12 @@ def plan_group(
     shared = tuple(key_file if o.flag == key_file.flag else o for o in _shared(first))
     own = {member.name: _own(member) for member in members}
     files, placement = all_files(members), all_cards(members)
-    joined = tuple(
+    as_members = tuple(
         replace(
             m,
             args=words_of((*own[m.name], Option("--alias", (m.name,)), *shared)),
             # The router shows all of its models the same cards.
-            placement=replace(m.placement, cards=placement.cards, hide_cuda=placement.hide_cuda),
+            placement=m.placement.with_cards_of(placement),
         )
         for m in members
     )
@@ -85,7 +86,7 @@ def plan_group(
         translations=(),
         options=(),
         intent=joint_intent(members),
-        members=joined,
+        members=as_members,
         bad_file=next((member.bad_file for member in members if member.bad_file), None),
     )
     action, reason = step_for(
@@ -110,20 +111,7 @@ def all_files(members: Sequence[ServerPlan]) -> ServerFiles:
 
 
 def all_cards(members: Sequence[ServerPlan]) -> Placement:
-    each = [member.placement for member in members]
-    cards = sorted(
-        {card for p in each for card in p.cards}, key=lambda c: (len(c.device), c.device)
-    )
-    hide_cuda = all(placement.hide_cuda for placement in each)
-    return Placement(
-        tuple(dict.fromkeys(device for placement in each for device in placement.devices)),
-        None,
-        max(placement.vulkan_cards for placement in each),
-        any(placement.on_nvidia for placement in each),
-        all(placement.hide_vulkan for placement in each),
-        tuple(card if hide_cuda else replace(card, uuid="") for card in cards),
-        hide_cuda,
-    )
+    return joined([member.placement for member in members])
 
 
 def heaviest(server: ServerPlan) -> ServerPlan:
@@ -181,11 +169,12 @@ def _differing(members: Sequence[ServerPlan]) -> Iterator[Problem]:
                 f'"{first.name}" and "{other.name}" differ in {flag}, which is the router\'s own.',
                 f'Give it alike in the "args" of all, {_ALONE}',
             )
-    on_vulkan = {m.placement.vulkan_cards: m.name for m in members if m.placement.vulkan_cards}
-    if len(on_vulkan) > 1:
-        one, another, *_ = on_vulkan.values()
-        yield Problem(
-            f'"{one}" and "{another}" use different Vulkan cards, and the router shows all of its '
-            "models the same ones.",
-            f'Give them the same "gpus", {_ALONE}',
-        )
+    for backend in backends():
+        shown = {at: m.name for m in members if (at := m.placement.shown.get(backend.name))}
+        if len(shown) > 1:
+            one, another, *_ = shown.values()
+            yield Problem(
+                f'"{one}" and "{another}" use different {backend.label} cards, and the router '
+                "shows all of its models the same ones.",
+                f'Give them the same "gpus", {_ALONE}',
+            )

@@ -11,7 +11,8 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from llamastead.base import layout
 from llamastead.base.problems import Refused
 from llamastead.base.project import KIT
-from llamastead.formats.device_names import VISIBLE, inner_names, renamed_variables, renamed_words
+from llamastead.formats.device_names import inner_names, renamed_variables, renamed_words
+from llamastead.planning.backends.backend import backends
 from llamastead.planning.models.files import ServerFiles
 from llamastead.planning.servers.placement import Placement
 from llamastead.settings.secrets import Secret
@@ -65,12 +66,16 @@ def render_launcher(
             lines.append([])
         lines[-1].append(word)
     env = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"} if placement.on_nvidia else {}
-    if placement.hide_vulkan:
-        env["GGML_DISABLE_VULKAN"] = "1"
+    parts = [
+        each.launcher_part(
+            placement.shown[each.name], [c for c in placement.cards if each.owns(c.device)]
+        )
+        for each in backends(placement.shown)
+    ]
+    env |= {name: value for part in parts for name, value in part.defaults.items()}
     plain = {k: value for k, value in sorted(server.env.items()) if not isinstance(value, Secret)}
     env |= renamed_variables(plain, names)
-    if placement.hide_cuda:
-        env[VISIBLE] = ",".join(card.uuid for card in placement.cards if card.uuid)
+    env |= {name: value for part in parts for name, value in part.variables.items()}
     return render(
         "launch.sh.j2",
         name=name,
@@ -78,8 +83,7 @@ def render_launcher(
         secrets=layout.secrets_file(name) if len(plain) < len(server.env) else "",
         named=files.named,
         cards=placement.cards,
-        hide_cuda=placement.hide_cuda,
-        vulkan_cards=" ".join(placement.vulkan_cards),
+        parts=parts,
         program=program,
         lines=lines,
         preset=preset,
@@ -115,7 +119,7 @@ def render_unit(name: str, server: Server, files: ServerFiles, placement: Placem
         user=layout.SERVICE_USER,
         mlock=server.mlock,
         on_nvidia=placement.on_nvidia,
-        on_vulkan=placement.on_vulkan,
+        modeset=placement.nvidia_modeset,
         needs_network=not server.on_loopback,
         capabilities=capabilities_of(server),
         paths=paths,

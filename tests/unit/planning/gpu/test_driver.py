@@ -10,7 +10,7 @@ from llamastead.base import layout
 from llamastead.base.problems import Refused
 from llamastead.facts.driver_record import DriverRecord
 from llamastead.planning.apt.candidates import read_candidates
-from llamastead.planning.apt.nvidia_repository import pin
+from llamastead.planning.apt.repositories import PACKAGE_MANAGER as APT
 from llamastead.planning.apt.simulation import check_kernel, check_simulation
 from tests.unit.hosts import (
     MODULE_BUILT,
@@ -213,6 +213,10 @@ def test_a_module_that_outlived_a_failed_replacement_is_no_driver(wanted):
     host["nvidia-module"] = working("550.163.01")["nvidia-module"]
     driver = plan(host, nvidia_driver=wanted).driver
     assert (driver.action, driver.branch) == ("install", 550)
+
+
+def pin(release):
+    return APT.pin(release)[layout.NVIDIA_PIN]
 
 
 def test_the_sources_of_a_replacement_that_was_called_off_are_taken_back():

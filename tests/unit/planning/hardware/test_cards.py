@@ -96,7 +96,7 @@ def test_each_card_is_used_once_and_an_integrated_gpu_only_by_choice(
 ):
     (planned,) = plan(bus(*rows), server, llama_backends=backends).servers
     assert planned.args[planned.args.index("--device") + 1] == devices
-    assert [address[5:7] for address in planned.placement.vulkan_cards] == shown.split()
+    assert [address[5:7] for address in planned.placement.by_address.values()] == shown.split()
     assert ("GGML_DISABLE_VULKAN" in planned.generation.launcher) == ("Vulkan" not in devices)
     assert ("nvidia-smi" in planned.generation.unit) == (GEFORCE in rows and shown != "00")
 

@@ -230,7 +230,7 @@ def test_the_unit_gets_the_cards_that_any_member_needs():
     assert "export CUDA_DEVICE_ORDER" in router.generation.launcher
 
     launcher = group({"gpus": []}, {"gpus": [1]}, sections=TWO_AMD_CARDS).generation.launcher
-    assert parse_launcher(launcher).vulkan_cards == ("0000:04:00.0",)
+    assert parse_launcher(launcher).shown["vulkan"] == ("0000:04:00.0",)
     assert "GGML_DISABLE_VULKAN" not in launcher
     assert "different Vulkan cards" in refusal({"gpus": [0]}, {"gpus": [1]}, sections=TWO_AMD_CARDS)
 

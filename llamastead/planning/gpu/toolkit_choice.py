@@ -9,13 +9,13 @@ from llamastead.base.problems import Refused
 from llamastead.base.versions import numbers
 from llamastead.data.tables import table
 from llamastead.facts.survey import Survey
-from llamastead.planning.apt.candidates import AptCandidates
 from llamastead.planning.decision import Decision
 from llamastead.planning.gpu.downloads import Download, Tool
 from llamastead.planning.gpu.driver import Driver
 from llamastead.planning.gpu.toolkits import Cuda, clashes, installable, installed, release_of
 from llamastead.planning.hardware.cards import Card
 from llamastead.planning.hardware.system import System
+from llamastead.planning.package_manager import Candidates
 
 _SOURCES = {
     "debian": "Debian's archive",
@@ -39,9 +39,9 @@ def plan_cuda(
     system: System,
     cards: tuple[Card, ...],
     driver: Driver,
-    apt_candidates: AptCandidates,
+    offered: Candidates,
 ) -> tuple[Cuda, Decision]:
-    known = [*installed(survey, system), *installable(survey, system, driver, apt_candidates)]
+    known = [*installed(survey, system), *installable(survey, system, driver, offered)]
     if wanted == "auto":
         usual = (*table("cuda")["preferred"], locked)
         candidates = [

@@ -4,28 +4,13 @@ from dataclasses import dataclass
 
 from llamastead.base.versions import numbers
 from llamastead.facts.survey import Survey
-from llamastead.planning.apt import nvidia_repository
-from llamastead.planning.apt.candidates import Question
-from llamastead.planning.apt.nvidia_repository import Repository
 from llamastead.planning.build import llama_cpp as builds
 from llamastead.planning.build.docker_image import Docker
 from llamastead.planning.gpu import host_driver
 from llamastead.planning.gpu.downloads import Download, Tool
 from llamastead.planning.gpu.stack import Stack
 from llamastead.planning.hardware.system import System
-
-BASE = ("ca-certificates", "curl", "openssl")
-PLACEHOLDER = "llamastead-host-driver"
-# The toolkit's own requirement on the driver is checked in cuda.py, by NVIDIA's real floor.
-_PLACEHOLDER_CONTROL = (
-    f"Package: {PLACEHOLDER}\n"
-    "Version: 1\n"
-    "Architecture: all\n"
-    "Maintainer: llamastead <root@localhost>\n"
-    "Provides: libcuda.so.1 (= 9999), libnvidia-ml.so.1 (= 9999)\n"
-    "Description: tells apt that the NVIDIA driver is installed by other means\n"
-)
-_DISTRIBUTIONS_TOOLKIT = ("nvidia-cuda-toolkit", "nvidia-cuda-dev")
+from llamastead.planning.package_manager import Question, Repository, package_manager
 
 
 @dataclass(frozen=True)
@@ -34,7 +19,7 @@ class Packages:
     for_build: tuple[str, ...] = ()
     if_offered: tuple[str, ...] = ()
     removes: tuple[str, ...] = ()
-    placeholder: str = ""  # a control file
+    placeholder: str = ""  # the recipe of a package that stands in for the driver
     components: tuple[str, ...] = ()
     nvidia_repository: Repository | None = None  # None: leave it as it is
     toolkit_repository: Repository | None = None
@@ -62,6 +47,7 @@ def plan_packages(
     for_guests: tuple[str, ...] = (),
 ) -> Packages:
     driver, cuda, driver_source = stack.driver, stack.cuda, stack.driver.driver_source
+    manager = package_manager(system)
     removes = tuple(host_driver.parts(survey)) if driver.replaces else ()
 
     def lacking(*names: str) -> tuple[str, ...]:
@@ -71,27 +57,18 @@ def plan_packages(
 
     wanted = list(for_guests)
     if build:
-        wanted += BASE
-        wanted += (*cuda.packages, cuda.compiler) if cuda else ()
-        wanted += stack.vulkan.packages if stack.vulkan else ()
+        wanted += manager.data["base"]
+        wanted += (name for setup in stack.setups for name in setup.packages)
         wanted += docker.packages if docker else ()
         wanted += () if build.present else build.packages
     for_build = lacking(*wanted)
 
     new_toolkit = bool(cuda and cuda.source == "debian" and cuda.packages[0] in for_build)
-    # A distribution's toolkit depends on its driver's libraries, which would overwrite any others.
-    foreign = driver.source != "debian" and "libcuda1" not in {*survey.packages.installed} - {
-        *removes
-    }
-    orphaned = removes and any(name in survey.packages.installed for name in _DISTRIBUTIONS_TOOLKIT)
-    placeholder = (
-        (new_toolkit and foreign) or orphaned
-    ) and PLACEHOLDER not in survey.packages.installed
 
     for_driver: tuple[str, ...] = ()
     if driver_source:
         # Its packages are named even if installed: one begun earlier then ends as one release,
-        # and "apt autoremove" spares a DKMS that came with the old driver.
+        # and an autoremove spares a DKMS that came with the old driver.
         for_driver = (
             *lacking(*driver_source.headers),
             *driver_source.kernel_packages,
@@ -101,13 +78,13 @@ def plan_packages(
     questions: list[Question] = []
     repository = None
     if driver_source:
-        repository = nvidia_repository.WITHOUT
+        repository = manager.without_nvidia
         if driver_source.source == "nvidia":
             exact = driver.in_guest or len(numbers(wanted_driver)) > 1
             pin = driver_source.version if exact else str(driver_source.branch)
-            repository = nvidia_repository.pinned_to(pin, survey, system)
+            repository = manager.nvidia_repository(pin, survey, system)
         elif driver.in_guest and driver_source.source != "run":
-            repository = nvidia_repository.held_at(driver_source.version)
+            repository = Repository({**repository.files, **manager.pin(driver_source.version)})
         if driver_source.source != "run":
             questions += [(driver_source.source, name) for name in driver_source.packages]
     if cuda and cuda.source == "nvidia":
@@ -124,15 +101,13 @@ def plan_packages(
         for_build=for_build,
         if_offered=driver_source.headers_if_offered if driver_source else (),
         removes=removes,
-        placeholder=_PLACEHOLDER_CONTROL if placeholder else "",
+        placeholder=manager.placeholder(survey, removes, new_toolkit and driver.source != "debian"),
         components=tuple(system["components"]) if non_free else (),
         nvidia_repository=repository,
         toolkit_repository=docker.repository if docker else None,
         questions=tuple(questions),
         installer=driver_source.installer if driver_source else None,
-        tools=tuple(tool for tool in cuda.tools if tool.folder not in survey.cuda.tools)
-        if cuda
-        else (),
+        tools=tuple(tool for setup in stack.setups for tool in setup.tools),
     )
 
 

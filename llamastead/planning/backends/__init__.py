@@ -1,0 +1,1 @@
+"""llama.cpp's back ends: one type, and a module for each row of data/backends.yaml."""
