@@ -1,7 +1,5 @@
 """Build the pinned llama.cpp, beside any earlier build."""
 
-from llamastead.operations import llama_cpp
-from llamastead.run import planned
+from llamastead.run import task
 
-if planned("lock", "packages", "accounts"):
-    llama_cpp.build(name="Build llama.cpp")
+task("build")

@@ -1,8 +1,5 @@
 """Have the driver running. It comes late in a deploy, so that a reboot waits for all else."""
 
-from llamastead.operations import driver
-from llamastead.run import planned
+from llamastead.run import task
 
-if planned("packages"):
-    driver.activate(name="Load the driver", rolls=True)
-    driver.limit_power(name="Limit the cards' power")
+task("driver")

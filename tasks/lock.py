@@ -1,7 +1,5 @@
 """Add the pins that llamastead.lock lacks. No pin moves."""
 
-from llamastead.operations import lock_file
-from llamastead.run import planned
+from llamastead.run import task
 
-if planned():
-    lock_file.add_missing_pins(name="Pin llama.cpp and the models")
+task("lock")

@@ -1,7 +1,5 @@
 """Have every pinned file on the host, verified."""
 
-from llamastead.operations import models
-from llamastead.run import planned
+from llamastead.run import task
 
-if planned("lock", "packages", "accounts"):
-    models.fetch(name="Fetch and verify the models")
+task("models")

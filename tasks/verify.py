@@ -1,7 +1,5 @@
 """Hash every model file again, and repair what has rotted. Not part of a deploy."""
 
-from llamastead.operations import verify
-from llamastead.run import planned
+from llamastead.run import task
 
-if planned(adding=False):
-    verify.verify(name="Hash the models again; repair any, and restart its servers")
+task("verify")

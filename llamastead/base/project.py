@@ -1,5 +1,6 @@
-"""The user's folder (deploy.py, the lock), and the files that we ship for it."""
+"""The user's folder (deploy.py, the lock file), and the files that we ship for it."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
@@ -16,14 +17,37 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 KIT = _PACKAGE / "kit" if (_PACKAGE / "kit").is_dir() else _PACKAGE.parent
 
 
-def folder_of_deploy(deploy_file: Path) -> Path:
-    folder = deploy_file.absolute().parent
-    return folder.parent if folder.name == "tasks" else folder
+def is_ours(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in (LOCK_NAME, VERSION_NAME, ID_NAME))
 
 
-def folder_of_inventory(inventory: Path) -> Path:
+def folder_of_deploy(files: Sequence[Path], cwd: Path) -> Path:
+    """`files` are the deploy file that pyinfra was given, and any that it includes to call us."""
+    near = [file.parent.parent if file.parent.name == "tasks" else file.parent for file in files]
+    above = (each for folder in near for each in folder.parents if each.is_relative_to(cwd))
+    return next(filter(is_ours, [*near, *above]), near[0] if near else cwd)
+
+
+def place_of_inventory(inventory: Path) -> Path:
+    """Where pyinfra is run with it, and so finds config.py and group_data/."""
     near = inventory.absolute().parents[:2]
-    return next((folder for folder in near if (folder / "deploy.py").is_file()), Path.cwd())
+    found = (each for each in near if is_ours(each) or (each / "deploy.py").is_file())
+    return next(found, Path.cwd())
+
+
+def folder_at(place: Path) -> Path:
+    """In a pyinfra repository of the user's own, ours may be a folder inside it."""
+    if is_ours(Path.cwd()) and Path.cwd().parent == place and not is_ours(place):
+        return Path.cwd()
+    if is_ours(place) or place == KIT:
+        return place
+    inside = sorted({path.parent for path in place.glob(f"*/{VERSION_NAME}")})
+    if len(inside) > 1:
+        raise Refused(
+            f"{place} holds several llamastead folders: {', '.join(f.name for f in inside)}.",
+            "Run this in the one that you mean.",
+        )
+    return inside[0] if inside else place
 
 
 def check_version(folder: Path) -> None:

@@ -1,6 +1,8 @@
 """The commands. Exit 0 when all is well, 1 on a finding or refusal, 2 on bad usage."""
 
+import shlex
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -8,16 +10,17 @@ import click
 from llamastead import __version__
 from llamastead.base import project
 from llamastead.base.problems import Refused
+from llamastead.cli.bench import bench, compare
+from llamastead.cli.client import client
+from llamastead.cli.inventory import reads_inventory, usual_inventory
+from llamastead.cli.report import report
+from llamastead.cli.status import status
+from llamastead.cli.tune import tune
 from llamastead.commands import init as initialising
 from llamastead.commands import plan as planning
 from llamastead.commands import update as updating
-from llamastead.commands.bench.command import bench, compare
-from llamastead.commands.bug_report.command import report
-from llamastead.commands.clients.command import client
 from llamastead.commands.fit.command import fit
-from llamastead.commands.hosts import load, reads_inventory
-from llamastead.commands.status.command import status
-from llamastead.commands.tune.command import tune
+from llamastead.commands.hosts import load
 
 
 class _Commands(click.Group):
@@ -32,7 +35,14 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__)
 def main() -> None:
-    """Run llama.cpp on your own GPU. To deploy: pyinfra inventory/home.py deploy.py"""
+    """Run llama.cpp on your own GPU. To deploy: pyinfra inventory/home.py deploy.py
+
+    INVENTORY may be left out where this folder has inventory/home.py, or only one inventory.
+
+    \b
+    For tab completion, add this to ~/.bashrc (zsh_source and fish_source work too):
+      eval "$(_LLAMASTEAD_COMPLETE=bash_source llamastead)"
+    """
 
 
 for _command in (fit, status, report, bench, compare, tune, client):
@@ -42,8 +52,26 @@ for _command in (fit, status, report, bench, compare, tune, client):
 @main.command()
 @click.argument("directory", type=click.Path(file_okay=False, path_type=Path))
 def init(directory: Path) -> None:
-    """Start a folder of your own, to keep in git."""
+    """Start a folder of your own, to keep in git.
+
+    In a pyinfra repository that you already have, it adds our files and changes none of yours.
+    """
     click.echo(initialising.init(directory))
+
+
+@main.command(context_settings={"ignore_unknown_options": True})
+@click.argument("words", nargs=-1, metavar="[INVENTORY]")
+def deploy(words: tuple[str, ...]) -> None:
+    """Show the pyinfra command that deploys."""
+    given = [word for word in words[:1] if word.endswith(".py")]
+    inventory = given[0] if given else "inventory/home.py"
+    file = Path("deploy.py")
+    with suppress(click.UsageError, Refused):
+        inventory = given[0] if given else str(usual_inventory())
+        file = initialising.deploy_file(project.folder_at(Path.cwd())).relative_to(Path.cwd())
+    command = shlex.join(["pyinfra", inventory, str(file), *words[len(given) :]])
+    click.echo(f"A deploy is run by pyinfra:\n  {command}", err=True)
+    sys.exit(2)  # a script that relies on it has deployed nothing
 
 
 @main.command()
@@ -51,8 +79,8 @@ def init(directory: Path) -> None:
 def plan(inventory: Path, limit: tuple[str, ...], data: dict[str, str], as_json: bool) -> None:
     """Show what a deploy would do on each host, and why. Changes nothing."""
     plans = planning.plan_hosts(*load(inventory, limit, data))
-    (planning.print_json if as_json else planning.print_tables)(plans)
-    sys.exit(any(plan.problems for plan in plans.values()))
+    (planning.print_json if as_json else planning.print_text)(plans)
+    sys.exit(any(each.plan.problems for each in plans.values()))
 
 
 @main.command()
@@ -71,7 +99,11 @@ def update(
     keep_llama: bool,
     check: bool,
 ) -> None:
-    """Move llama.cpp's pin, and those of the named servers' models. Touches no host."""
+    """Pin the newest llama.cpp, or newer model files.
+
+    It moves llama.cpp's pin in the lock file, and those of the named servers' models. No host
+    changes until the next deploy.
+    """
     hosts, folder = load(inventory, limit, data)
     outcome = updating.update(
         hosts, folder, names, all_models=models, llama=not keep_llama, check=check
@@ -84,10 +116,13 @@ def update(
 @click.argument("name", required=False)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON alone.")
 def profiles(name: str | None, as_json: bool) -> None:
-    """List the published set-ups and those in ./profiles, or show one in full."""
+    """List the ready-made set-ups, or show one in full.
+
+    Those in ./profiles are listed too.
+    """
     from llamastead.commands import profiles as showing
 
-    folder = project.folder_of_inventory(Path("inventory"))
+    folder = project.folder_at(project.place_of_inventory(Path("inventory")))
     if name is None:
         showing.print_all(folder, as_json)
     else:
@@ -105,11 +140,11 @@ def import_(command: tuple[str, ...], as_json: bool) -> None:
 
     With no COMMAND, or with -, reads standard input.
     """
-    from llamastead.commands.importing import cli
+    from llamastead.commands.importing import view
 
     if len(command) > 1:
         raise click.UsageError("Put the command in quotes, or paste it on standard input.")
     if command == ("-h",):
         click.echo(click.get_current_context().get_help())
     else:
-        cli.print_entry(command[0] if command else "-", as_json)
+        view.print_entry(command[0] if command else "-", as_json)

@@ -1,11 +1,11 @@
-"""What the commands that read an inventory share: their options, and visiting its hosts."""
+"""Loads an inventory for a command, and visits its hosts."""
 
 import logging
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import click
 import gevent
@@ -15,10 +15,10 @@ from pyinfra_cli.log import setup_logging
 
 from llamastead.base import project
 from llamastead.base.problems import Refused, did_you_mean
+from llamastead.pyinfra_ext import patches
 from llamastead.pyinfra_ext.internals import load_hosts
 from llamastead.settings.host import read_settings
 
-_Command = TypeVar("_Command", bound=Callable[..., Any])
 _Result = TypeVar("_Result")
 
 
@@ -28,41 +28,11 @@ class CannotConnect(Refused):
         super().__init__(f"cannot connect: {str(error).replace('[Errno None] ', '')}", fix)
 
 
-def _pairs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
-    if not all("=" in pair for pair in given):
-        raise click.BadParameter("write it as KEY=VALUE")
-    return dict(pair.partition("=")[::2] for pair in given)
-
-
-def _usual_inventory(_: click.Context, __: click.Parameter, given: Path | None) -> Path:
-    usual = Path("inventory/home.py")
-    found = [given] if given else [usual] if usual.is_file() else [*usual.parent.glob("*.py")]
-    if len(found) != 1:
-        raise click.UsageError(f"Name the INVENTORY: there is no {usual} here, nor just one other.")
-    return found[0]
-
-
-def reads_inventory(command: _Command, required: bool = True) -> _Command:
-    file = click.Path(exists=True, dir_okay=False, path_type=Path)
-    for decorate in (
-        click.option("--json", "as_json", is_flag=True, help="Print JSON alone."),
-        click.option(
-            "--data", multiple=True, callback=_pairs, help="Override a setting: KEY=VALUE."
-        ),
-        click.option("--limit", multiple=True, help="Only these hosts or groups."),
-        click.argument("inventory", type=file, required=required, callback=_usual_inventory),
-    ):
-        command = decorate(command)
-    return command
-
-
-def may_read_inventory(command: _Command) -> _Command:
-    return reads_inventory(command, required=False)
-
-
 def load(inventory: Path, limit: tuple[str, ...], data: dict[str, str]) -> tuple[list[Host], Path]:
-    folder = project.folder_of_inventory(inventory)
-    return load_hosts(inventory, folder, limit, data), folder
+    patches.fail_when_interrupted(lambda: "Interrupted.")
+    patches.read_any_bytes()
+    place = project.place_of_inventory(inventory)
+    return load_hosts(inventory, place, limit, data), project.folder_at(place)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """`llamastead init`: a folder whose files each make one call, so that upgrades bring our fixes."""
 
+import os
 import shlex
 from pathlib import Path
 
@@ -8,24 +9,19 @@ from llamastead.base import project
 from llamastead.base.problems import Refused
 
 _EXAMPLES = ("inventory/proxmox_lxc_docker.py", "inventory/proxmox_vm.py")
-_COPIED = ("config.py", "group_data/all.py", "inventory/home.py", *_EXAMPLES)
+_STARTERS = ("config.py", "group_data/all.py", "inventory/home.py", *_EXAMPLES)
+_OUR_DEPLOY = "llama_deploy.py"  # in a repository of the user's own
+
+
+def deploy_file(folder: Path) -> Path:
+    return folder / (_OUR_DEPLOY if (folder / _OUR_DEPLOY).exists() else "deploy.py")
 
 
 def init(folder: Path) -> str:
-    files = _files()
     try:
-        present = [
-            name for name in files if (folder / name).exists() or (folder / name).is_symlink()
-        ]
-        # In a folder that init made, what differs is the user's own work. Elsewhere it is a clash.
-        if not (folder / project.VERSION_NAME).exists() and (
-            clashes := [name for name in present if name != ".gitignore"]
-        ):
-            raise Refused(
-                f"{folder} already has {', '.join(clashes)}.",
-                "Choose another folder. Nothing was written.",
-            )
-        missing = [name for name in files if name not in present]
+        is_new, adopting = not (folder / project.VERSION_NAME).exists(), _is_users_own(folder)
+        files = _for_adopting(folder) if adopting else _for_starting()
+        missing = [name for name in files if not os.path.lexists(folder / name)]
         for name in missing:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_text(files[name], encoding="utf-8")
@@ -33,29 +29,63 @@ def init(folder: Path) -> str:
         raise Refused(
             f"{error.filename}: {error.strerror}.", "Choose a folder that you may write to."
         ) from None
-    if len(missing) < len(files) - 1:
+    keep = f"Commit the folder, with the {project.LOCK_NAME} that the first deploy writes."
+    if not is_new:
         return f"{folder.resolve()} keeps its files. Added: {', '.join(missing) or 'nothing'}."
+    if adopting:
+        return (
+            f"{folder.resolve()} keeps its files. Added: {', '.join(missing)}.\n"
+            'Give a host "llama_servers" in your inventory or group data, then:\n'
+            "  llamastead plan INVENTORY\n"
+            f"  pyinfra INVENTORY {_OUR_DEPLOY}\n"
+            f"Or copy the two lines of {_OUR_DEPLOY} into a deploy file of your own.\n{keep}"
+        )
     return (
         f"Made {folder}. Edit its inventory/home.py, then:\n"
         f"  cd {shlex.quote(str(folder))}\n"
-        "  llamastead plan inventory/home.py\n"
-        "  pyinfra inventory/home.py deploy.py\n"
-        f"Keep the folder in git, with the {project.LOCK_NAME} that the first deploy writes."
+        "  llamastead plan\n"
+        f"  pyinfra inventory/home.py deploy.py\n{keep}"
     )
 
 
-def _files() -> dict[str, str]:
+def _is_users_own(folder: Path) -> bool:
+    if (folder / project.VERSION_NAME).exists():
+        return (folder / _OUR_DEPLOY).exists()
+    return any(any(folder.glob(pattern)) for pattern in ("*.py", "inventor*/*.py", "tasks/*.py"))
+
+
+def _for_starting() -> dict[str, str]:
+    ignored = {".gitignore": ".venv/\n__pycache__/\n*.key\npyinfra-debug.log\n"}
+    return (
+        _marks() | ignored | {name: _shipped(name) for name in ("deploy.py", *_STARTERS, *_tasks())}
+    )
+
+
+def _for_adopting(folder: Path) -> dict[str, str]:
+    """No inventory or config, and no name that the user's own files have."""
+    files = _marks() | {
+        _OUR_DEPLOY: _shipped("deploy.py").replace(
+            "inventory/home.py deploy.py", f"INVENTORY {_OUR_DEPLOY}"
+        )
+    }
+    for name in _tasks():
+        path = folder / name
+        is_taken = os.path.lexists(path) and not (
+            path.is_file() and b"llamastead" in path.read_bytes()
+        )
+        files[name.replace("/", "/llama_") if is_taken else name] = _shipped(name)
+    return files
+
+
+def _marks() -> dict[str, str]:
     from llamastead.session.ownership import new_id
 
-    tasks = sorted(path.stem for path in (project.KIT / "tasks").glob("*.py"))
-    return {
-        project.VERSION_NAME: f"{__version__}\n",
-        project.ID_NAME: new_id(),
-        ".gitignore": ".venv/\n__pycache__/\n*.key\npyinfra-debug.log\n",
-        "deploy.py": "from llamastead.run import deploy\n\ndeploy()\n",
-        **{
-            f"tasks/{name}.py": f'from llamastead.run import task\n\ntask("{name}")\n'
-            for name in tasks
-        },
-        **{name: (project.KIT / name).read_text(encoding="utf-8") for name in _COPIED},
-    }
+    return {project.VERSION_NAME: f"{__version__}\n", project.ID_NAME: new_id()}
+
+
+def _tasks() -> list[str]:
+    return sorted(f"tasks/{path.name}" for path in (project.KIT / "tasks").glob("*.py"))
+
+
+def _shipped(name: str) -> str:
+    return (project.KIT / name).read_text(encoding="utf-8")

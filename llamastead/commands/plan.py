@@ -3,27 +3,32 @@
 import json
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 import gevent
 from pyinfra.api.host import Host
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
 from llamastead.base.problems import Refused, printable
 from llamastead.commands.hosts import connected
+from llamastead.output import text
 from llamastead.planning.plan import Plan
 from llamastead.session.deployment import Deployment
+from llamastead.session.run import Run
+from llamastead.tasks import has_work
 
 
-def plan_hosts(hosts: list[Host], folder: Path) -> dict[str, Plan]:
+class HostPlan(NamedTuple):
+    plan: Plan
+    would_change: bool
+
+
+def plan_hosts(hosts: list[Host], folder: Path) -> dict[str, HostPlan]:
     deployments: dict[Host, Deployment] = {}
     running = {host: gevent.spawn(_plan_host, host, folder, deployments) for host in hosts}
     plans = {host: greenlet.get() for host, greenlet in running.items()}
     # What a guest lacks is no problem where its hypervisor is about to provide it.
-    for host in (host for host in hosts if plans[host].problems):
+    for host in (host for host in hosts if plans[host].plan.problems):
         for hypervisor in (each for each in deployments.values() if each.is_to_change(host)):
             plans[host] = _plan_host(host, folder, {}, hypervisor)
     return {host.name: plan for host, plan in plans.items()}
@@ -34,38 +39,60 @@ def _plan_host(
     folder: Path,
     deployments: dict[Host, Deployment],
     waits_for: Deployment | None = None,
-) -> Plan:
+) -> HostPlan:
     try:
         with connected(host):
-            deployments[host] = Deployment(host, folder, waits_for=waits_for)
-            plan = deployments[host].plan
+            deployment = Run.of(host.state).load(Deployment, host, folder)
+            if waits_for:
+                deployment.wait_for(waits_for)
+            else:
+                deployment.arrive()
+            deployments[host], plan = deployment, deployment.plan
+            changes = has_work(deployment)
     except Refused as refused:
-        return Plan(problems=list(refused.problems))
+        return HostPlan(Plan(problems=list(refused.problems)), False)
     second_runs = filter(None, (guest.second_run for guest in plan.guests.each))
-    return replace(plan, problems=[*plan.problems, *plan.blockers.values(), *second_runs])
+    problems = [*plan.problems, *plan.blockers.values(), *second_runs]
+    return HostPlan(replace(plan, problems=problems), changes)
 
 
-def print_tables(plans: dict[str, Plan]) -> None:
-    console = Console(highlight=False)
-    if not console.is_terminal:
-        console.width = 1000  # one decision a line, for grep
-    for name, plan in plans.items():
-        if plan.decisions:
-            table = Table(box=None, pad_edge=False)
-            for heading in (name, "Decision", "Why"):
-                table.add_column(Text(heading), overflow="fold")
-            for decision in plan.decisions:
-                cells = (decision.subject, decision.choice, decision.reason)
-                style = "yellow" if decision.warning else None
-                table.add_row(*(Text(printable(cell)) for cell in cells), style=style)
-            console.print(table)
+def print_text(plans: dict[str, HostPlan]) -> None:
+    columns = text.width()
+    for name, (plan, _) in plans.items():
+        click.secho(printable(name), bold=True)
+        for decision in plan.decisions:
+            lines = [f"  {line}" for line in text.decision_lines(decision, columns - 2)]
+            click.secho("\n".join(lines), fg="yellow" if decision.warning else None)
         for problem in plan.problems:
-            click.secho(f"{name}: {problem}", fg="red")
+            lines = text.wrapped(problem.cause, columns, "  Problem: ", "    ")
+            lines += text.wrapped(problem.fix, columns, "    Fix: ", "    ")
+            click.secho("\n".join(lines), fg="red")
         click.echo()
+    for name, planned in plans.items():
+        click.echo("\n".join(text.wrapped(f"{name}: {_verdict(*planned)}", columns, "", "  ")))
 
 
-def print_json(plans: dict[str, Plan]) -> None:
-    click.echo(json.dumps({name: _as_data(plan) for name, plan in plans.items()}, indent=2))
+def _verdict(plan: Plan, would_change: bool) -> str:
+    def counted(count: int, word: str) -> str:
+        return f"{count} {word}{'s' * (count > 1)}"
+
+    if plan.problems:
+        return f"a deploy would fail. See {counted(len(plan.problems), 'problem')} above."
+    warnings = sum(decision.warning for decision in plan.decisions)
+    verdict = "ready to deploy." if would_change else "up to date. A deploy would change nothing."
+    return verdict + f" See {counted(warnings, 'warning')} above." * bool(warnings)
+
+
+def print_json(plans: dict[str, HostPlan]) -> None:
+    click.echo(
+        json.dumps(
+            {
+                name: _as_data(plan) | {"changes": changes}
+                for name, (plan, changes) in plans.items()
+            },
+            indent=2,
+        )
+    )
 
 
 def _as_data(plan: Plan) -> dict[str, Any]:

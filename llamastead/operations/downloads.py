@@ -1,10 +1,7 @@
 """Fetches NVIDIA's installer and archives on the host, and unpacks the archives."""
 
 import re
-from collections import defaultdict
 from dataclasses import replace
-
-from gevent.lock import Semaphore
 
 from llamastead.base import layout
 from llamastead.base.problems import Refused, quoted_lines, size
@@ -15,15 +12,14 @@ from llamastead.output import report
 from llamastead.planning.gpu.downloads import Download, Tool
 from llamastead.remote.scripts import script
 from llamastead.session.deployment import Deployment
-
-_pinning: defaultdict[str, Semaphore] = defaultdict(Semaphore)
+from llamastead.session.run import Run
 
 
 def fetch(deployment: Deployment, download: Download) -> None:
     if not download.sha256:
         path, release = deployment.folder / LOCK_NAME, download.lock_key
         # Of several containers, the first one pins it, and the others are held to that.
-        with _pinning[release]:
+        with Run.of(deployment.host.state).pinning[release]:
             if (pin := read_lock(path).installers.get(release)) is None:
                 pin = _first_download(deployment, download)
                 add_to_lock(path, Lock(installers={release: pin}))

@@ -6,7 +6,7 @@ from contextlib import suppress
 from llamastead.base import layout
 from llamastead.base.problems import Problem, Refused, quoted_lines
 from llamastead.operations import driver, jobs
-from llamastead.operations.step import Changes, step
+from llamastead.operations.step import Changes, Step
 from llamastead.output import report
 from llamastead.planning.guests.guest_plan import GuestPlan, NewContainer
 from llamastead.planning.guests.vfio import Vfio
@@ -25,7 +25,7 @@ def _changes(deployment: Deployment) -> Changes:
 
 
 # Every host has this operation, and so a guest's own come after its hypervisor's.
-set_up = step(_changes, resumes=False)
+set_up = Step(_changes, resumes=False, always=True)
 
 
 def _set_up(deployment: Deployment) -> None:

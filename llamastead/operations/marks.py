@@ -22,7 +22,7 @@ def mark(deployment: Deployment) -> Changes:
     own_id, owner = ownership.read_id(deployment.folder), survey.records.owner
     is_ours = owner and (owner.folder, owner.host) == (own_id, deployment.host.name)
     # Under "llama_locked" no file is written here, and an id that is not kept would lock us out.
-    demands = not is_ours and bool(own_id or not settings.llama_locked)
+    takes_host = not is_ours and bool(own_id or not settings.llama_locked)
     disk, needed = survey.storage.disks.get(settings.llama_models_dir), needed_folders(plan)
     tells = bool(disk and disk.writable and not needed <= survey.models.in_use)
     launches = filter(
@@ -34,19 +34,19 @@ def mark(deployment: Deployment) -> Changes:
 
     def write() -> None:
         record = ""
-        if demands:
+        if takes_host:
             ours = ownership.ensure_id(deployment.folder)
             record = Owner(ours, deployment.host.name, str(deployment.folder)).to_json()
             if not own_id:
                 report.progress(deployment.host, f"wrote {ID_NAME}: commit it")
         values = {"owner": record, "folders": "\n".join(sorted(folders)), "tells": "yes" * tells}
-        is_renamed = demands and owner and owner.host not in deployment.host.inventory.hosts
+        is_renamed = takes_host and owner and owner.host not in deployment.host.inventory.hosts
         values["old_name"] = owner.host if owner and is_renamed and owner.folder == own_id else ""
         text = script("mark", sorted(needed), **values, **deployment.model_sources.store)
         deployment.shell.must("note what this host uses", text)
 
     if (
-        demands
+        takes_host
         or tells
         or folders != survey.models.folders
         or "variables-exposed" in survey.os.traits

@@ -2,7 +2,7 @@
 
 from llamastead.base.problems import Refused, size
 from llamastead.facts.stored_files import StoredFiles, parse_stored_files
-from llamastead.operations.step import Changes, step
+from llamastead.operations.step import Changes, Step
 from llamastead.output import report
 from llamastead.planning.models.unused_files import (
     Pruning,
@@ -11,31 +11,27 @@ from llamastead.planning.models.unused_files import (
     plan_pruning,
 )
 from llamastead.remote.scripts import script
-from llamastead.run import current_deployment, refusing
 from llamastead.session.deployment import Deployment
+from llamastead.session.run import Run
 from llamastead.session.shared_models import shared_models
 
 
-def prune(*, name: str) -> None:
-    """Lists what goes before pyinfra asks, and deletes no more than it listed."""
-    listed: set[str] = set()
+def announce(deployment: Deployment) -> Step:
+    """Lists what goes before pyinfra asks. The step deletes no more than was listed."""
+    listed = _pruning(deployment, stored_files(deployment))
+    report.decisions(deployment.host, listed.decisions, exact=True)
 
     def changes(deployment: Deployment) -> Changes:
         deployment.changed()  # time has passed at the prompt
         found = stored_files(deployment)
-        paths = [path for path in _pruning(deployment, found).paths if path in listed]
+        paths = [path for path in _pruning(deployment, found).paths if path in listed.paths]
         # Another host may be waiting to delete a model that this one has stopped using.
         launchers = "".join(generation.launcher for generation in found.generations)
-        claimed = deployment.survey.models.in_use - needed_folders(deployment.plan)
-        if paths or any(folder not in launchers for folder in claimed):
+        marked = deployment.survey.models.in_use - needed_folders(deployment.plan)
+        if paths or any(folder not in launchers for folder in marked):
             yield lambda: delete(deployment, paths)
 
-    deployment = current_deployment()
-    with refusing(deployment.host):
-        pruning = _pruning(deployment, stored_files(deployment))
-        report.decisions(deployment.host, pruning.decisions)
-        listed.update(pruning.paths)
-        step(changes)(name=name)
+    return Step(changes)
 
 
 def trim(deployment: Deployment) -> None:
@@ -83,4 +79,6 @@ def delete(deployment: Deployment, paths: list[str]) -> None:
             "a build or a download is under way, so nothing was deleted.",
             "Deploy, which waits for it or ends it, then prune again.",
         )
-    report.at_the_end(f"{deployment.host.name}: freed {size(int(output['freed']))}.")
+    Run.of(deployment.host.state).at_the_end(
+        f"{deployment.host.name}: freed {size(int(output['freed']))}."
+    )

@@ -1,17 +1,33 @@
-"""Takes a guest up again once its hypervisor has made, changed or restarted it."""
+"""Brings a host's survey and plan up to date before a step, after what others did to it."""
 
 import time
+
+from pyinfra.api.operation import OperationMeta
 
 from llamastead.base.problems import Refused
 from llamastead.pyinfra_ext.internals import reconnect
 from llamastead.remote.scripts import script
-from llamastead.run import announce
 from llamastead.session.deployment import Deployment
+from llamastead.session.preparing import announce
 
 BOOT_SECONDS = 300
 
 
-def resume(deployment: Deployment) -> None:
+def catch_up(deployment: Deployment, earlier: list[OperationMeta], resumes: bool) -> None:
+    """`earlier` are the user's own operations, which may have mounted a disk or added a file."""
+    was_touched = any(op.is_complete() and (op.did_change() or op.did_error()) for op in earlier)
+    if deployment.waits_for:
+        if resumes:
+            _resume(deployment)
+            announce(deployment)
+    elif was_touched and not deployment.shell.lease:
+        deployment.arrive()
+        announce(deployment)
+    elif was_touched or deployment.is_outdated:
+        deployment.changed()
+
+
+def _resume(deployment: Deployment) -> None:
     assert deployment.waits_for
     host, hypervisor = deployment.host, deployment.waits_for.host
     failed = hypervisor in host.state.failed_hosts
@@ -28,7 +44,6 @@ def resume(deployment: Deployment) -> None:
                 "Look at its console. When it is up, deploy again.",
             )
         time.sleep(3)
-    deployment.shell.check_entry()
+    deployment.shell.enter()
     deployment.shell.must("wait for its boot", script("guest_wait"), BOOT_SECONDS)
     deployment.arrive()
-    announce(deployment)

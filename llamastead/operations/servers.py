@@ -7,7 +7,7 @@ from contextlib import suppress
 from llamastead.base import layout
 from llamastead.base.problems import Problem, Refused
 from llamastead.operations import prune
-from llamastead.operations.step import Changes, controller_step, step
+from llamastead.operations.step import Changes, Step, closing_step, step
 from llamastead.operations.switch import switch
 from llamastead.output import report
 from llamastead.planning.plan import Plan
@@ -19,8 +19,10 @@ from llamastead.planning.servers.stored import describe, staying_put
 from llamastead.planning.servers.swap_group import former_groups
 from llamastead.remote.scripts import script
 from llamastead.remote.shell import ConnectionLost
+from llamastead.session import preparing
 from llamastead.session.deployment import Deployment
 from llamastead.session.revert_hint import revert_hint
+from llamastead.session.run import Run
 
 
 def name_of_step(plan: Plan) -> str:
@@ -31,8 +33,6 @@ def name_of_step(plan: Plan) -> str:
 
 @step
 def serve(deployment: Deployment) -> Changes:
-    if deployment.host.state.is_executing and any(s.bad_file for s in deployment.plan.servers):
-        deployment.changed()  # an operation of the user's own may have put it there by now
     servers, retired = _unblocked(deployment)
     if retired or any(server.action != "keep" for server in servers):
         if deployment.host.state.config.DIFF:
@@ -46,7 +46,7 @@ def _serve(deployment: Deployment) -> None:
     before = deployment.plan.decisions
     deployment.ask_the_build()
     plan = deployment.plan
-    report.decisions(deployment.host, (d for d in plan.decisions if d not in before))
+    preparing.show(deployment, [d for d in plan.decisions if d not in before])
     if plan.problems:
         raise Refused.over(plan.problems)
     servers, retired = _unblocked(deployment)
@@ -62,7 +62,7 @@ def _serve(deployment: Deployment) -> None:
 
 
 def _unblocked(deployment: Deployment) -> tuple[list[ServerPlan], list[str]]:
-    """A server with a setback stays as it is, but for its key. The others go on."""
+    """A server that is blocked stays as it is, but for its key. The others go on."""
     plan, survey = deployment.plan, deployment.survey
     if not plan.blockers:
         return plan.servers, plan.retired
@@ -96,15 +96,17 @@ def apply(
             undo = " tasks/rollback.py brings it back, while the host has its files." * bool(
                 record and not record.parked
             )
-            report.at_the_end(f'{deployment.host.name}: "{name}" is removed.{undo}')
+            Run.of(deployment.host.state).at_the_end(
+                f'{deployment.host.name}: "{name}" is removed.{undo}'
+            )
         if blockers:
             raise Refused.over(blockers)
     except ConnectionLost:
         raise
     except Refused:
         # No later step runs, and some of the servers may have changed.
-        deployment.changed()
         with suppress(Refused):
+            deployment.changed()
             if text := _publication(deployment):
                 deployment.shell.run(text)
         raise
@@ -124,12 +126,17 @@ def _publish(deployment: Deployment) -> Changes:
         yield lambda: deployment.shell.must("record what is installed", text)
 
 
-publish = step(_publish, replans=False)
+publish = Step(_publish, replans=False)
 
 
-@controller_step
+@closing_step
 def summarise(deployment: Deployment) -> Changes:
     if deployment.host.state.is_executing:
+        run = Run.of(deployment.host.state)
+        if not any(
+            each.is_complete() and each.did_change() for each in run.hosts[deployment.host].steps
+        ):
+            run.at_the_end(f"{deployment.host.name}: nothing to change.")
         for server in deployment.plan.servers:
             report_on(deployment, server)
         if deployment.plan.servers:
@@ -164,7 +171,7 @@ def report_on(deployment: Deployment, server: ServerPlan) -> None:
             0, f"It is loaded when a request names it. Taking turns in {server.unit}: {names}."
         )
     for model in server.models:
-        report.at_the_end(
+        Run.of(deployment.host.state).at_the_end(
             report.server_summary(
                 deployment.host, model, deployment.folder, notes, deployment.survey.guest.address
             )

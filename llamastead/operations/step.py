@@ -1,92 +1,156 @@
 """Turns a generator over the plan into a pyinfra operation that fails one host, in our words."""
 
 from collections.abc import Callable, Generator, Iterator
-from typing import Protocol
+from contextlib import contextmanager
+from dataclasses import dataclass
 
+import pyinfra
 from pyinfra.api.command import FunctionCommand, PyinfraCommand
 from pyinfra.api.host import Host
-from pyinfra.api.operation import operation
+from pyinfra.api.operation import OperationMeta, operation
 from pyinfra.api.state import State
 
 from llamastead.base.problems import Refused
-from llamastead.operations.resuming import resume
-from llamastead.output import report
-from llamastead.run import check_twins, current_deployment
-from llamastead.session import outcomes, rolling
+from llamastead.operations.resuming import catch_up
+from llamastead.pyinfra_ext import internals
+from llamastead.remote.lease import end_lease
+from llamastead.session import preparing
 from llamastead.session.deployment import Deployment
+from llamastead.session.run import Run
 
 Change = Callable[[], object]  # to call at execution
 Changes = Iterator[Change]
+_Commands = Generator[PyinfraCommand, None, None]
 
 
-class Step(Protocol):
-    def __call__(self, *, name: str, rolls: bool = False) -> None:
-        """One that `rolls` interrupts service, so "llama_rolling" has hosts take it in turn."""
+@dataclass(frozen=True)
+class Step:
+    """pyinfra runs `changes` to list what would change, and again to do it. It must only read."""
 
+    changes: Callable[[Deployment], Changes]
+    touches_host: bool = True
+    replans: bool = True  # the host is surveyed again after it
+    resumes: bool = True  # a guest that waits for its hypervisor is planned here
+    always: bool = False  # it is added even where nothing changes
+    rolls: bool = False  # it interrupts service, so "llama_rolling" has hosts take it one by one
 
-def step(
-    changes: Callable[[Deployment], Changes],
-    *,
-    touches_host: bool = True,
-    replans: bool = True,
-    resumes: bool = True,
-) -> Step:
-    """pyinfra runs `changes` to list what would change, and again to do it. It must only read.
+    def add(self, deployment: Deployment, name: str) -> None:
+        host = deployment.host
+        run = Run.of(host.state)
+        own = run.hosts[host]
+        # Leaving idle steps out keeps a run short. The Python API matches hosts' steps by number.
+        if pyinfra.is_cli and deployment.adding and not own.may_change:
+            if self.has_work(deployment):
+                own.may_change = self.touches_host
+            elif not self.always:
+                return
+        if own.may_change or not pyinfra.is_cli:
+            preparing.announce(deployment)
+        earlier = preparing.users_operations(host)
+        added = _perform(step=self, deployment=deployment, earlier=earlier, name=name)
+        if added in internals.operations_of(host):  # not so under _run_once
+            own.steps.append(added)
+        if not self.touches_host:
+            run.outcomes.on_this_machine.append(added)
 
-    A guest that waits for its hypervisor is planned at the first step that `resumes`.
-    """
+    def has_work(self, deployment: Deployment) -> bool:
+        try:
+            return bool(deployment.waits_for or next(self.changes(deployment), None))
+        except Refused:
+            return True
 
-    def checked(deployment: Deployment, rolls: bool) -> Changes:
-        if deployment.waits_for and resumes and deployment.host.state.is_executing:
-            resume(deployment)
-        elif deployment.waits_for and resumes:
-            yield from [lambda: None] * touches_host  # so that it is listed as one that may change
+    def checked(self, deployment: Deployment) -> Changes:
+        host = deployment.host
+        if not host.state.is_executing and (deployment.waits_for or deployment.plan.problems):
+            # What it will do is known only once others have made their changes.
+            yield from [lambda: None] * (self.touches_host and self.resumes)
             return
         if deployment.plan.problems:
             raise Refused.over(deployment.plan.problems)
-        check_twins(deployment)
-        for change in changes(deployment):
-            if rolls:
-                rolling.wait_for_earlier(deployment.host)
-            if touches_host and deployment.host.state.is_executing and deployment.take_lease():
-                yield from checked(deployment, rolls)
+        preparing.check_twins(deployment)
+        for change in self.changes(deployment):
+            if self.rolls:
+                Run.of(host.state).start().wait_for_earlier(host)
+            if self.touches_host and host.state.is_executing and deployment.take_lease():
+                yield from self.checked(deployment)
                 return
             yield change
 
-    @operation()
-    def commands(deployment: Deployment, rolls: bool) -> Generator[PyinfraCommand, None, None]:
-        changed = False
-        try:
-            for change in checked(deployment, rolls):
-                changed = True
-                yield FunctionCommand(_attempt, (change,), {})
-        except Refused as refused:
-            yield FunctionCommand(_fail, (refused,), {})
-        if changed and replans and deployment.host.state.is_executing:
-            deployment.changed()
 
-    def add(*, name: str, rolls: bool = False) -> None:
-        deployment = current_deployment()
-        added = commands(deployment=deployment, rolls=rolls, name=name)
-        if not touches_host:
-            outcomes.note_harmless(added)
-
-    return add
+def step(changes: Callable[[Deployment], Changes]) -> Step:
+    return Step(changes)
 
 
 def controller_step(changes: Callable[[Deployment], Changes]) -> Step:
-    return step(changes, touches_host=False, replans=False)
+    return Step(changes, touches_host=False, replans=False)
+
+
+def closing_step(changes: Callable[[Deployment], Changes]) -> Step:
+    return Step(changes, touches_host=False, replans=False, always=True)
+
+
+@operation()
+def _perform(step: Step, deployment: Deployment, earlier: list[OperationMeta]) -> _Commands:
+    host = deployment.host
+    own, executing = Run.of(host.state).hosts[host], host.state.is_executing
+    # _ignore_errors lets the user's operations go on. Ours build on each other.
+    if own.failed_step not in (None, host.executing_op_hash):
+        return
+    own.failed_step = None  # this is one of _retries
+    try:
+        if executing:
+            catch_up(deployment, earlier, step.resumes)
+        for change in step.checked(deployment):
+            deployment.is_outdated |= executing and step.replans
+            yield FunctionCommand(_attempt, (change,), {})
+            deployment.is_outdated |= step.replans
+    except Refused as refused:
+        yield FunctionCommand(_fail, (refused,), {})
+    else:
+        if executing and all(each.is_complete() for each in own.steps[:-1]):
+            _release(host)
 
 
 # pyinfra heeds a function's False only if its parameters have these two names.
 def _attempt(state: State, host: Host, change: Callable[[], object]) -> bool:
+    own = Run.of(state).hosts[host]
+    own.failed_step = host.executing_op_hash  # also if the error is none of ours
     try:
         change()
     except Refused as refused:
         return _fail(state, host, refused)
+    own.failed_step = None
     return True
 
 
 def _fail(state: State, host: Host, refused: Refused) -> bool:
-    report.problems(host, refused.problems)
+    run = Run.of(state)
+    run.hosts[host].failed_step = host.executing_op_hash
+    run.fail(host, refused.problems)
+    _release(host)
     return False
+
+
+def _release(host: Host) -> None:
+    """The command line's lease ends with its connection. A program may keep that open."""
+    deployment = Run.of(host.state).hosts[host].deployment
+    if not pyinfra.is_cli and isinstance(deployment, Deployment):
+        end_lease(deployment.shell)
+
+
+@operation()
+def _refuse(refused: Refused) -> _Commands:
+    yield FunctionCommand(_fail, (refused,), {})
+
+
+@contextmanager
+def refusing(host: Host) -> Iterator[None]:
+    """Before any operation, a refusal fails this host alone."""
+    try:
+        yield
+    except Refused as refused:
+        if any(internals.global_argument(host, name) for name in ("_if", "_ignore_errors")):
+            _refuse(refused=refused, name="Check the host")  # pyinfra heeds those in an operation
+        else:
+            Run.of(host.state).fail(host, refused.problems)
+            internals.drop_host(host)

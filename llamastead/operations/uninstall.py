@@ -5,22 +5,19 @@ from llamastead.base.problems import Refused
 from llamastead.operations import jobs, prune
 from llamastead.operations.apt_sources import APT_SECONDS
 from llamastead.operations.driver import INITRAMFS_SECONDS
-from llamastead.operations.step import Changes, step
+from llamastead.operations.step import Changes, Step
 from llamastead.output import report
 from llamastead.planning.apt.simulation import going
 from llamastead.planning.uninstall import PATHS, STAYING_PACKAGES, Removal, plan_removal
 from llamastead.remote.scripts import script
-from llamastead.run import current_deployment, refusing
 from llamastead.session.deployment import Deployment
+from llamastead.session.run import Run
 from llamastead.session.shared_models import shared_models
 
 
-def uninstall(*, name: str) -> None:
+def announce(deployment: Deployment) -> None:
     """Lists what goes before pyinfra asks."""
-    deployment = current_deployment()
-    with refusing(deployment.host):
-        report.decisions(deployment.host, _removal(deployment).decisions)
-        step(_changes, replans=False)(name=name)
+    report.decisions(deployment.host, _removal(deployment).decisions, exact=True)
 
 
 def _removal(deployment: Deployment) -> Removal:
@@ -39,6 +36,9 @@ def _removal(deployment: Deployment) -> Removal:
 def _changes(deployment: Deployment) -> Changes:
     if _removal(deployment):
         yield lambda: _remove(deployment)
+
+
+uninstall = Step(_changes, replans=False)
 
 
 def _remove(deployment: Deployment) -> None:
@@ -75,7 +75,9 @@ def _remove(deployment: Deployment) -> None:
     kept = [
         f"We {d.choice} ({d.reason})." for d in removal.decisions if d.choice.startswith("keep")
     ]
-    report.at_the_end("\n  ".join([f"{deployment.host.name}: llamastead is removed.", *kept]))
+    Run.of(deployment.host.state).at_the_end(
+        "\n  ".join([f"{deployment.host.name}: llamastead is removed.", *kept])
+    )
 
 
 def _check_dependents(deployment: Deployment, packages: tuple[str, ...]) -> None:

@@ -4,11 +4,11 @@ from llamastead.base.problems import Problem, Refused
 from llamastead.operations import jobs, models
 from llamastead.operations.step import Changes, step
 from llamastead.operations.switch import switch
-from llamastead.output import report
 from llamastead.planning.servers.server import ServerPlan
 from llamastead.planning.servers.steps import UNFINISHED
 from llamastead.remote.scripts import script
 from llamastead.session.deployment import Deployment
+from llamastead.session.run import Run
 
 _JOB = "verify"
 
@@ -51,7 +51,7 @@ def _rotten(deployment: Deployment) -> list[str]:
     for path in survey.models.files.keys() - hashes.keys():
         said.append(f"{path} is not verified: we have no hash for it.")
     said += [f"{f.name} is not on the host yet: deploy." for f in files if f not in had]
-    report.at_the_end("\n  ".join(said))
+    Run.of(deployment.host.state).at_the_end("\n  ".join(said))
     return [originals.get(path, path) for path in rotten]
 
 
@@ -93,7 +93,9 @@ def _repair(deployment: Deployment, paths: list[str]) -> None:
         elif server.installed and server.installed.needs_restart and server.installed.active:
             said.append(f'"{server.name}" runs on the damaged bytes until a deploy restarts it.')
     if said:
-        report.at_the_end("\n".join(f"{deployment.host.name}: {line}" for line in said))
+        Run.of(deployment.host.state).at_the_end(
+            "\n".join(f"{deployment.host.name}: {line}" for line in said)
+        )
     if problems:
         raise Refused.over(problems)
 

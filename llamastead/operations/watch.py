@@ -1,7 +1,7 @@
 """Keeps the host's stall check in step with its settings."""
 
 from llamastead.base import layout
-from llamastead.operations.step import Changes, step
+from llamastead.operations.step import Changes, Step
 from llamastead.planning.servers.unit import render
 from llamastead.remote.scripts import script
 from llamastead.session.deployment import Deployment
@@ -32,4 +32,4 @@ def _install(deployment: Deployment) -> Changes:
         yield lambda: deployment.shell.must("set up the stall check", text)
 
 
-install = step(_install, replans=False)
+install = Step(_install, replans=False)

@@ -1,48 +1,39 @@
-"""What a deploy says: its decisions, its progress, its problems and its last words."""
+"""What a deploy says: its decisions, its progress, its problems and what serves."""
 
-import atexit
 import json
 import shlex
-import sys
 from collections.abc import Iterable
 from pathlib import Path
 
+import click
 from pyinfra import logger
 from pyinfra.api.host import Host
 
 from llamastead.base import layout
 from llamastead.base.problems import Problem, printable, size
+from llamastead.output import text
 from llamastead.output.client_url import client_url_of
 from llamastead.planning.decision import Decision
 from llamastead.planning.servers.server import ServerPlan, pooling_of
-from llamastead.session import outcomes
 from llamastead.settings.server import Question
 
 
-def decisions(host: Host, decided: Iterable[Decision]) -> None:
+def decisions(host: Host, decided: Iterable[Decision], exact: bool = False) -> None:
+    """With `exact`, hashes in paths are given whole: the user is to consent to those paths."""
+    margin = 4 + len(click.unstyle(host.print_prefix))  # pyinfra's
     for decision in decided:
-        line = printable(f"{decision.subject}: {decision.choice} ({decision.reason})")
-        host.log(line, logger.warning if decision.warning else logger.info)
+        lines = text.decision_lines(decision, text.width() - margin, exact)
+        host.log(
+            f"\n{' ' * margin}".join(lines), logger.warning if decision.warning else logger.info
+        )
 
 
 def progress(host: Host, line: str) -> None:
     host.log(printable(line))
 
 
-def problems(host: Host, found: Iterable[Problem]) -> None:
-    for problem in found:
-        outcomes.note_failure(host, problem.cause)
-        logger.error(f"{host.name}: {problem}".replace("\n", "\n    "))
-
-
-def at_the_end(text: str) -> None:
-    """After pyinfra's own table of results."""
-    if not _last_words:
-        atexit.register(lambda: print("", *_last_words, sep="\n", file=sys.stderr))
-    _last_words.append(printable(text))
-
-
-_last_words: list[str] = []
+def problem(host: Host, found: Problem) -> str:
+    return f"{host.name}: {found}"
 
 
 def server_summary(

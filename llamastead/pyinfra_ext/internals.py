@@ -1,23 +1,20 @@
-"""With several_hosts.py, all that leans on pyinfra's private names, and so caps its version."""
+"""What we need of pyinfra that it offers only under private names. Nothing here changes it."""
 
-import atexit
-import os
-import signal
 import sys
 import traceback
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import gevent
+import click
 import pyinfra_cli.cli
 from pyinfra.api.arguments import CONNECTOR_ARGUMENT_KEYS, pop_global_arguments
 from pyinfra.api.config import Config
 from pyinfra.api.exceptions import PyinfraError
 from pyinfra.api.host import Host
-from pyinfra.api.state import BaseStateCallback, State
-from pyinfra.api.util import PYINFRA_INSTALL_DIR
+from pyinfra.api.operation import OperationMeta
+from pyinfra.api.state import BaseStateCallback, State, StateStage
 from pyinfra.connectors.util import clear_askpass_cache
 from pyinfra.context import ctx_config, ctx_inventory, ctx_state
 from pyinfra_cli.exceptions import CliError, UnexpectedExternalError
@@ -33,9 +30,24 @@ def connector_arguments(host: Host) -> dict[str, Any]:
     return {key: value for key, value in arguments.items() if key in CONNECTOR_ARGUMENT_KEYS}
 
 
-def include(path: Path) -> None:
-    """local.include would put the file's whole path before each operation's name."""
-    exec_file(str(path))
+def global_argument(host: Host, name: str) -> Any:
+    """As the deploy in progress, the host's data or the config gives it."""
+    return dict(pop_global_arguments(host.state, host, {})[0])[name]
+
+
+def operations_of(host: Host) -> list[OperationMeta]:
+    """In the order in which they were added."""
+    return [each.operation_meta for each in host.state.ops[host].values()]
+
+
+@contextmanager
+def at_position(host: Host, *position: int) -> Iterator[None]:
+    """As host.loop does: operations that one line adds are matched across hosts by this."""
+    host.loop_position.extend(position)
+    try:
+        yield
+    finally:
+        del host.loop_position[-len(position) :]
 
 
 def was_loaded(path: Path) -> bool:
@@ -61,7 +73,9 @@ def reconnect(host: Host) -> bool:
     return host.connected
 
 
-class _RecordFailure(BaseStateCallback):
+class RecordFailure(BaseStateCallback):
+    """Under --no-wait, pyinfra does not count a host whose operation failed, and exits 0."""
+
     @staticmethod
     def operation_host_error(state: State, host: Host, *_: Any, **__: Any) -> None:
         op_hash = host.executing_op_hash or ""
@@ -69,68 +83,35 @@ class _RecordFailure(BaseStateCallback):
             state.failed_hosts.add(host)
 
 
-@cache
-def count_every_failure(state: State) -> None:
-    """Under --no-wait, pyinfra prints a traceback for a failed operation, then exits 0."""
-    state.add_callback_handler(_RecordFailure())
-    hub = gevent.get_hub()
-    hub.NOT_ERROR = (*hub.NOT_ERROR, PyinfraError)
+def runs_deploy_files(state: State) -> bool:
+    """config.py is also read by "pyinfra INVENTORY exec"."""
+    context = click.get_current_context(silent=True)
+    given = context.params.get("operations") if context else None
+    return bool(state.current_deploy_filename or (given and all(g.endswith(".py") for g in given)))
 
 
-@cache
-def order_operations_quickly() -> None:
-    """pyinfra reads the source of every caller of an operation, and uses only the line numbers.
-
-    That is most of this machine's work for a host with nothing to change.
-    """
-    module: Any = sys.modules["pyinfra.api.operation"]
-    slowly: Callable[[State], list[int]] = module.get_operation_order_from_stack
-
-    def line_numbers(state: State) -> list[int]:
-        calls = [(f.f_code.co_filename, line) for f, line in traceback.walk_stack(sys._getframe(1))]
-        calls.reverse()
-        files = [file for file, _ in calls]
-        if state.current_deploy_filename not in files:
-            return slowly(state)
-        own = calls[files.index(state.current_deploy_filename) :]
-        lines = (line for file, line in own if not file.startswith(PYINFRA_INSTALL_DIR))
-        return [state.current_op_file_number, *lines]
-
-    module.get_operation_order_from_stack = line_numbers
+def hosts_of_run(state: State) -> list[Host]:
+    if state.current_stage < StateStage.Connect and not state.activated_hosts:
+        return []
+    return [host for host in state.inventory if state.is_host_in_limit(host)]
 
 
-@cache
-def mend_exits(state: State) -> None:
-    """pyinfra exits 0 after Ctrl-C and when no host matched, and crashes with no terminal."""
+def failure_of(host: Host) -> str:
+    """As far as pyinfra knows it."""
+    for key, operation in host.state.ops[host].items():
+        result = operation.operation_meta
+        ignored = operation.global_arguments["_ignore_errors"]
+        if not result.is_complete() or (result.did_error() and not ignored):
+            return f'an error in "{", ".join(host.state.get_op_meta(key).names)}"'
+    return "an error, shown above"
 
-    def leave(message: str, code: int) -> None:
-        os.write(sys.stderr.fileno(), f"\n{message}\n".encode())
-        # An orderly exit would wait for the operation in progress.
-        os._exit(code)
 
-    def interrupted(number: int, _: object) -> None:
-        going_on = (
-            " Builds and downloads go on, and a host undoes a switch that was not yet proven. "
-            "Run it again to finish."
-        )
-        leave("Interrupted." + going_on * bool(state.op_meta), 128 + number)
-
-    def check_hosts() -> None:
-        if state.current_deploy_filename and not state.activated_hosts:
-            leave("No host was deployed. Check the inventory's path, and --limit.", 1)
-
-    ask: Callable[[str], bool] = pyinfra_cli.cli._do_confirm
-
-    def confirm(message: str) -> bool:
-        try:
-            return ask(message)
-        except EOFError:
-            raise CliError("there is no terminal to confirm on. Add -y.") from None
-
-    signal.signal(signal.SIGINT, interrupted)
-    signal.signal(signal.SIGTERM, interrupted)
-    atexit.register(check_hosts)
-    pyinfra_cli.cli._do_confirm = confirm
+def is_yet_to_run(other: Host, host: Host) -> bool:
+    """Whether `other` has yet to finish the operation that `host` is in."""
+    operation = host.state.ops[other].get(host.executing_op_hash or "")
+    if not operation or other in host.state.failed_hosts:
+        return False
+    return not operation.operation_meta.is_complete()
 
 
 def load_hosts(

@@ -5,13 +5,10 @@ knows that a password is wanted only from sudo's English.
 """
 
 import shlex
-import sys
 from collections.abc import Callable, Mapping
-from functools import cache
 from getpass import getpass
 from typing import Any
 
-from paramiko import BufferedFile
 from pyinfra.api.command import StringCommand
 from pyinfra.api.host import Host
 from pyinfra.connectors.util import CommandOutput, extract_control_arguments, make_unix_command
@@ -33,7 +30,6 @@ _FLAGS = {"_use_sudo_login": "-i", "_preserve_sudo_env": "-E"}
 class Root:
     def __init__(self, host: Host, run: Run, arguments: Mapping[str, Any]) -> None:
         """`arguments` are pyinfra's global ones, such as _sudo_password."""
-        _keep_output_that_is_no_text()
         self._run, self._password = run, ""
         self._arguments = {key: value for key, value in arguments.items() if "sudo" not in key}
         self._sudo: list[str] = []
@@ -73,21 +69,6 @@ class Root:
         # Were it to fail, pyinfra would prompt for a password and try again.
         output = self.run(_IS_ROOT, "; true")[1]
         return _MARK in output.stdout_lines, output.stderr_lines or output.stdout_lines
-
-
-@cache
-def _keep_output_that_is_no_text() -> None:
-    """One Latin-1 byte from a login script ends pyinfra's reader, and loses all that follows."""
-    module: Any = sys.modules["pyinfra.connectors.util"]
-    read_buffer = module.read_buffer
-
-    def leniently(name: str, stream: Any, *rest: Any, **options: Any) -> None:
-        if isinstance(stream, BufferedFile):
-            stream._flags |= stream.FLAG_BINARY  # type: ignore[attr-defined]
-        lines = (x if isinstance(x, str) else x.decode(errors="replace") for x in stream)
-        read_buffer(name, lines, *rest, **options)
-
-    module.read_buffer = leniently
 
 
 def _ask_for_password(host: Host) -> str:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import secrets
 import socket
 import time
 from contextlib import suppress
@@ -18,19 +17,17 @@ from llamastead.remote.scripts import script
 from llamastead.remote.shell import Shell
 
 WAIT_SECONDS = 3600  # bounded, since two runs may each have a host that the other waits for
-# One for the whole run, so that a host with two names does not wait for itself.
-_TOKEN = secrets.token_hex(8)
 
 
 def take_lease(host: Host, shell: Shell) -> str:
     """Waits for any other run to end. Returns the token of the last one."""
-    beating, shell.lease = bool(shell.lease), ""
+    shell.lease = ""
     anchors = shell.must("find this connection", script("lease_anchors")).text.split()
     anchor = shell.must("find this connection", script("lease_anchors", anchors)).text.strip()
     name = re.sub(r"[^\w.@-]", "", f"{os.environ.get('USER', '')}@{socket.gethostname()}").strip(
         "@"
     )
-    text = script("lease_take", token=_TOKEN, own_anchor=anchor or "-", own_name=name)
+    text = script("lease_take", token=shell.token, own_anchor=anchor or "-", own_name=name)
     began = time.monotonic()
     said_at = 0.0
     while "busy" in (output := shell.must("take the lease", text, timeout=3900)).sections:
@@ -41,18 +38,19 @@ def take_lease(host: Host, shell: Shell) -> str:
             said_at = time.monotonic()
             report.progress(host, f"waiting: {other}")
         time.sleep(1)
-    shell.lease = _TOKEN
+    shell.lease = shell.token
     if not anchor and isinstance(host.connector, GuestConnector):
-        host.connector.farewell = lambda: _end(shell)
-    if not beating:
-        gevent.spawn(_beat, host, shell)
+        # Each command enters a container anew, so nothing there sees the connection close.
+        host.connector.farewell = lambda: end_lease(shell)
+    shell.heartbeat = shell.heartbeat or gevent.spawn(_beat, host, shell)
     if output["undone"]:
         report.progress(host, f"undid an earlier run's unfinished switch: {output['undone']}")
     return output["before"]
 
 
-def _end(shell: Shell) -> None:
-    """Each command enters a container anew, so nothing there sees the connection close."""
+def end_lease(shell: Shell) -> None:
+    if shell.heartbeat:
+        shell.heartbeat.kill()
     with suppress(Refused):
         if shell.lease:
             shell.run(script("lease_end"), timeout=layout.LEASE_SECONDS)

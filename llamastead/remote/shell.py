@@ -9,6 +9,7 @@ import secrets
 from dataclasses import dataclass
 from typing import Any
 
+from gevent import Greenlet
 from paramiko import SSHException
 from pyinfra.api.host import Host
 from pyinfra.connectors.util import CommandOutput
@@ -55,17 +56,19 @@ class Output:
 
 
 class Shell:
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host, token: str) -> None:
         self._host = host
+        self.token = token  # the run's
+        self.heartbeat: Greenlet | None = None
         self.lease = ""  # our token, once the host is ours to change
         self._arguments = connector_arguments(host)
-        # A guest is entered as root, and may not exist yet.
-        is_guest = isinstance(host.connector, GuestConnector)
-        self._root = None if is_guest else Root(host, self._run, self._arguments)
+        self._root: Root | None = None
 
-    def check_entry(self) -> None:
-        """A connection to a guest's hypervisor says nothing of the guest."""
-        if isinstance(self._host.connector, GuestConnector):
+    def enter(self) -> None:
+        """Finds the way to root. A guest is entered as root, if its hypervisor can enter it."""
+        if not isinstance(self._host.connector, GuestConnector):
+            self._root = self._root or Root(self._host, self._run, self._arguments)
+        else:
             output = self._run("echo; id -u")[1]
             said = output.stderr_lines + output.stdout_lines
             if said[-1:] != ["0"]:

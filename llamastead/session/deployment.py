@@ -1,14 +1,14 @@
 """One host's settings, pins and survey, and the plan that follows from them."""
 
-from functools import cache
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self, TypeVar
 
 from pyinfra.api.host import Host
 
-from llamastead.base import project
 from llamastead.base.problems import Problem, Refused
 from llamastead.facts.survey import Survey, parse_survey
-from llamastead.formats.lock_file import Lock, read_lock
+from llamastead.formats.lock_file import Lock
 from llamastead.planning.apt.candidates import AptCandidates
 from llamastead.planning.guests.guest_plan import GuestHost, models_folder
 from llamastead.planning.hardware.system import check_system
@@ -26,44 +26,59 @@ from llamastead.settings.secrets import read_secrets, secrets_of
 from llamastead.upstream.pins import Resolver
 
 
-@cache
-def resolver_for(folder: Path) -> Resolver:
-    project.check_version(folder)
-    return Resolver(read_lock(folder / project.LOCK_NAME))
+@dataclass(frozen=True)
+class Inputs:
+    """What this machine knows of a host."""
+
+    settings: Settings
+    keys: dict[str, str]
+    pins: Lock
+    unpinned: list[Problem]
 
 
 class Deployment:
+    """`survey` and `plan` are as of the last look at the host. The first is `arrive`."""
+
+    survey: Survey
+
     def __init__(
-        self, host: Host, folder: Path, adding: bool = True, waits_for: "Deployment | None" = None
+        self, host: Host, folder: Path, inputs: Inputs, resolver: Resolver, token: str, adding: bool
     ) -> None:
-        """A guest that `waits_for` its hypervisor is surveyed only when it is told to `arrive`."""
-        self.host = host
-        self.folder = folder
-        self.settings = self._read_settings()
-        self._keys = self._read_keys(self.settings)
-        self.pins = self._find_pins()
-        self._locked = resolver_for(folder).hosts.get(host.name)
-        self.apt_candidates: AptCandidates = {}
-        self.shell = Shell(host)
+        self.host, self.folder, self.resolver, self.adding = host, folder, resolver, adding
+        self.settings, self.pins, self._inputs = inputs.settings, inputs.pins, inputs
+        self.shell = Shell(host, token)
         self.model_sources = ModelSources(host.name, self.settings, self.shell)
-        recorded = resolver_for(folder).fitted.get(host.name, {})
-        self._sizing = Sizing(host.name, self.shell, self.model_sources, recorded)
+        self.plan = Plan()
+        self.is_outdated = False  # the host has changed since the survey
+        self.apt_candidates: AptCandidates = {}
         self.started_jobs: set[str] = set()
-        self.waits_for = waits_for
+        self.waits_for: Deployment | None = None
         self.has_served_guests = False
         self.instance = ""
-        self._adding = adding
+        recorded = resolver.fitted.get(host.name, {})
+        self._sizing = Sizing(host.name, self.shell, self.model_sources, recorded)
+        self._locked = resolver.hosts.get(host.name)
         self._named = guest_map.named_guest_hosts(host, self.settings)
         self._is_shared_with = adding and guest_map.has_shared_folder(host)
-        self._current: tuple[Survey, Plan] | None = None
-        if not waits_for:
-            self.arrive()
+
+    @classmethod
+    def load(cls, host: Host, folder: Path, resolver: Resolver, token: str, adding: bool) -> Self:
+        settings = cls._read_settings(host, folder)
+        keys = cls._read_keys(settings, folder)
+        inputs = Inputs(settings, keys, *cls._find_pins(settings, resolver))
+        return cls(host, folder, inputs, resolver, token, adding)
+
+    def wait_for(self, hypervisor: "Deployment") -> None:
+        self.waits_for, self.plan = hypervisor, waiting_for(hypervisor.host.name)
 
     def arrive(self) -> None:
-        self.shell.check_entry()
-        self._current = self._look_ahead() if self._adding else self._look()
-        self.waits_for = None
-        self.instance = self.survey.os.instance
+        """The look before any change, which also checks the free space and asks the Hub."""
+        self.shell.enter()
+        if self.adding:
+            self._look_ahead()
+        else:
+            self.changed()
+        self.waits_for, self.is_outdated, self.instance = None, False, self.survey.os.instance
 
     def guest_hosts(self, survey: Survey) -> dict[str, Host]:
         """The hosts of the inventory that are its guests, by their ids."""
@@ -71,7 +86,7 @@ class Deployment:
 
     def is_to_change(self, host: Host) -> bool:
         """Whether `host` is a guest that this run changes, or whose driver it changes."""
-        if self.waits_for:
+        if self.waits_for or self.plan.problems:
             return False
         plan, keys = (
             self.plan,
@@ -79,21 +94,12 @@ class Deployment:
         )
         for_all = plan.driver.driver_source or plan.stack.driver_fault or plan.guests.vfio
         own = any(guest.has_work for guest in plan.guests.each if guest.id in keys)
-        return bool(keys and not plan.problems and (for_all or own))
-
-    @property
-    def survey(self) -> Survey:
-        return self._fresh()[0]
-
-    @property
-    def plan(self) -> Plan:
-        if self.waits_for:
-            return waiting_for(self.waits_for.host.name)
-        return self._fresh()[1]
+        return bool(keys and (for_all or own))
 
     def changed(self) -> None:
-        """The next step surveys and plans again, so that it acts on what is really there."""
-        self._current = None
+        """Surveys and plans again, so that what follows acts on what is really there."""
+        self.survey, self.is_outdated = parse_survey(self._sections()), False
+        self.plan = self._sized(self.survey, check_space=False)
 
     def take_lease(self) -> bool:
         """Before the first change. True if another run has been at work since the survey."""
@@ -107,53 +113,48 @@ class Deployment:
     def learn(self, apt_candidates: AptCandidates) -> None:
         """Plans again with what apt turned out to have."""
         self.apt_candidates = {**self.apt_candidates, **apt_candidates}
-        self._current = self.survey, self._plan(self.survey, check_space=True)
+        self.plan = self._plan(self.survey, check_space=True)
 
     def ask_the_build(self) -> None:
         """Plans again with what its llama-fit-params says of the servers' memory."""
         if self._sizing.measure_all(self.plan):
-            self._current = self.survey, self._sized(self.survey, check_space=False)
+            self.plan = self._sized(self.survey, check_space=False)
 
-    def _read_settings(self) -> Settings:
-        ownership.check_groups(self.host)
-        return read_settings(self.host.data.dict(), self.folder)
+    @staticmethod
+    def _read_settings(host: Host, folder: Path) -> Settings:
+        ownership.check_groups(host)
+        return read_settings(host.data.dict(), folder)
 
-    def _read_keys(self, settings: Settings) -> dict[str, str]:
+    @staticmethod
+    def _read_keys(settings: Settings, folder: Path) -> dict[str, str]:
         keys = {}
         problems: list[Problem] = []
         for name, server in settings.llama_servers.items():
             try:
                 if server.api_key:
-                    keys[name] = server.api_key.read(self.folder)
-                keys[secrets_of(name)] = read_secrets(server.env, self.folder)
+                    keys[name] = server.api_key.read(folder)
+                keys[secrets_of(name)] = read_secrets(server.env, folder)
             except Refused as refused:
                 problems += refused.about(f'server "{name}"').problems
         if problems:
             raise Refused.over(problems)
         return keys
 
-    def _look_up(self, settings: Settings) -> tuple[Lock, list[Problem]]:
-        return resolver_for(self.folder).find(settings)
+    @staticmethod
+    def _find_pins(settings: Settings, resolver: Resolver) -> tuple[Lock, list[Problem]]:
+        return resolver.pins_for(settings), []
 
-    def _find_pins(self) -> Lock:
-        return resolver_for(self.folder).pins_for(self.settings)
-
-    def _fresh(self) -> tuple[Survey, Plan]:
-        self._current = self._current or self._look()
-        return self._current
-
-    def _look(self) -> tuple[Survey, Plan]:
-        survey = parse_survey(self._sections())
-        return survey, self._sized(survey, check_space=False)
+    def _look_up(self, settings: Settings) -> Lock:
+        return self.resolver.find(settings)[0]
 
     def _sized(self, survey: Survey, check_space: bool) -> Plan:
         plan = self._plan(survey, check_space)
-        while self._adding and self._sizing.learn(plan):
+        while self.adding and self._sizing.learn(plan):
             plan = self._plan(survey, check_space)
         return plan
 
-    def _look_ahead(self) -> tuple[Survey, Plan]:
-        """Once, before any change: later, part of the room that it counts is already used."""
+    def _look_ahead(self) -> None:
+        """Only before any change: later, part of the space that it counts is already used."""
         sections = self._sections()
         plan = self._plan(survey := parse_survey(sections), check_space=True)
         if missing := [file for file in plan.files if file.action == "fetch"]:
@@ -165,7 +166,7 @@ class Deployment:
             )  # which also finds the files on the Hub
             plan = self._sized(survey, check_space=True)
             plan.note(findings)
-        return survey, plan
+        self.survey, self.plan = survey, plan
 
     def _sections(self) -> dict[str, str]:
         settings = self.settings
@@ -194,13 +195,13 @@ class Deployment:
             self.settings,
             survey,
             self.pins,
-            self._keys,
+            self._inputs.keys,
             check_space,
             locked=self._locked,
             apt_candidates=self.apt_candidates,
-            guest_hosts=self._guest_hosts(survey) if self._adding else None,
+            guest_hosts=self._guest_hosts(survey) if self.adding else None,
             known=self._sizing.knowledge,
-            check_fit=self._adding,
+            check_fit=self.adding,
         )
         if foreign := list(ownership.problems(self.host, self.folder, self.settings, survey)):
             plan.problems, plan.decisions = foreign, []
@@ -214,11 +215,11 @@ class Deployment:
         if key not in hosts:
             return None
         host, state = hosts[key], self.host.state
-        named = key in self.settings.guests and self._adding
+        named = key in self.settings.guests and self.adding
         try:
             settings = read_settings(host.data.dict(), self.folder)
             if state.is_host_in_limit(host):
-                self._read_keys(settings)
+                self._read_keys(settings, self.folder)
         except Refused as refused:
             # Its own run reports them. They stop this host only where they decide what it does.
             if named:
@@ -227,16 +228,20 @@ class Deployment:
                     "Mend that first: " + refused.problems[0].cause,
                 ) from None
             return None
-        pins = self._look_up(settings)[0] if named else Lock()
+        pins = self._look_up(settings) if named else Lock()
         in_run = state.is_host_in_limit(host) and host not in state.failed_hosts
         return GuestHost(host.name, settings, pins, in_run)
+
+
+Kind = TypeVar("Kind", bound=Deployment)
 
 
 class Uninstallation(Deployment):
     """For leaving a host. Only a system or records that we do not know stand in the way."""
 
-    def _read_settings(self) -> Settings:
-        data = self.host.data.dict()
+    @staticmethod
+    def _read_settings(host: Host, folder: Path) -> Settings:
+        data = host.data.dict()
         return read_settings({key: data[key] for key in data if key.lower() != "llama_servers"})
 
     def _plan(self, survey: Survey, check_space: bool) -> Plan:

@@ -2,6 +2,9 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
+
+from pyinfra.api.host import Host
 
 from llamastead.base.problems import Problem, Refused
 from llamastead.facts.survey import Survey
@@ -13,15 +16,16 @@ from llamastead.planning.plan import Plan
 from llamastead.planning.servers.server import Generation, ServerPlan
 from llamastead.planning.servers.stored import stored_plan
 from llamastead.session.deployment import Deployment
+from llamastead.session.run import Run
 from llamastead.settings.host import Settings
 from llamastead.settings.secrets import read_secrets, secrets_of
 from llamastead.settings.swap_groups import unit_of
+from llamastead.upstream.pins import Resolver
 
 
 class Inspection(Deployment):
-    def arrive(self) -> None:
-        self.shell.check_entry()
-        self._current = self._look()
+    def _look_ahead(self) -> None:
+        self.changed()
 
     def installed(self, unit: str) -> ServerPlan:
         """What that server or swap group runs now, whatever the settings say today."""
@@ -50,38 +54,45 @@ class Inspection(Deployment):
         if budget := self.plan.budget:
             budget.want_headers(budget.demands.values())
             if self._sizing.learn(self.plan):
-                self._current = self.survey, self._sized(self.survey, check_space=False)
+                self.plan = self._sized(self.survey, check_space=False)
         if with_build and self._sizing.measure_all(self.plan, checked_only=False):
-            self._current = self.survey, self._sized(self.survey, check_space=False)
+            self.plan = self._sized(self.survey, check_space=False)
         if self.plan.budget is None:
             raise Refused.over(self.plan.problems)
         return self.plan.budget
 
-    def _read_keys(self, settings: Settings) -> dict[str, str]:
+    @staticmethod
+    def _read_keys(settings: Settings, folder: Path) -> dict[str, str]:
         """The host has its own copies, so one that cron cannot read is only not compared."""
         keys = {}
         for name, server in settings.llama_servers.items():
             with suppress(Refused):
-                keys[name] = server.api_key.read(self.folder) if server.api_key else ""
+                keys[name] = server.api_key.read(folder) if server.api_key else ""
             with suppress(Refused):
-                keys[secrets_of(name)] = read_secrets(server.env, self.folder)
+                keys[secrets_of(name)] = read_secrets(server.env, folder)
         return keys
 
-    def _look_up(self, settings: Settings) -> tuple[Lock, list[Problem]]:
-        return super()._look_up(settings.model_copy(update={"llama_locked": True}))
+    @staticmethod
+    def _find_pins(settings: Settings, resolver: Resolver) -> tuple[Lock, list[Problem]]:
+        return resolver.find(settings.model_copy(update={"llama_locked": True}))
 
-    def _find_pins(self) -> Lock:
-        pins, self._unpinned = self._look_up(self.settings)
-        return pins
+    def _look_up(self, settings: Settings) -> Lock:
+        return self._find_pins(settings, self.resolver)[0]
 
     def _plan(self, survey: Survey, check_space: bool) -> Plan:
-        if not self._unpinned:
+        if not self._inputs.unpinned:
             return super()._plan(survey, check_space)
         system = check_system(self.settings, survey)
         problems = [
             Problem(f"{cause}.", "Deploy, and commit the lock.") if locked else problem
-            for problem in self._unpinned
+            for problem in self._inputs.unpinned
             for cause, locked, _ in [problem.cause.partition(', and "llama_locked"')]
         ]
         stack = choose_stack(self.settings, survey, system, self._locked, {}, self.pins.installers)
         return Plan(system=system, stack=stack, problems=problems)
+
+
+def inspect(host: Host, folder: Path, adding: bool = True) -> Inspection:
+    seen = Run.of(host.state).load(Inspection, host, folder, adding)
+    seen.arrive()
+    return seen

@@ -3,7 +3,6 @@
 import re
 import secrets
 from collections.abc import Iterator, Mapping
-from functools import cache
 from pathlib import Path
 
 from pyinfra.api.host import Host
@@ -36,7 +35,6 @@ def read_id(folder: Path) -> str | None:
     return str(found.pop())
 
 
-@cache
 def ensure_id(folder: Path) -> str:
     if read_id(folder) is None:
         try:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from llamastead.base.problems import Refused
 from llamastead.planning.models.files import folder_of
 from llamastead.planning.models.unused_files import SharedModels
-from llamastead.session.deployment import Deployment, resolver_for
+from llamastead.session.deployment import Deployment
 from llamastead.settings.host import read_settings
 
 
@@ -16,7 +16,7 @@ def shared_models(deployment: Deployment) -> SharedModels:
         with suppress(Refused):
             settings = read_settings(host.data.dict(), deployment.folder)
             locked = settings.model_copy(update={"llama_locked": True})
-            pins = resolver_for(deployment.folder).find(locked)[0].models.values()
+            pins = deployment.resolver.find(locked)[0].models.values()
             groups = (g for pin in pins for g in (pin.files, *zip(pin.mmproj.values())))
             found[host.name] = [folder_of(group) for group in groups]
     return found

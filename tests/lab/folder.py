@@ -32,7 +32,8 @@ class Ran:
     def changed(self):
         """The operations that pyinfra reports as having changed something."""
         parts = re.split(
-            r"--> Starting operation: (.*?) *\n", self.text.partition("--> Results")[0]
+            r"--> Starting operation: (?:llamastead \| )?(.*?) *\n",
+            self.text.partition("--> Results")[0],
         )
         return [
             name for name, said in zip(parts[1::2], parts[2::2], strict=True) if "] Success" in said
@@ -56,7 +57,11 @@ class Folder:
         self.path = path
         self.programs = programs or Path(sys.executable).parent
         self.lock = path / "llamastead.lock"
-        self.environment = {"XDG_CACHE_HOME": str(path.parent / f"{path.name}-cache")}
+        # Wide, so that no phrase that a test looks for is wrapped.
+        self.environment = {
+            "COLUMNS": "2000",
+            "XDG_CACHE_HOME": str(path.parent / f"{path.name}-cache"),
+        }
         cache.run(self.programs / "llamastead", "init", path)
 
     def clone(self, other):

@@ -17,7 +17,7 @@ from llamastead.commands.hosts import connected
 from llamastead.operations.trial import Consent
 from llamastead.output import report
 from llamastead.remote.shell import ConnectionLost
-from llamastead.session.inspection import Inspection
+from llamastead.session.inspection import Inspection, inspect
 
 
 @dataclass
@@ -37,7 +37,7 @@ class Session:
         self.data[host.name] = {}
         try:
             with connected(host):
-                seen = Inspection(host, self.folder)
+                seen = inspect(host, self.folder)
                 for name in names or [
                     n for n, s in seen.settings.llama_servers.items() if s.enabled
                 ]:

@@ -15,7 +15,7 @@ from llamastead.commands.status.checkup import check
 from llamastead.commands.status.findings import HostStatus, ServerStatus
 from llamastead.planning.servers.server import ServerPlan
 from llamastead.remote.scripts import script
-from llamastead.session.inspection import Inspection
+from llamastead.session.inspection import Inspection, inspect
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def failed(refused: Refused) -> HostReport:
 
 
 def gather(host: Host, folder: Path, privacy: Privacy) -> HostReport:
-    seen = Inspection(host, folder)
+    seen = inspect(host, folder)
     status = check(seen, deeply=False)
     with suppress(Refused):  # status has the cause
         seen.weigh(with_build=True)

@@ -10,7 +10,7 @@ from llamastead.base.problems import Problem, Refused
 from llamastead.commands.clients.endpoint import Endpoint, with_own_ports
 from llamastead.commands.clients.served import check_answers, endpoint_of
 from llamastead.commands.hosts import servers_named, visit
-from llamastead.session.inspection import Inspection
+from llamastead.session.inspection import inspect
 from llamastead.settings.host import read_settings
 
 Chosen = dict[Host, list[str]]
@@ -62,7 +62,7 @@ def check_only_one(chosen: Chosen) -> None:
 
 def gather(chosen: Chosen, folder: Path, found: Findings) -> list[Endpoint]:
     def read(host: Host) -> tuple[list[Endpoint], list[Problem]]:
-        inspection = Inspection(host, folder, adding=False)
+        inspection = inspect(host, folder, adding=False)
         own: list[Endpoint] = []
         problems: list[Problem] = []
         for name in chosen[host]:

@@ -27,9 +27,50 @@ def test_init_adds_what_is_missing_and_overwrites_nothing(folder, tmp_path):
     assert "Added: tasks/build.py." in folder.run("llamastead", "init", ".").succeeds().stdout
     assert (folder.path / "inventory/home.py").read_text() == "mine"
 
-    (tmp_path / "deploy.py").write_text("another project's")
-    folder.run("llamastead", "init", "..").fails("already has deploy.py")
-    assert not (tmp_path / "inventory").exists()
+
+def test_init_in_a_pyinfra_repository_takes_no_name_of_the_users(folder, tmp_path):
+    theirs = {"deploy.py": "a", "tasks/packages.py": "b", "config.py": "c", "inventory.py": "d"}
+    (repository := tmp_path / "theirs").joinpath("tasks").mkdir(parents=True)
+    for name, text in theirs.items():
+        (repository / name).write_text(text)
+    assert "llama_deploy.py" in folder.run("llamastead", "init", repository).succeeds().stdout
+    assert {name: (repository / name).read_text() for name in theirs} == theirs
+    assert 'task("packages")' in (repository / "tasks/llama_packages.py").read_text()
+    assert 'task("rollback")' in (repository / "tasks/rollback.py").read_text()
+    assert not (repository / "inventory").exists() and not (repository / "group_data").exists()
+    assert "Added: nothing." in folder.run("llamastead", "init", repository).succeeds().stdout
+    folder.path = repository
+    assert "pyinfra inventory.py llama_deploy.py" in folder.run("llamastead", "deploy").stderr
+
+
+def test_help_cuts_no_description_short_and_mentions_completion(folder):
+    folder.environment["COLUMNS"] = "80"
+    said = folder.run("llamastead", "--help").succeeds().stdout
+    assert "..." not in said.partition("Commands:")[2] and "_LLAMASTEAD_COMPLETE" in said
+    folder.environment |= {"_LLAMASTEAD_COMPLETE": "bash_complete", "COMP_CWORD": "1"}
+    folder.environment["COMP_WORDS"] = "llamastead sta"
+    assert folder.run("llamastead").stdout == "plain,status\n"
+
+
+def test_deploy_names_the_pyinfra_command_and_does_not_claim_success(folder):
+    ran = folder.run("llamastead", "deploy", "-y")
+    assert ran.code == 2 and "pyinfra inventory/home.py deploy.py -y" in ran.stderr
+
+
+@pytest.mark.parametrize("command", ["update", "bench", "tune", "client env"])
+def test_without_an_inventory_the_first_word_is_a_servers_name(folder, command):
+    folder.run("llamastead", *command.split(), "caht").fails("caht", "chat")
+
+
+def test_the_inventory_may_be_left_out_only_where_it_is_plain_which(folder):
+    folder.inventory(box={"ssh_hostname": "127.0.0.1", "ssh_port": 1})
+    folder.run("llamastead", "plan").fails("cannot connect", "box: a deploy would fail")
+    (folder.path / "inventory/home.py").rename(folder.path / "inventory/den.py")
+    ran = folder.run("llamastead", "plan")
+    assert ran.code == 2 and "inventory/den.py, inventory/proxmox" in ran.stderr
+    for example in folder.path.glob("inventory/proxmox*"):
+        example.unlink()
+    folder.run("llamastead", "status").fails("cannot connect")
 
 
 @pytest.mark.parametrize(

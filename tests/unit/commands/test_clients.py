@@ -42,9 +42,9 @@ def connect(host, **_):
 
 Host.connect = connect
 Shell.__init__ = lambda *_: None
-Shell.check_entry = lambda _: None
+Shell.enter = lambda _: None
 Inspection._sections = lambda self: surveys[self.host.name]
-Inspection._find_pins, Inspection._unpinned = lambda _: PINS, []
+Inspection._find_pins = lambda *_: (PINS, [])
 for line in sys.stdin:
     arguments, surveys, key = json.loads(line)
     os.environ["CHAT_KEY"] = key

@@ -1,11 +1,12 @@
-"""llamastead client"""
+"""The command line of `llamastead client`."""
 
 import sys
 from pathlib import Path
 
 import click
 
-from llamastead.commands.hosts import load, reads_inventory
+from llamastead.cli.inventory import reads_inventory
+from llamastead.commands.hosts import load
 
 KINDS = ("opencode", "continue", "open-webui", "env")
 
@@ -26,7 +27,7 @@ def client(
 ) -> None:
     """Print a client's config for the deployed servers. Changes nothing.
 
-    "env" is the OpenAI variables, for one server: eval "$(llamastead client env INVENTORY NAME)"
+    "env" is the OpenAI variables, for one server: eval "$(llamastead client env NAME)"
     """
     from llamastead.commands.clients.output import print_config
 

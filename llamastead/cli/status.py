@@ -6,7 +6,8 @@ from pathlib import Path
 import click
 
 from llamastead.base.problems import Refused
-from llamastead.commands.hosts import CannotConnect, load, reads_inventory, visit
+from llamastead.cli.inventory import reads_inventory
+from llamastead.commands.hosts import CannotConnect, load, visit
 from llamastead.commands.status.findings import KINDS, Finding, HostStatus
 from llamastead.remote.shell import ConnectionLost
 
@@ -32,14 +33,17 @@ def status(
     quiet: bool,
     ignore: tuple[str, ...],
 ) -> None:
-    """Prove every server again, and name each problem with its fix. Changes and wakes nothing."""
+    """Check every server, and name each problem with its fix.
+
+    It changes nothing, and wakes no server that sleeps.
+    """
     from llamastead.commands.status import view
     from llamastead.commands.status.checkup import check
-    from llamastead.session.inspection import Inspection
+    from llamastead.session.inspection import inspect
 
     hosts, folder = load(inventory, limit, data)
     found = {}
-    for host, seen in visit(hosts, lambda host: check(Inspection(host, folder), deep)).items():
+    for host, seen in visit(hosts, lambda host: check(inspect(host, folder), deep)).items():
         if isinstance(seen, Refused):
             kind = "unreachable" if isinstance(seen, CannotConnect | ConnectionLost) else "refused"
             seen = HostStatus(findings=[Finding(kind, problem) for problem in seen.problems])

@@ -7,11 +7,11 @@ from pathlib import Path
 import click
 
 from llamastead.base.problems import Refused, printable
+from llamastead.cli.inventory import reads_inventory
 from llamastead.commands.hosts import (
     connected,
     consent,
     load,
-    reads_inventory,
     servers_named,
     show_progress,
 )
@@ -29,7 +29,7 @@ def _duration(_: click.Context, __: click.Parameter, given: str) -> float:
 
 @click.command()
 @reads_inventory
-@click.argument("name")
+@click.argument("names", nargs=-1, metavar="NAME")
 @click.option("--budget", default="15m", callback=_duration, help="The longest to search. [15m]")
 @click.option(
     "--goal",
@@ -49,18 +49,23 @@ def tune(
     limit: tuple[str, ...],
     data: dict[str, str],
     as_json: bool,
-    name: str,
+    names: tuple[str, ...],
     budget: float,
     goal: str,
     allow: tuple[str, ...],
     yes: bool,
 ) -> None:
-    """Search for faster settings for one server, and print its new "args". Deploys nothing."""
-    from llamastead.commands.tune import session
-    from llamastead.session.inspection import Inspection
+    """Search for faster settings for one server.
 
+    It prints the server's new "args" for you to paste, and deploys nothing.
+    """
+    from llamastead.commands.tune import session
+    from llamastead.session.inspection import inspect
+
+    if len(names) != 1:
+        raise click.UsageError("Give the NAME of one server.")
     hosts, folder = load(inventory, limit, data)
-    found = [(h, n) for h, names in servers_named(hosts, folder, [name]).items() for n in names]
+    found = [(h, n) for h, own in servers_named(hosts, folder, names).items() for n in own]
     if len(found) > 1:
         places = ", ".join(f'"{own}" on {host.name}' for host, own in found)
         raise Refused(
@@ -71,9 +76,7 @@ def tune(
     show_progress()
     try:
         with connected(host):
-            outcome = session.tune(
-                Inspection(host, folder), name, budget, goal, allow, consent(yes)
-            )
+            outcome = session.tune(inspect(host, folder), name, budget, goal, allow, consent(yes))
     except Refused as refused:
         raise refused.about(f'{host.name}: server "{name}"') from None
     if as_json:

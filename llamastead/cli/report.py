@@ -7,13 +7,17 @@ from pathlib import Path
 import click
 
 from llamastead.base.problems import Refused
-from llamastead.commands.hosts import load, may_read_inventory, visit
+from llamastead.cli.inventory import reads_inventory
+from llamastead.commands.hosts import load, visit
 
 
 @click.command()
-@may_read_inventory
+@reads_inventory
 def report(inventory: Path, limit: tuple[str, ...], data: dict[str, str], as_json: bool) -> None:
-    """Print what a bug report needs, as Markdown, with no key, host name or address."""
+    """Print what a bug report needs.
+
+    The text is Markdown, and holds no key, host name or address.
+    """
     from llamastead.commands.bug_report import gathering, view
     from llamastead.commands.bug_report.privacy import Privacy
 

@@ -9,7 +9,8 @@ from pathlib import Path
 import click
 
 from llamastead.base.problems import Refused
-from llamastead.commands.hosts import consent, load, reads_inventory, servers_named, show_progress
+from llamastead.cli.inventory import reads_inventory
+from llamastead.commands.hosts import consent, load, servers_named, show_progress
 
 MAX_DEPTH, MAX_DEPTHS = 2**21, 16
 _RESULT = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -54,7 +55,10 @@ def bench(
     against: Path | None,
     yes: bool,
 ) -> None:
-    """Measure the named servers, or all that are enabled, and compare with their last results."""
+    """Measure how fast the servers are.
+
+    It measures the named servers, or all that are enabled, and compares each with its last result.
+    """
     from llamastead.commands.bench import results
     from llamastead.commands.bench.measuring import Method
     from llamastead.commands.bench.session import Session
@@ -64,7 +68,7 @@ def bench(
     old = results.read(against) if against else None
     session = Session(folder, Method(depth, tokens, runs), consent(yes), price, old, as_json)
     show_progress()
-    # In turn, since two hosts may be guests that share a card.
+    # One by one, since two hosts may be guests that share a card.
     for host, own in chosen.items():
         session.visit(host, own)
     if names:

@@ -1,0 +1,122 @@
+"""Loads, surveys and plans a host of a deploy, before any operation runs."""
+
+import ast
+from contextlib import suppress
+from pathlib import Path
+
+import pyinfra
+from pyinfra.api.host import Host
+from pyinfra.api.operation import OperationMeta
+
+from llamastead.base import project
+from llamastead.base.problems import Problem, Refused
+from llamastead.output import report
+from llamastead.planning.decision import Decision
+from llamastead.planning.plan import Plan
+from llamastead.pyinfra_ext import internals
+from llamastead.session import guest_map, ownership
+from llamastead.session.deployment import Deployment
+from llamastead.session.run import Run
+
+
+def prepare(host: Host, kind: type[Deployment], adding: bool) -> Deployment:
+    """A task that is not `adding` to the host goes ahead on a full disk, or with files gone."""
+    run = Run.of(host.state)
+    run.start()
+    deployment, own = _surveyed(run, host, kind, adding), run.hosts[host]
+    if isinstance(deployment, Refused):
+        raise deployment
+    # With -y, pyinfra does not find out beforehand what will change.
+    listing = host.state.check_for_changes
+    own.may_change |= any(not listing or each.will_change for each in users_operations(host))
+    if problems := deployment.plan.problems:
+        if not (adding and own.may_change):
+            announce(deployment)
+            raise Refused.over(problems)
+        choice = "check again after the earlier operations"
+        show(deployment, [_warning("host", choice, problem) for problem in problems])
+    announce(deployment, warnings_only=not host.state.print_noop_info)
+    return deployment
+
+
+def users_operations(host: Host) -> list[OperationMeta]:
+    """Those that were added since the last of ours."""
+    steps, found = Run.of(host.state).hosts[host].steps, internals.operations_of(host)
+    return found[found.index(steps[-1]) + 1 :] if steps else found
+
+
+def announce(deployment: Deployment, warnings_only: bool = False) -> None:
+    """Says those decisions of its plan that have not been said yet."""
+    plan = deployment.plan
+    blocked = [_warning("servers", "leave one as it is", each) for each in plan.blockers.values()]
+    decisions = [*plan.decisions, *blocked] if deployment.adding else []
+    show(deployment, [each for each in decisions if each.warning or not warnings_only])
+
+
+def show(deployment: Deployment, decisions: list[Decision]) -> None:
+    shown = Run.of(deployment.host.state).hosts[deployment.host].decisions_shown
+    report.decisions(deployment.host, [each for each in decisions if each not in shown])
+    shown.update(decisions)
+
+
+def _warning(subject: str, choice: str, problem: Problem) -> Decision:
+    return Decision(subject, choice, problem.cause.partition("\n")[0], warning=True)
+
+
+def check_twins(deployment: Deployment) -> None:
+    """Only once all hosts are surveyed is it known whether two of them are one machine."""
+    host = deployment.host
+    for other in (each.deployment for each in Run.of(host.state).hosts.values()):
+        if not isinstance(other, Deployment) or not other.instance:
+            continue
+        if other.instance == deployment.instance and ownership.differ(host, other.host):
+            raise Refused.over([ownership.same_machine(other.host.name)])
+
+
+def _surveyed(run: Run, host: Host, kind: type[Deployment], adding: bool) -> Deployment | Refused:
+    own = run.hosts[host]
+    with own.loading:  # a hypervisor's is asked for by its guests too
+        if own.deployment is None:
+            try:
+                own.deployment = deployment = run.load(kind, host, _folder(host), adding)
+            except Refused as refused:
+                own.deployment = refused
+                return refused
+            try:
+                if hypervisor := _awaited(run, host):
+                    deployment.wait_for(hypervisor)
+                else:
+                    deployment.arrive()
+            except Refused as refused:
+                deployment.plan = Plan(problems=list(refused.problems))
+    return own.deployment
+
+
+def _awaited(run: Run, host: Host) -> Deployment | None:
+    for other in guest_map.possible_hypervisors(host) if run.serves_guests else []:
+        if other in host.state.active_hosts:
+            found = _surveyed(run, other, Deployment, adding=True)
+            if isinstance(found, Deployment) and found.is_to_change(host):
+                return found
+    return None
+
+
+def _folder(host: Host) -> Path:
+    state = host.state
+    cwd = Path(state.cwd or Path.cwd())
+    files = filter(None, (state.current_deploy_filename, state.current_exec_filename))
+    folder = project.folder_of_deploy([cwd / file for file in files], cwd)
+    # From another folder, pyinfra misses group_data/, and servers named there would be removed.
+    for path in sorted((folder / "group_data").glob("*.py")) if pyinfra.is_cli else []:
+        if not internals.was_loaded(path) and _has_code(path):
+            raise Refused(
+                f"{path} was not read, since pyinfra runs in another folder.",
+                f"Run it in {folder}, or add --chdir.",
+            )
+    return folder
+
+
+def _has_code(path: Path) -> bool:
+    with suppress(OSError, SyntaxError, ValueError):
+        return bool(ast.parse(path.read_bytes()).body)
+    return True
