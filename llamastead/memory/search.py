@@ -3,18 +3,20 @@
 import bisect
 from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from llamastead.base.problems import size
 from llamastead.data.tables import table
 from llamastead.memory.choices import Choices
 from llamastead.memory.estimate import MIB, STEP, Estimate, Model, context_of
 
+_T = TypeVar("_T")
 Fits = Callable[[Model, Choices], bool]
 CACHE_TYPES = ("f16", "q8_0", "q4_0")
 _LONGEST = 2**20  # for a model that does not say what it was trained for
 
 
-def _most(candidates: Sequence[int], fits: Callable[[int], bool]) -> int | None:
+def last_fitting(candidates: Sequence[_T], fits: Callable[[_T], bool]) -> _T | None:
     """The last that fits, where all before it do."""
     count = bisect.bisect_left(candidates, True, key=lambda each: not fits(each))
     return candidates[count - 1] if count else None
@@ -25,7 +27,7 @@ def largest_context(model: Model, choices: Choices, fits: Fits) -> int:
     streams = 1 if choices.unified else choices.slots
     most = (model.shape.trained_context or _LONGEST) * streams
     steps = range(STEP * streams, max(most, STEP * streams) + 1, STEP * streams)
-    return _most(steps, lambda n: fits(model, replace(choices, context=n))) or 0
+    return last_fitting(steps, lambda n: fits(model, replace(choices, context=n))) or 0
 
 
 def fewest_cpu_experts(model: Model, choices: Choices, fits: Fits) -> int | None:
@@ -96,7 +98,7 @@ def _smaller_quant(
     def scaled(percent: int) -> bool:
         return fits(replace(model, shape=model.shape.scaled(percent / 100)), choices)
 
-    if percent := _most(range(20, 100), scaled):
+    if percent := last_fitting(range(20, 100), scaled):
         most = model.shape.size * percent // 100
         fitting = [(count, name) for name, count in quants if count <= most]
         if fitting:

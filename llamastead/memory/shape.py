@@ -87,13 +87,13 @@ def shape_of(headers: Sequence[Header]) -> Shape:
     architecture = str(headers[0].values.get("general.architecture", ""))[:60]
     tensors = {name: size for header in headers for name, size in header.tensors.items()}
     if architecture == "clip":
-        raise NotGguf("it is a projector, and no model")
+        raise NotGguf("it is a projector (mmproj), not a model")
     if not tensors:
         raise NotGguf("it has no tensors")
     keys = _Keys(headers[0], architecture)
     count = keys.whole("block_count", 0)
     if count > MAX_LAYERS:
-        raise NotGguf(f"it claims {count} layers")
+        raise NotGguf(f"its header gives an impossible number of layers, {count}")
     mtp = min(keys.whole("nextn_predict_layers", 0), count)
     bare = Shape(
         architecture,

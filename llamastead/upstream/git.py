@@ -10,6 +10,7 @@ from llamastead.base.versions import numbers
 from llamastead.formats.lock_file import SourcePin
 
 _NEWEST = {"latest": r"v\d+(\.\d+)*", "nightly": r"b\d+"}
+_EXAMPLES = {"latest": "v1.0.0", "nightly": "b1234"}
 _TIMEOUT = 300
 
 
@@ -39,8 +40,8 @@ def _choose(repo: str, ref: str, refs: dict[str, str]) -> SourcePin:
         releases = [tag for tag in tags if re.fullmatch(_NEWEST[ref], tag)]
         if not releases:
             raise Refused(
-                f'"llama_ref" is "{ref}", but {repo} has no "{_NEWEST[ref][0]}" tag.',
-                'Set "llama_ref" to a tag, branch or commit that it has.',
+                f'"llama_ref" is "{ref}", but {repo} has no tag like {_EXAMPLES[ref]}.',
+                'Set "llama_ref" to a tag, branch or commit of that repository.',
             )
         ref = max(releases, key=numbers)
 

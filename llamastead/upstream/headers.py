@@ -11,7 +11,10 @@ from llamastead.base.problems import Refused
 from llamastead.formats.gguf import Fetch, Header, NotGguf, Seen, read_header
 
 _FORMAT = 1  # part of the folder's name, so that a release reads only what it understands
-_seen: Seen = {}
+
+
+class Unreadable(Refused):
+    """A file that is not a whole GGUF model."""
 
 
 def cache_folder() -> Path:
@@ -19,33 +22,43 @@ def cache_folder() -> Path:
     return Path(base, "llamastead", f"headers-{_FORMAT}")
 
 
-def cached(sha256: str | None) -> Header | None:
+def _cached(sha256: str, seen: Seen) -> Header | None:
     """A damaged entry counts as none."""
     try:
-        header = Header(**json.loads((cache_folder() / f"{sha256}.json").read_bytes()))
-        sound = all(type(size) is int for size in header.tensors.values())
-        return header if sha256 and sound and isinstance(header.values, dict) else None
+        entry = json.loads((cache_folder() / f"{sha256}.json").read_bytes())
+        known = {bytes.fromhex(mark): n for mark, n in entry.pop("vocabularies", {}).items()}
+        header = Header(**entry)
+        sizes = (*header.tensors.values(), *known.values())
+        if all(type(n) is int and n >= 0 for n in sizes) and isinstance(header.values, dict):
+            seen.update(known)
+            return header
     except (OSError, ValueError, TypeError, AttributeError, RecursionError, RuntimeError):
-        return None
+        pass
+    return None
 
 
-def header_of(sha256: str | None, size: int, opened: Callable[[], Fetch]) -> Header:
-    if header := cached(sha256):
+def header_of(
+    sha256: str | None, size: int, opened: Callable[[], Fetch], seen: Seen | None = None
+) -> Header:
+    """Pass one `seen` for related files, and the vocabulary that they share is fetched once."""
+    seen = {} if seen is None else seen
+    if sha256 and (header := _cached(sha256, seen)):
         return header
-    header = read_header(opened(), size, _seen)
+    header = read_header(opened(), size, seen)
     if sha256:
         with suppress(OSError, RuntimeError):  # it only saves time
             folder = cache_folder()
             folder.mkdir(parents=True, exist_ok=True)
             draft = folder / f"{sha256}.{os.getpid()}.new"
-            draft.write_text(json.dumps(asdict(header)))
+            known = {mark.hex(): length for mark, length in seen.items()}
+            draft.write_text(json.dumps(asdict(header) | {"vocabularies": known}))
             draft.replace(folder / f"{sha256}.json")
     return header
 
 
 def local_header(path: Path) -> Header:
     if not path.is_file():
-        raise Refused(f"{path} is no file.", "Check its path.")
+        raise Refused(f"{path} is not a file on this machine.", "Check the path.")
     try:
         with path.open("rb") as file:
             size = os.fstat(file.fileno()).st_size
@@ -55,4 +68,4 @@ def local_header(path: Path) -> Header:
 
 
 def unreadable(name: object, error: NotGguf) -> Refused:
-    return Refused(f"{name} cannot be used: {error}.", "Name a whole GGUF file of a model.")
+    return Unreadable(f"{name} cannot be used: {error}.", "Use a complete GGUF model file.")

@@ -7,7 +7,7 @@ from huggingface_hub.errors import HfHubHTTPError, RevisionNotFoundError
 
 from llamastead.base.problems import Refused
 from llamastead.formats.quants import Listed
-from llamastead.upstream.hub_client import denial, login, peek, reaching
+from llamastead.upstream.hub_client import denial, login, peek, reaching, token_only_for
 
 MAX_FILES = 100_000
 
@@ -25,11 +25,11 @@ class Listing:
 
 def list_repository(hub: str, repo: str, revision: str, token: str | None = None) -> Listing:
     api = HfApi(endpoint=hub, token=token or False)
-    with reaching(hub):
+    with reaching(hub), token_only_for(hub):
         try:
             info = api.model_info(repo, revision=revision, timeout=30)
             if info.gated:
-                token = token or login(hub)
+                token = token or login()
             files: list[Listed] = []
             entries = api.list_repo_tree(
                 info.id, revision=info.sha, recursive=True, token=token or False
@@ -53,11 +53,11 @@ def list_repository(hub: str, repo: str, revision: str, token: str | None = None
                 f'{repo} has no revision "{revision}".', 'Correct or remove "revision".'
             ) from None
         except HfHubHTTPError as error:
-            if error.response.status_code == 401 and not token and (token := login(hub)):
+            if error.response.status_code == 401 and not token and (token := login()):
                 return list_repository(hub, repo, revision, token)
             raise denial(hub, repo, error.response, token) from None
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
             raise Refused(
-                f"{hub} gave no listing that we can read for {repo}.",
+                f"{hub} did not return a valid list of files for {repo}.",
                 'Check the spelling of "model", and that "llama_hub" is the Hub or a mirror of it.',
             ) from None

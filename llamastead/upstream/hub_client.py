@@ -9,6 +9,7 @@ import ssl
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import httpx2
@@ -22,13 +23,14 @@ LONGEST_WAIT = 330  # the Hub counts requests in windows of five minutes
 _BUSY = (408, 429, 500, 502, 503, 504)
 
 _Origin = tuple[str, str, int | None]
-_hubs: set[_Origin] = set()
+# huggingface_hub makes a listing's requests itself, so this is how its hub reaches the client.
+_token_origin: ContextVar[_Origin | None] = ContextVar("token_origin", default=None)
 
 
 class _Client(httpx2.Client):
     def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         # httpx drops it on a redirect, but a listing may also name its next page on another host.
-        if _origin(request.url) not in _hubs:
+        if _token_origin.get() not in (None, _origin(request.url)):
             request.headers.pop("Authorization", None)
         for attempt in range(TRIES - 1):
             response = super().send(request, **options)
@@ -37,7 +39,7 @@ class _Client(httpx2.Client):
             response.close()
             seconds = _patience(response.headers, attempt)
             if seconds > 5:
-                logger.warning(f"{request.url.host} is busy, and asks us to wait {seconds} s.")
+                logger.warning(f"{request.url.host} is busy. Trying again in {seconds} s.")
             time.sleep(seconds)
         return super().send(request, **options)
 
@@ -53,30 +55,39 @@ def _new_client() -> httpx2.Client:
         raise Unreachable(
             "this machine's https_proxy, http_proxy or all_proxy cannot be used.",
             'Write it as "http://HOST:PORT", with any password percent-encoded. '
-            'A socks5:// one needs "pip install socksio".',
+            'A socks5:// proxy needs "pip install socksio".',
         ) from None
 
 
 set_client_factory(_new_client)
 
 
-def login(hub: str) -> str | None:
-    """The token of `hf auth login` or HF_TOKEN. Call it only once `hub` has asked for one."""
+def login() -> str | None:
+    """The token of `hf auth login` or HF_TOKEN. Call it only once the Hub has asked for one."""
     try:
         token = None if constants.HF_HUB_DISABLE_IMPLICIT_TOKEN else get_token()
     except (OSError, ValueError) as error:
         raise Refused(
-            f"this machine's Hub login cannot be read ({type(error).__name__}).",
+            f"this machine's Hugging Face login cannot be read ({type(error).__name__}).",
             'Run "hf auth login" again, or set HF_TOKEN.',
         ) from None
     token = token and token.removeprefix("\ufeff")
     if token and not re.fullmatch(r"[\w.~+/=-]{1,8192}", token, re.ASCII):
         raise Refused(
-            "this machine's Hub token has characters that no token has.",
+            "this machine's Hugging Face token contains invalid characters.",
             'Run "hf auth login" again, or correct HF_TOKEN.',
         )
-    _hubs.add(_origin(httpx2.URL(hub)))
     return token
+
+
+@contextmanager
+def token_only_for(hub: str) -> Iterator[None]:
+    """Until it ends, this thread's or greenlet's requests take no token to another host."""
+    before = _token_origin.set(_origin(httpx2.URL(hub)))
+    try:
+        yield
+    finally:
+        _token_origin.reset(before)
 
 
 def headers_for(token: str | None) -> dict[str, str]:
@@ -103,15 +114,15 @@ def denial(hub: str, repo: str, response: httpx2.Response, token: str | None) ->
     gated = response.headers.get("X-Error-Code") == "GatedRepo"
     log_in = 'run "hf auth login" on this machine, or set HF_TOKEN'
     if "is disabled" in said:
-        return Refused(f"{hub} has disabled {repo}.", "Take another repository.")
+        return Refused(f"{hub} has disabled {repo}.", "Use another repository.")
     if status == 401 and token and (gated or "Invalid credentials" in said):
         return Refused(
             f"{hub} rejects this machine's token (HTTP 401).",
-            f"Make a new one with read access at {hub}/settings/tokens, and {log_in}.",
+            f"Create a token with read access at {hub}/settings/tokens, and {log_in}.",
         )
     if gated and not token:
         return Refused(
-            f"{repo} is gated, and this machine is not logged in to the Hub (HTTP {status}).",
+            f"{repo} is gated, and this machine is not logged in to Hugging Face (HTTP {status}).",
             f"Accept its terms at {hub}/{repo}, and {log_in}.",
         )
     if gated:
@@ -123,7 +134,7 @@ def denial(hub: str, repo: str, response: httpx2.Response, token: str | None) ->
     if status == 403:
         return Refused(
             f"{hub} denies access to {repo} (HTTP 403).",
-            'Check the spelling of "model", and that no proxy or mirror withholds it.',
+            'Check the spelling of "model", and that no proxy or mirror blocks it.',
         )
     if status in (401, 404):
         seen = (

@@ -11,7 +11,7 @@ import httpx2
 from huggingface_hub import constants, get_session
 
 from llamastead.base.problems import Refused, size
-from llamastead.formats.gguf import Fetch, Header, NotGguf
+from llamastead.formats.gguf import Fetch, Header, NotGguf, Seen
 from llamastead.formats.lock_file import FilePin
 from llamastead.formats.quants import Group, IsDrafter, Listed, on_offer
 from llamastead.memory.shape import shape_of
@@ -21,7 +21,7 @@ from llamastead.upstream.hub import Listing, UnknownRevision, list_repository
 from llamastead.upstream.hub_client import TRIES, denial, headers_for, login, peek, reaching
 
 RANGE = 2**28
-_KEEP = 'Or, if you have a copy, name its folder in "llama_model_sources".'
+_KEEP = 'Or, if you have a copy, add its folder to "llama_model_sources".'
 
 
 @dataclass(frozen=True)
@@ -46,12 +46,13 @@ def locate(file: ModelFile, origin: Origin) -> Location:
         raise Refused(
             f"{file.name} changed upstream: {origin.repo} now has {now.sha256[:12]} "
             f"({size(now.size)}) under that name, and the pinned {str(file.sha256)[:12]} is gone.",
-            f'"llamastead update INVENTORY SERVER --keep-llama" takes the new one. {_KEEP}',
+            f'To use the new file, run "llamastead update INVENTORY SERVER --keep-llama". {_KEEP}',
         )
-    offer = on_offer(listing.files, like=file.name) or "nothing like it"
+    offer = on_offer(listing.files, like=file.name) or "no similar file"
     raise Refused(
         f"{origin.repo} no longer gives out {file.name}. It now has: {offer}.",
-        f'Name one, or run "llamastead update INVENTORY SERVER --keep-llama". {_KEEP}',
+        "Choose one of those in the server's settings, or run "
+        f'"llamastead update INVENTORY SERVER --keep-llama". {_KEEP}',
     )
 
 
@@ -59,7 +60,7 @@ def _ask(origin: Origin, revision: str, path: str) -> tuple[Location, httpx2.Res
     url, token = origin.url(revision, path), None
     with reaching(origin.hub):
         response = peek(url, None)
-        if response.status_code == 401 and (token := login(origin.hub)):
+        if response.status_code == 401 and (token := login()):
             response = peek(url, token)
     if response.is_error and response.status_code not in (404, 410):
         raise denial(origin.hub, origin.repo, response, token)
@@ -102,18 +103,20 @@ def fetcher(location: Location, total: int) -> Fetch:
     return lambda start, end: b"".join(read(location, start, end, total))
 
 
-def hub_header(file: FilePin | Listed, origin: Origin) -> Header:
+def hub_header(file: FilePin | Listed, origin: Origin, seen: Seen | None = None) -> Header:
     wanted = ModelFile(file.path, "", file.sha256, file.size, origin, "fetch")
-    return header_of(file.sha256, file.size, lambda: fetcher(locate(wanted, origin), file.size))
+    return header_of(
+        file.sha256, file.size, lambda: fetcher(locate(wanted, origin), file.size), seen
+    )
 
 
-def drafter_test(hub: str, listing: Listing) -> IsDrafter:
+def drafter_test(hub: str, listing: Listing, seen: Seen | None = None) -> IsDrafter:
     def is_drafter(group: Group) -> bool | None:
         origin = Origin(hub, listing.repo, (listing.commit, "main"))
         if not all(re.fullmatch(r"[0-9a-f]{64}", file.sha256) for file in group):
             return None
         try:
-            return shape_of([hub_header(file, origin) for file in group]).is_drafter
+            return shape_of([hub_header(file, origin, seen) for file in group]).is_drafter
         except NotGguf:
             return None
 
@@ -126,14 +129,14 @@ def _range(location: Location, start: int, end: int, total: int) -> Generator[by
     }
     with get_session().stream("GET", location.url, headers=headers) as response:
         if response.status_code == 403 and response.history:
-            raise httpx2.ReadError("its CDN refuses the signed URL")
+            raise httpx2.ReadError("its download server refused the request (HTTP 403)")
         if response.is_error:
             raise denial(location.origin.hub, location.origin.repo, response, location.token)
         ranged = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", response.headers.get("Content-Range", ""))
         at = int(ranged[1]) if ranged else 0  # a server may ignore Range
         length = ranged[2] if ranged else response.headers.get("Content-Length", str(total))
         if at > start or length != str(total):
-            raise httpx2.ReadError("it sent other bytes than those asked for")
+            raise httpx2.ReadError("it sent the wrong part of the file, or another file")
         for chunk in response.iter_raw():
             if wanted := chunk[max(start - at, 0) : end - at]:
                 yield wanted

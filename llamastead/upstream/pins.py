@@ -1,4 +1,4 @@
-"""The pins that a host's settings need: from the lock where it has them, else from upstream."""
+"""The pins that a host's settings need: from the lock file, or else from upstream."""
 
 from collections.abc import Callable
 from threading import Lock as Mutex
@@ -128,8 +128,9 @@ class Resolver:
             listing = self._listing(settings.llama_hub, pin.repo, model.revision or "main")
         if not {file.sha256 for file in pin.files} <= {file.sha256 for file in listing.files}:
             raise Refused(
-                f"{pin.repo} changed upstream, and the files beside the pinned model are gone.",
-                'Move the pin with "llamastead update INVENTORY --models".',
+                f"{pin.repo} changed upstream and no longer has the pinned model, so a matching "
+                "projector or draft cannot be found.",
+                'To use the current model, run "llamastead update INVENTORY --models".',
             )
         return listing
 
@@ -146,15 +147,15 @@ def _pin_model(hub: str, model: HubModel, listing: "Listing") -> ModelPin:
         return ModelPin(repo=listing.repo, commit=listing.commit, files=files)
     except ValidationError:
         raise Refused(
-            f"the Hub gives no valid name or commit for {model.repo}.", 'Check "llama_hub".'
+            f"the Hub returned an invalid name or commit for {model.repo}.", 'Check "llama_hub".'
         ) from None
 
 
 def _check_may_add(settings: Settings, what: str) -> None:
     if settings.llama_locked:
         raise Refused(
-            f'the lock has no pin for {what}, and "llama_locked" forbids adding one.',
-            'Run "llamastead update INVENTORY", and commit the lock.',
+            f'the lock file has no pin for {what}, and "llama_locked" forbids adding one.',
+            'Run "llamastead update INVENTORY", and commit the lock file.',
         )
 
 

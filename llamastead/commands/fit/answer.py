@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-from llamastead.base.problems import Refused
-from llamastead.commands.fit.files import Finder
 from llamastead.data.tables import table
 from llamastead.memory import search
 from llamastead.memory.choices import Choices
@@ -41,25 +39,16 @@ class Answer:
     model: Model
     choices: Choices
     estimate: Estimate
-    fits: bool | None  # None: it cannot be told
+    fits: bool | None  # None: it cannot be estimated
     max_context: int | None
     by_cache_type: dict[str, int]
     nearest: list[str]
 
 
-@dataclass(frozen=True)
-class QuantAnswer:
-    size: int
-    fits: bool | None
-    max_context: int | None
-    cpu_moe: int | None  # with which one that does not fit would
-    remark: str = ""
-
-
 def answer(
     name: str, model: Model, choices: Choices, space: Machine, quants: dict[str, int]
 ) -> Answer:
-    choices = _settled(model, choices, space)
+    choices = settled(model, choices, space)
     result = space.estimate(model, choices)
     if result.unknown:
         fits = None if space.holds(result) else False
@@ -79,7 +68,7 @@ def answer(
     return Answer(name, model, choices, result, fits, longest, by_type, nearest)
 
 
-def _settled(model: Model, choices: Choices, space: Machine) -> Choices:
+def settled(model: Model, choices: Choices, space: Machine) -> Choices:
     """As llama.cpp would settle what was left to it, and we what was left to us."""
     if space.estimate(model, choices).unknown:
         return replace(choices, context=context_of(model.shape, choices))
@@ -89,32 +78,3 @@ def _settled(model: Model, choices: Choices, space: Machine) -> Choices:
     if choices.context is None:
         choices = search.resolve(model, replace(choices, auto=frozenset(["context"])), space.fits)
     return replace(choices, context=context_of(model.shape, choices))
-
-
-def each_quant(finder: Finder, space: Machine) -> dict[str, QuantAnswer]:
-    answers = {}
-    for quant, size in sorted(finder.quants().items(), key=lambda item: item[1]):
-        try:
-            model = finder.model(quant)
-        except Refused as refused:
-            if "cannot be used" not in refused.problems[0].cause:
-                raise
-            answers[quant] = QuantAnswer(size, None, None, None, refused.problems[0].cause)
-            continue
-        choices = _settled(model, finder.choices, space)
-        result = space.estimate(model, choices)
-        if result.unknown:
-            fits = None if space.holds(result) else False
-            answers[quant] = QuantAnswer(size, fits, None, None, result.unknown[0])
-            continue
-        fits, cpu_moe = space.holds(result), None
-        if "cpu_moe" in finder.choices.auto and fits:
-            cpu_moe = choices.cpu_moe
-        elif not fits:
-            cpu_moe = search.fewest_cpu_experts(model, choices, space.fits) or None
-        answers[quant] = QuantAnswer(
-            size, fits, search.largest_context(model, choices, space.fits), cpu_moe
-        )
-    if not answers:
-        raise Refused(f"{finder.server.model} has no GGUF model.", "Name a repository that has.")
-    return answers

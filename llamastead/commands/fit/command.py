@@ -5,9 +5,6 @@ import sys
 import click
 
 from llamastead.base.problems import Refused
-from llamastead.commands.fit import answer as fitting
-from llamastead.commands.fit import view
-from llamastead.commands.fit.files import Finder
 from llamastead.settings.host import MAX_CARDS, VRAM_RESERVE
 from llamastead.settings.model_name import HubModel
 from llamastead.settings.validation import memory_size
@@ -22,11 +19,11 @@ def _size(_: click.Context, __: click.Parameter, given: str | None) -> int | Non
 
 def _cards(
     context: click.Context, option: click.Parameter, given: tuple[str, ...]
-) -> tuple[int, ...]:
+) -> tuple[int, ...] | None:
     sizes = [_size(context, option, part) for each in given for part in each.split(",")]
     if len(sizes) > MAX_CARDS:
-        raise click.BadParameter(f"there may be {MAX_CARDS} cards")
-    return tuple(size for size in sizes if size)
+        raise click.BadParameter(f"at most {MAX_CARDS} cards are supported")
+    return tuple(size for size in sizes if size) if given else None
 
 
 class _Command(click.Command):
@@ -44,47 +41,71 @@ class _Command(click.Command):
 @click.option(
     "--vram",
     multiple=True,
-    required=True,
     callback=_cards,
     metavar="SIZE",
-    help="A card's whole memory, such as 16GiB. Once for each card; 0 for none.",
+    help="A card's total memory, such as 16GiB. Repeat for each card; 0 for no GPU.",
 )
-@click.option("--ram", callback=_size, metavar="SIZE", help="The host's RAM, to check that too.")
+@click.option("--ram", callback=_size, metavar="SIZE", help="The host's RAM. Unchecked without it.")
 @click.option(
     "--reserve",
     callback=_size,
     metavar="SIZE",
     help=f"VRAM to keep free on each card. {VRAM_RESERVE // 2**20}MiB by default.",
 )
-@click.option("--mmproj", help="A projector, as in a server's entry: true, a precision or a path.")
+@click.option(
+    "--profile", metavar="NAME", help="Use this profile's settings and hardware for MODEL."
+)
+@click.option(
+    "--mmproj", help="A vision projector: true, false, a precision such as F16, or a path."
+)
 @click.option("--draft", help="A draft model or MTP head, as in a server's entry.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON alone.")
+@click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
 def fit(
     model: str,
     words: tuple[str, ...],
-    vram: tuple[int, ...],
+    vram: tuple[int, ...] | None,
     ram: int | None,
     reserve: int | None,
+    profile: str | None,
     mmproj: str | None,
     draft: str | None,
     as_json: bool,
 ) -> None:
-    """Estimate the memory that MODEL needs, from its header alone.
+    """Find the best quant and settings for your hardware.
 
-    MODEL is owner/repo:QUANT, a file's URL on the Hub, or a file on this machine. A repository
-    alone shows each of its quants. ARGS are llama-server's, with "auto" for -c or --n-cpu-moe.
+    Reads only the headers of the model's files, and needs no host. MODEL is one of:
+
+    \b
+      owner/repo        compare its quants, and recommend one
+      owner/repo:QUANT  show the memory that it needs (also a URL or a file)
+      PROFILE           the same, with a profile's settings and hardware
+
+    Options override a profile. ARGS are llama-server's own options. The values of -c and
+    --n-cpu-moe may be "auto".
     """
-    finder = Finder(model, mmproj, draft, words)
-    space = fitting.Machine(
-        finder.cards_among(vram), ram, VRAM_RESERVE if reserve is None else reserve
+    from llamastead.commands.fit import ranking, view
+    from llamastead.commands.fit.answer import Machine, answer
+    from llamastead.commands.fit.entry import Request
+
+    request = Request(model, profile, mmproj, draft, words)
+    finder, vram = request.finder, request.vram if vram is None else vram
+    if vram is None:
+        why = "The profile does not give its cards' memory. " * bool(finder.server.profile)
+        raise click.UsageError(
+            f"Missing option '--vram'. {why}Add --vram 16GiB, say, or --vram 0 for no GPU."
+        )
+    space = Machine(
+        finder.cards_among(vram),
+        request.ram if ram is None else ram,
+        VRAM_RESERVE if reserve is None else reserve,
     )
     for doubt in finder.doubts():
         click.echo(doubt, err=True)
     named = finder.server.model
     if isinstance(named, HubModel) and not named.choice:
-        answers = fitting.each_quant(finder, space)
-        view.print_quants(answers, as_json)
-        sys.exit(not any(answer.fits for answer in answers.values()))
-    answer = fitting.answer(str(named), finder.model(), finder.choices, space, finder.quants())
-    view.print_answer(answer, space, as_json)
-    sys.exit(not answer.fits)
+        quants = ranking.each_quant(finder, space)
+        view.print_quants(quants, request, space, as_json)
+        sys.exit(not any(quant.setup for quant in quants))
+    found = answer(str(named), finder.model(), finder.choices, space, finder.quants())
+    view.print_answer(found, request, space, as_json)
+    sys.exit(not found.fits)

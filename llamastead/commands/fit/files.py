@@ -1,17 +1,17 @@
 """The files that `fit` is asked about, and their headers."""
 
-import os
 import re
-import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from gevent.pool import Pool
+
 from llamastead.base.problems import Refused, nearest
 from llamastead.data.tables import table
-from llamastead.formats.gguf import Header, NotGguf
-from llamastead.formats.lock_file import FilePin
+from llamastead.formats.gguf import Header, NotGguf, Seen
 from llamastead.formats.quants import (
     choose_draft,
     choose_model,
@@ -32,28 +32,17 @@ from llamastead.upstream import headers
 if TYPE_CHECKING:
     from llamastead.upstream.hub import Listing
 
-_PATH_OPTIONS = ("--mmproj", "-mm", "--model-draft", "--spec-draft-model", "-md")
+_AT_ONCE = 16  # quants whose headers are read side by side
 
 
 class Finder:
     """The files that a server's entry names, on the Hub or on this machine."""
 
-    def __init__(
-        self, model: str, mmproj: str | None, draft: str | None, words: Sequence[str]
-    ) -> None:
-        words = [
-            _absolute(w) if b in _PATH_OPTIONS else w
-            for b, w in zip(["", *words], words, strict=False)
-        ]
-        entry = {
-            "model": _absolute(model),
-            "mmproj": mmproj and _absolute(mmproj),
-            "draft": draft and _absolute(draft),
-            "args": shlex.join(words) if len(words) != 1 else words[0],
-            "api_key": False,
-        }
+    def __init__(self, entry: Mapping[str, object], folder: Path | None) -> None:
         try:
-            settings = read_settings({"llama_servers": {"fit": entry}})
+            settings = read_settings(
+                {"llama_servers": {"fit": {**entry, "api_key": False}}}, folder
+            )
         except Refused as refused:
             problems = (
                 replace(p, cause=p.cause.removeprefix('server "fit": ')) for p in refused.problems
@@ -62,22 +51,25 @@ class Finder:
         self.server: Server = settings.llama_servers["fit"]
         self._hub = settings.llama_hub
         self._listings: dict[tuple[str, str], Listing] = {}
+        self._seen: Seen = {}
 
     @property
     def choices(self) -> Choices:
         return read_choices(self.server.args, self.server.env, self.server.mlock)
 
     def cards_among(self, vram: tuple[int, ...]) -> tuple[int, ...]:
-        """Those that --device names, if it is given."""
+        """Those that --device or a profile's "gpus" names, if either is given."""
         named = (value_of(self.server.args, "--device") or "").lower()
         names = [] if named in ("", "none") else named.split(",")
         numbers = [re.fullmatch(r"[a-z]+([0-9]{1,2})", name.strip()) for name in names]
         chosen = [int(found[1]) if found else len(vram) for found in numbers]
-        if named:
+        if not named and self.server.gpus is not None:
+            chosen = list(self.server.gpus)
+        if named or self.server.gpus is not None:
             vram = tuple(vram[number] for number in chosen if number < len(vram))
         if len(vram) < len(chosen) or self.choices.main_gpu >= max(len(vram), 1):
             raise Refused(
-                "--device or --main-gpu names a card that --vram does not give.",
+                '--device, --main-gpu or "gpus" names a card that --vram does not give.',
                 "Give --vram once for each card. They are counted from 0.",
             )
         return vram
@@ -87,11 +79,34 @@ class Finder:
         counted = [name for names in table("memory")["options"].values() for name in names]
         for flag in (option.flag for option in self.server.args if option.flag not in counted):
             if meant := nearest(flag, counted, cutoff=0.88):
-                yield f"{flag} is not counted. Did you mean {meant}?"
+                yield f"The estimate ignores {flag}. Did you mean {meant}?"
 
     def quants(self) -> dict[str, int]:
         model = self.server.model
         return quants_of(self._listing(model).files) if isinstance(model, HubModel) else {}
+
+    def every_quant(self) -> dict[str, Model | headers.Unreadable]:
+        """Smallest first. The reads overlap because the command line has gevent patch sockets."""
+
+        def read(quant: str) -> Model | Refused:
+            try:
+                return self.model(quant)
+            except Refused as refused:  # gevent would print its traceback
+                return refused
+
+        sizes, found = self.quants(), {}
+        if not (names := sorted(sizes, key=sizes.__getitem__)):
+            raise Refused(
+                f"{self.server.model} has no GGUF model.",
+                'Use a repository of GGUF files. Its name usually ends in "-GGUF".',
+            )
+        # The first goes alone, so that the others can skip the vocabulary that they share.
+        for batch in (names[:1], names[1:]):
+            for name, model in zip(batch, Pool(_AT_ONCE).map(read, batch), strict=True):
+                if not isinstance(model, Model | headers.Unreadable):
+                    raise model
+                found[name] = model
+        return found
 
     def model(self, quant: str | None = None) -> Model:
         server = self.server
@@ -122,19 +137,21 @@ class Finder:
     def _shape(self, model: HubModel | str) -> Shape:
         if isinstance(model, str):
             paths = map(Path, shard_paths(model))
-            found = [_reading(path, lambda path=path: headers.local_header(path)) for path in paths]  # type: ignore[misc]
+            found = [_reading(path, partial(headers.local_header, path)) for path in paths]
         else:
+            from llamastead.upstream.hub_files import drafter_test, hub_header
+
             listing = self._listing(model)
             if model.is_draft:
                 first = model.beside is not None
                 pins = choose_draft(listing.repo, model.choice, listing.files, heads_first=first)
             else:
-                from llamastead.upstream.hub_files import drafter_test
-
-                is_drafter = drafter_test(self._hub, listing)
+                is_drafter = drafter_test(self._hub, listing, self._seen)
                 pins = choose_model(listing.repo, model.choice, listing.files, is_drafter)
             origin = Origin(self._hub, listing.repo, (listing.commit, model.revision or "main"))
-            found = [_hub_header(pin, origin) for pin in pins]
+            found = [
+                _reading(pin.path, partial(hub_header, pin, origin, self._seen)) for pin in pins
+            ]
         try:
             return shape_of(found)
         except NotGguf as error:
@@ -146,16 +163,3 @@ def _reading(name: object, read: Callable[[], Header]) -> Header:
         return read()
     except NotGguf as error:
         raise headers.unreadable(name, error) from None
-
-
-def _hub_header(pin: FilePin, origin: Origin) -> Header:
-    from llamastead.upstream.hub_files import hub_header
-
-    return _reading(pin.path, lambda: hub_header(pin, origin))
-
-
-def _absolute(name: str) -> str:
-    """A file on this machine, by any path. What is not one may be on the Hub."""
-    path = os.path.expanduser(name.strip())  # noqa: PTH111 (a Path's own raises for an unknown user)
-    is_path = os.path.isfile(path) or re.match(r"\.{1,2}/|[^/:]+\.gguf$", path, re.I)  # noqa: PTH113
-    return str(Path(path).absolute()) if is_path else name

@@ -1,6 +1,8 @@
 """How `llamastead fit` shows its answer: bars and a table, or JSON."""
 
 import json
+import textwrap
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -10,10 +12,15 @@ from rich.table import Table
 from rich.text import Text
 
 from llamastead.base.problems import printable, size
-from llamastead.commands.fit.answer import Answer, Machine, QuantAnswer
+from llamastead.commands.fit.answer import Answer, Machine
+from llamastead.commands.fit.entry import Request
+from llamastead.commands.fit.ranking import Quant, Setup, alternative, best
+from llamastead.formats.python_literal import as_python
 from llamastead.memory.estimate import MIB, Use
+from llamastead.settings.host import VRAM_RESERVE
 
 _BAR = 48
+_BESIDE_BAR = 32  # columns, for its label and figures
 _CONTEXT_PARTS = ("kv", "recurrent", "compute")
 # Each part's label, its letter in a bar, and its colour.
 _PARTS = {
@@ -25,7 +32,20 @@ _PARTS = {
     "prompt_cache": ("Prompt cache, at most", "P", "white"),
     "checkpoints": ("Checkpoints, at most", "S", "bright_black"),
 }
-_ESTIMATE = "This is an estimate. Compute can be off by a fifth, or by 150 MiB."
+_ESTIMATE = "This is an estimate: the compute buffers can be off by 20%, or by 150 MiB."
+_NO_RAM = "RAM was not checked: add --ram SIZE."
+_RUNS = {
+    "gpu": "fully on the GPU",
+    "experts_in_ram": "with experts in RAM",
+    "partly_on_gpu": "partly on the CPU",
+    "cpu": "on the CPU",
+}
+_WHY = {
+    "gpu": "Fully on the GPU is the fastest way to run it.",
+    "experts_in_ram": "Experts in RAM are slower than a model that is fully on the GPU.",
+    "partly_on_gpu": "Expect it to be slow: a smaller model that fits the GPU is much faster.",
+    "cpu": "On the CPU, the larger the quant, the slower it runs.",
+}
 
 
 def _mib(count: int) -> float:
@@ -67,26 +87,26 @@ def as_data(answer: Answer, space: Machine) -> dict[str, Any]:
     }
 
 
-def print_answer(answer: Answer, space: Machine, as_json: bool) -> None:
+def print_answer(answer: Answer, request: Request, space: Machine, as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps(as_data(answer, space), indent=2))
         return
     console, result, choices = _console(), answer.estimate, answer.choices
-    settings = [f"{choices.context} tokens", f"{choices.slots} slot(s)"]
-    settings.append(f"KV {'/'.join(dict.fromkeys((choices.type_k, choices.type_v)))}")
+    settings = [f"{choices.context} tokens", f"{choices.slots} slot" + "s" * (choices.slots > 1)]
+    settings.append(f"KV cache {'/'.join(dict.fromkeys((choices.type_k, choices.type_v)))}")
     layers = len(answer.model.shape.layers)
     settings += [f"n-cpu-moe {min(choices.cpu_moe, layers)}"] * bool(
         choices.cpu_moe or "cpu_moe" in choices.auto
     )
     if choices.layers is not None and choices.layers <= layers:
         settings.append(f"{choices.layers} layers on the GPU")
-    console.print(
-        printable(f"{answer.name} ({answer.model.shape.architecture}): {', '.join(settings)}\n")
-    )
+    _say(console, f"{answer.name} ({answer.model.shape.architecture}): {', '.join(settings)}")
+    _say(console, _hardware(request, space), "")
 
     columns = _columns(answer, space)
+    width = max(min(_BAR, console.width - _BESIDE_BAR), 8)
     for name, parts, whole in columns:
-        console.print(Text.assemble(f"{name:6}", _bar(parts, whole)))
+        console.print(Text.assemble(f"{name:6}", _bar(parts, whole, width)))
     table = Table(box=None, pad_edge=False)
     table.add_column("\nMiB")
     for name, _, _ in columns:
@@ -105,67 +125,160 @@ def print_answer(answer: Answer, space: Machine, as_json: bool) -> None:
 
     lines = [""]
     if result.locked:
-        lines.append(f"mlock pins {size(result.locked)} of RAM.")
+        lines.append(f"The memory lock (mlock) holds {size(result.locked)} of RAM.")
     if answer.by_cache_type:
         largest = (f"{kind} {count or 'none'}" for kind, count in answer.by_cache_type.items())
-        lines.append(f"The largest context, by KV type: {', '.join(largest)}.")
+        lines.append(f"Largest context by KV cache type: {', '.join(largest)}.")
     lines += [
-        f"Its caches and compute cannot be told: {why}." for why in dict.fromkeys(result.unknown)
+        f"Cannot estimate the KV cache and compute buffers: {why}."
+        for why in dict.fromkeys(result.unknown)
     ]
     lines += [*result.notes, _verdict(answer, space), *(f"  {each}" for each in answer.nearest)]
-    console.print(printable("\n".join([*lines, _ESTIMATE])))
+    _say(console, *lines, _ESTIMATE)
+    if answer.fits:
+        _print_entry(console, request.entry_for(choices, answer.model), space)
 
 
 def _verdict(answer: Answer, space: Machine) -> str:
     if answer.fits is None:
-        return "Its weights fit. Whether the rest does is not known."
+        return "The weights fit, but the whole model may not."
     if answer.fits and answer.nearest:
-        return "It fits at first, but its caches can outgrow the RAM. With this, they cannot:"
+        return "It fits, but its caches can outgrow the RAM with use. To limit them, set:"
     if not answer.fits:
-        return "It does not fit." + " Any one of these would:" * bool(answer.nearest)
+        return "It does not fit." + " Any one of these changes would make it fit:" * bool(
+            answer.nearest
+        )
     reserve = f", with {size(space.reserve)} of VRAM kept free" * bool(space.vram and space.reserve)
-    return f"It fits{reserve}." + " RAM was not checked: give --ram." * (space.ram is None)
+    return f"It fits{reserve}." + f" {_NO_RAM}" * (space.ram is None)
 
 
-def _bar(parts: dict[str, int], whole: int | None) -> Text:
+def _bar(parts: dict[str, int], whole: int | None, width: int) -> Text:
     total = sum(parts.values())
-    scale, bar, done = _BAR / max(whole or 0, total, 1), Text("["), 0
+    scale, bar, done = width / max(whole or 0, total, 1), Text("["), 0
     for key, count in parts.items():
         _, letter, colour = _PARTS[key]
         bar.append(letter * (round((done + count) * scale) - round(done * scale)), colour)
         done += count
-    bar.append("." * (_BAR - round(total * scale)) + f"] {size(total)}")
+    bar.append("." * (width - round(total * scale)) + f"] {size(total)}")
     return bar.append(
         f" of {size(whole)}" if whole else "", "red" if whole and total > whole else None
     )
 
 
-def print_quants(answers: dict[str, QuantAnswer], as_json: bool) -> None:
+def _quants_as_data(quants: list[Quant], request: Request) -> dict[str, Any]:
+    def setup(found: Setup | None) -> dict[str, object] | None:
+        if found is None:
+            return None
+        numbers = {"ctx_size": found.choices.context, "n_cpu_moe": found.cpu_moe}
+        return {"placement": found.placement, **numbers, "n_gpu_layers": found.gpu_layers}
+
+    def pick(quant: Quant | None) -> dict[str, object] | None:
+        return {"quant": quant.name, "server": _entry(quant, request)} if quant else None
+
+    return {
+        "fits": any(quant.fits for quant in quants),
+        "best": pick(best(quants)),
+        "alternative": pick(alternative(quants)),
+        "quants": {
+            q.name: {"size": q.size, "fits": q.fits, "max_context": q.max_context}
+            | {"n_cpu_moe": q.cpu_moe, "remark": q.remark, "runs": setup(q.setup)}
+            for q in quants
+        },
+    }
+
+
+def _entry(quant: Quant, request: Request) -> dict[str, object]:
+    assert quant.setup
+    return request.entry_for(quant.setup.choices, quant.setup.model, quant.name)
+
+
+def print_quants(quants: list[Quant], request: Request, space: Machine, as_json: bool) -> None:
     if as_json:
-        rows = {
-            name: {"size": a.size, "fits": a.fits, "max_context": a.max_context}
-            | {"n_cpu_moe": a.cpu_moe, "remark": a.remark}
-            for name, a in answers.items()
-        }
-        click.echo(
-            json.dumps({"fits": any(a.fits for a in answers.values()), "quants": rows}, indent=2)
-        )
+        click.echo(json.dumps(_quants_as_data(quants, request), indent=2))
         return
-    table = Table("Quant", "Size", "Fits", "Largest context", "", box=None, pad_edge=False)
-    for name, each in answers.items():
-        verdict = {True: "yes", False: "no", None: "?"}[each.fits]
-        remark = each.remark
-        if each.cpu_moe is not None:
-            remark = f"{'with' if each.fits else 'it would, with'} n-cpu-moe {each.cpu_moe}"
-        cells = (name, size(each.size), verdict, str(each.max_context or ""), remark)
-        table.add_row(*(Text(printable(cell)) for cell in cells))
-    console = _console()
-    console.print(table)
-    console.print(_ESTIMATE)
+    console, chosen = _console(), best(quants)
+    _say(console, str(request.finder.server.model), _hardware(request, space), "")
+    console.print(_table(quants, chosen))
+    remarks = dict.fromkeys(quant.remark for quant in quants if quant.remark)
+    _say(console, "", *(f"Cannot estimate: {why.rstrip('.')}." for why in remarks), _ESTIMATE)
+    if space.ram is None:
+        _say(console, _NO_RAM)
+    if chosen and chosen.setup:
+        _say(console, "", f"Best: {_described(chosen)}.", _trade_off(chosen, alternative(quants)))
+        _print_entry(console, _entry(chosen, request), space)
+    elif any(quant.fits is None for quant in quants):
+        _say(console, "", "No quant is known to run on this hardware.")
+    else:
+        hint = ", or other llama-server options" * bool(request.finder.server.args)
+        _say(console, "", f"No quant runs on this hardware. Try a smaller model{hint}.")
+
+
+def _table(quants: list[Quant], chosen: Quant | None) -> Table:
+    setups = [quant.setup for quant in quants]
+    runs = [
+        f"yes, {_RUNS[q.setup.placement]}" if q.setup else "unknown" if q.fits is None else "no"
+        for q in quants
+    ]
+    columns: dict[str, Sequence[object]] = {
+        "Quant": [quant.name + " (best)" * (quant is chosen) for quant in quants],
+        "Size": [size(quant.size) for quant in quants],
+        "Runs": runs,
+        "Context": [s and s.choices.context for s in setups],
+        "n-cpu-moe": [s and s.cpu_moe for s in setups],
+        "GPU layers": [s and s.gpu_layers for s in setups],
+    }
+    shown = {heading: cells for heading, cells in columns.items() if any(cells)}
+    table = Table(box=None, pad_edge=False)
+    for heading in shown:
+        is_text = heading in ("Quant", "Runs")
+        table.add_column(
+            heading, justify="left" if is_text else "right", no_wrap=not is_text, overflow="fold"
+        )
+    for quant, *cells in zip(quants, *shown.values(), strict=True):
+        row = (Text(printable(str(cell or ""))) for cell in cells)
+        table.add_row(*row, style="bold" if quant is chosen else None)
+    return table
+
+
+def _described(quant: Quant) -> str:
+    assert quant.setup
+    where, context = _RUNS[quant.setup.placement], quant.setup.choices.context
+    return f"{quant.name} ({size(quant.size)}), {where}, at a context of {context}"
+
+
+def _trade_off(chosen: Quant, other: Quant | None) -> str:
+    assert chosen.setup
+    why = _WHY[chosen.setup.placement]
+    if other is None:
+        return why
+    if other.size < chosen.size:
+        return f"{why} Faster, but less accurate: {_described(other)}."
+    return f"{why} More accurate, but slower: {_described(other)}."
+
+
+def _hardware(request: Request, space: Machine) -> str:
+    cards = f"{' + '.join(map(size, space.vram))} of VRAM" if space.vram else "no GPU"
+    ram = f", {size(space.ram)} of RAM" if space.ram else ""
+    profile = request.finder.server.profile
+    return f"Hardware: {cards}{ram}." + (f" Profile: {profile}." if profile else "")
+
+
+def _print_entry(console: Console, entry: dict[str, object], space: Machine) -> None:
+    reserve = f', and set "llama_vram_reserve" to "{space.reserve // MIB}MiB"'
+    reserve *= space.reserve != VRAM_RESERVE
+    _say(console, "", f'To deploy it, paste this into "llama_servers" in your inventory{reserve}:')
+    click.echo(printable(f'\n"chat": {as_python(entry)},'))  # never wrapped: it is code
+
+
+def _say(console: Console, *lines: str) -> None:
+    """Wraps between words only, so that a name can be copied."""
+    for line in lines:
+        indent = "    " * line.startswith(" ")
+        wrapper = textwrap.TextWrapper(
+            console.width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+        )
+        click.echo(wrapper.fill(printable(line)))
 
 
 def _console() -> Console:
-    console = Console(highlight=False, markup=False, emoji=False)
-    if not console.is_terminal:
-        console.width = 1000
-    return console
+    return Console(highlight=False, markup=False, emoji=False)

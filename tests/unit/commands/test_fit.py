@@ -15,7 +15,6 @@ from llamastead.formats.gguf import NotGguf, read_header
 from llamastead.memory.choices import read_choices
 from llamastead.memory.estimate import Model, estimate
 from llamastead.memory.shape import shape_of
-from llamastead.upstream import headers
 from tests.lab import gguf, models
 from tests.lab.hub import Blob, Hub
 
@@ -28,7 +27,8 @@ FIRST_SET_UP = (
 @pytest.fixture(autouse=True)
 def own_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    monkeypatch.setattr(headers, "_seen", {})
+    monkeypatch.delenv("COLUMNS", raising=False)
+    monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture
@@ -44,7 +44,7 @@ def fit(model, options, code=0):
     assert ran.exit_code == code, (ran.output, ran.exception)
     if isinstance(ran.exception, Refused):
         return str(ran.exception)
-    return json.loads(ran.stdout) if "--json" in options else ran.output
+    return json.loads(ran.stdout) if "--json" in options else " ".join(ran.output.split())
 
 
 def test_the_first_set_up_has_900_mib_of_kv_and_62_8_of_state(tmp_path):
@@ -53,7 +53,15 @@ def test_the_first_set_up_has_900_mib_of_kv_and_62_8_of_state(tmp_path):
     assert (said["gpus"][0]["kv"], said["gpus"][0]["recurrent"]) == (900, 62.81)
     assert said["max_context_by_type"]["f16"] < said["max_context"] == 262144
     shown = fit(path, f"--vram 16GB --ram 32g -- {FIRST_SET_UP}")
-    for phrase in ("[WWWW", "900.0", "62.8", "It fits", "mlock pins", "by KV type", "an estimate"):
+    for phrase in (
+        "[WWWW",
+        "900.0",
+        "62.8",
+        "It fits",
+        "memory lock",
+        "KV cache type",
+        "an estimate",
+    ):
         assert phrase in shown
 
 
@@ -180,7 +188,7 @@ def test_a_file_that_is_no_whole_model_is_refused_in_bounded_memory(
         ("--vram 8GiB -- -ub 2k", 1, "would misread"),
         ("--vram 8GiB -- -ts a,b", 1, "Give numbers"),
         ("--vram 8GiB -- -ctk q3_0", 1, 'the cache type "q3_0"'),
-        ("--vram 8GiB --mmproj ./missing.gguf", 1, "is no file"),
+        ("--vram 8GiB --mmproj ./missing.gguf", 1, "is not a file"),
     ],
 )
 def test_bad_options_name_their_cause(tmp_path, options, code, phrase):

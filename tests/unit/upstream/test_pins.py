@@ -66,7 +66,7 @@ def test_an_ambiguous_or_absent_ref_is_refused(upstream):
     upstream.git("branch", "v0.9.0")
     for ref, phrase in (
         ("v0.9.0", "more than one"),
-        ("nightly", 'no "b" tag'),
+        ("nightly", "no tag like b1234"),
         ("abcdef1", "no such"),
     ):
         with pytest.raises(Refused, match=phrase):
@@ -179,6 +179,20 @@ def test_the_login_is_sent_only_when_asked_for_and_only_to_the_hub(hub, token):
     assert hub.tokens_seen == {(hub.url, "hf_good")}
 
 
+def test_a_login_at_one_hub_is_not_sent_there_by_the_listing_of_another(hub, token):
+    token("hf_good")
+    with Hub() as earlier:
+        for each in (earlier, hub):
+            each.tokens["hf_good"] = {"lab/gated"}
+            each.publish("lab/gated", FILES)
+            each.gated.add("lab/gated")
+        list_repository(earlier.url, "lab/gated", "main")
+        earlier.reset()
+        hub.page_size, hub.pages_at = 1, earlier.url
+        assert len(list_repository(hub.url, "lab/gated", "main").files) == 3
+        assert earlier.requests and not earlier.tokens_seen
+
+
 @pytest.mark.parametrize(
     ("value", "repo", "phrase"),
     [
@@ -186,7 +200,7 @@ def test_the_login_is_sent_only_when_asked_for_and_only_to_the_hub(hub, token):
         ("hf_stale", "lab/gated", "rejects this machine's token"),
         ("hf_other", "lab/gated", "Accept its terms"),
         ("hf_other", "lab/none", "that your token may read"),
-        ('hf_a"b c', "lab/gated", "characters that no token has"),
+        ('hf_a"b c', "lab/gated", "invalid characters"),
     ],
 )
 def test_a_denial_says_what_to_do_and_never_the_token(hub, token, value, repo, phrase):
