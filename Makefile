@@ -34,6 +34,7 @@ benchmark: lab
 	$(AS_ROOT) $(BIN)/python -B -m benchmarks.download
 	$(AS_ROOT) $(BIN)/python -B -m benchmarks.update
 	$(AS_ROOT) $(BIN)/python -B -m benchmarks.fit
+	$(AS_ROOT) $(BIN)/python -B -m benchmarks.fit_repository
 	$(AS_ROOT) $(BIN)/python -B -m benchmarks.vram
 	$(AS_ROOT) $(BIN)/python -B -m benchmarks.serving
 	$(AS_ROOT) $(BIN)/python -B -m benchmarks.tune
@@ -46,6 +47,7 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/python -B -m tests.unit.remote.script_lint
 	$(BIN)/shellcheck setup/*.sh tests/gpu/*.sh .ci/run
 

@@ -7,15 +7,11 @@ from dataclasses import dataclass, replace
 import pyinfra
 
 from llamastead.operations import (
-    accounts,
-    docker,
-    driver,
     guests,
     llama_cpp,
     lock_file,
     marks,
     models,
-    packages,
     prune,
     rollback,
     servers,
@@ -24,6 +20,7 @@ from llamastead.operations import (
     watch,
 )
 from llamastead.operations.step import Step
+from llamastead.operations.system import accounts, docker, driver, packages
 from llamastead.session import guest_map
 from llamastead.session.deployment import Deployment, Uninstallation
 

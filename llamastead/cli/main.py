@@ -12,6 +12,7 @@ from llamastead.base import project
 from llamastead.base.problems import Refused
 from llamastead.cli.bench import bench, compare
 from llamastead.cli.client import client
+from llamastead.cli.fit import fit
 from llamastead.cli.inventory import reads_inventory, usual_inventory
 from llamastead.cli.report import report
 from llamastead.cli.status import status
@@ -19,7 +20,6 @@ from llamastead.cli.tune import tune
 from llamastead.commands import init as initialising
 from llamastead.commands import plan as planning
 from llamastead.commands import update as updating
-from llamastead.commands.fit.command import fit
 from llamastead.commands.hosts import load
 
 

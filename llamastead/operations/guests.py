@@ -5,8 +5,9 @@ from contextlib import suppress
 
 from llamastead.base import layout
 from llamastead.base.problems import Problem, Refused, quoted_lines
-from llamastead.operations import driver, jobs
+from llamastead.operations import jobs
 from llamastead.operations.step import Changes, Step
+from llamastead.operations.system import driver
 from llamastead.output import report
 from llamastead.planning.guests.guest_plan import GuestPlan, NewContainer
 from llamastead.planning.guests.vfio import Vfio
@@ -39,7 +40,7 @@ def _set_up(deployment: Deployment) -> None:
             raise
         except Refused as refused:
             problems += (problem for problem in refused.problems if problem not in problems)
-            deployment.changed()
+            deployment.survey_again()
     if problems:
         raise Refused.over(problems)
 
@@ -56,7 +57,7 @@ def _converge(deployment: Deployment, key: str) -> None:
     first = plan = _plan_of(deployment, key)
 
     def look() -> GuestPlan:
-        deployment.changed()
+        deployment.survey_again()
         return _plan_of(deployment, key)
 
     if plan.create:
@@ -140,7 +141,7 @@ def _power(deployment: Deployment, plan: GuestPlan, before: GuestPlan | None) ->
     except ConnectionLost:
         raise
     except Refused as refused:
-        deployment.changed()
+        deployment.survey_again()
         node, (problem,) = deployment.survey.hypervisor, refused.problems
         if before and plan.power == "restart" and plan.id not in node.running:
             with suppress(Refused):

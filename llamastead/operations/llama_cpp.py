@@ -40,7 +40,7 @@ def _provide(deployment: Deployment, planned: Build) -> None:
     # Whether the web chat can be had decides which build this is.
     if planned.web_chat or planned.missed_chat:
         _fetch_chat(deployment, planned.source)
-        deployment.changed()
+        deployment.survey_again()
         assert deployment.plan.build
         planned = deployment.plan.build
         report.decisions(deployment.host, (d for d in planned.decisions if d.warning))

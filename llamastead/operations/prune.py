@@ -22,7 +22,7 @@ def announce(deployment: Deployment) -> Step:
     report.decisions(deployment.host, listed.decisions, exact=True)
 
     def changes(deployment: Deployment) -> Changes:
-        deployment.changed()  # time has passed at the prompt
+        deployment.survey_again()  # time has passed at the prompt
         found = stored_files(deployment)
         paths = [path for path in _pruning(deployment, found).paths if path in listed.paths]
         # Another host may be waiting to delete a model that this one has stopped using.
@@ -39,7 +39,7 @@ def trim(deployment: Deployment) -> None:
     depth = deployment.settings.llama_rollback_depth
     if len(deployment.survey.builds.options) <= depth + 1:
         return
-    deployment.changed()
+    deployment.survey_again()
     plan, found = deployment.plan, stored_files(deployment)
     pruning = plan_pruning(plan, deployment.survey, found, deployment.settings, {})
     if not plan.problems and (paths := outdated_builds(pruning, found, depth)):

@@ -24,7 +24,7 @@ def catch_up(deployment: Deployment, earlier: list[OperationMeta], resumes: bool
         deployment.arrive()
         announce(deployment)
     elif was_touched or deployment.is_outdated:
-        deployment.changed()
+        deployment.survey_again()
 
 
 def _resume(deployment: Deployment) -> None:

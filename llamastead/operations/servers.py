@@ -1,6 +1,5 @@
 """The servers' steps of a deploy: switch and prove, tidy up, and report."""
 
-import difflib
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 
@@ -35,8 +34,6 @@ def name_of_step(plan: Plan) -> str:
 def serve(deployment: Deployment) -> Changes:
     servers, retired = _unblocked(deployment)
     if retired or any(server.action != "keep" for server in servers):
-        if deployment.host.state.config.DIFF:
-            _show_diffs(deployment)
         yield lambda: _serve(deployment)
     elif blockers := deployment.plan.blockers:
         raise Refused.over([*blockers.values(), *_old_keys(deployment, servers)])
@@ -106,7 +103,7 @@ def apply(
     except Refused:
         # No later step runs, and some of the servers may have changed.
         with suppress(Refused):
-            deployment.changed()
+            deployment.survey_again()
             if text := _publication(deployment):
                 deployment.shell.run(text)
         raise
@@ -176,22 +173,3 @@ def report_on(deployment: Deployment, server: ServerPlan) -> None:
                 deployment.host, model, deployment.folder, notes, deployment.survey.guest.address
             )
         )
-
-
-def _show_diffs(deployment: Deployment) -> None:
-    for server in deployment.plan.servers:
-        old, new = server.installed, server.generation
-        for path, before, after in (
-            (f"{layout.UNITS}/{layout.unit_name(server.name)}", old.unit if old else "", new.unit),
-            (layout.launcher(server.name), old.launcher if old else "", new.launcher),
-            (
-                f"{layout.COMPOSE}/{server.name}/compose.yaml",
-                old.compose if old else "",
-                new.compose,
-            ),
-        ):
-            lines = difflib.unified_diff(
-                before.splitlines(), after.splitlines(), path, path, lineterm=""
-            )
-            for line in lines:
-                report.progress(deployment.host, line)

@@ -66,7 +66,7 @@ def _stage(deployment: Deployment, server: ServerPlan, members: list[str]) -> No
         tls_cert=cert,
         tls_key=tls_key if sees_ours else "",
         on_nvidia="yes" if server.placement.on_nvidia else "",
-        on_vulkan="yes" if server.placement.nvidia_modeset else "",
+        modeset="yes" if server.placement.nvidia_modeset else "",
         try_model="yes" if would_stop and not has_run else "",
     )
     output = deployment.shell.must("write its files", text, timeout=600)

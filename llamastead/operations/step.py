@@ -11,6 +11,7 @@ from pyinfra.api.operation import OperationMeta, operation
 from pyinfra.api.state import State
 
 from llamastead.base.problems import Refused
+from llamastead.operations import diffs
 from llamastead.operations.resuming import catch_up
 from llamastead.pyinfra_ext import internals
 from llamastead.remote.lease import end_lease
@@ -69,6 +70,7 @@ class Step:
             raise Refused.over(deployment.plan.problems)
         preparing.check_twins(deployment)
         for change in self.changes(deployment):
+            diffs.show_planned(deployment)
             if self.rolls:
                 Run.of(host.state).start().wait_for_earlier(host)
             if self.touches_host and host.state.is_executing and deployment.take_lease():

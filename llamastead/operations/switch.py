@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from llamastead.base import layout
 from llamastead.base.problems import Problem, Refused
 from llamastead.facts.installed import Failure, InstalledServer, Proof, Removal
-from llamastead.operations.proof import LOAD_SECONDS, prove
+from llamastead.operations.proof.evidence import LOAD_SECONDS, prove
 from llamastead.operations.stage import stage
 from llamastead.output import report
 from llamastead.planning.proof.answer import ANSWER_TOKENS, request_body
@@ -23,7 +23,7 @@ from llamastead.planning.servers.server import (
 from llamastead.planning.servers.steps import old_keys, ports_held, to_undo
 from llamastead.planning.servers.stored import describe, stored_plan
 from llamastead.planning.servers.swap_group import former_groups
-from llamastead.planning.servers.unit import render
+from llamastead.planning.servers.unit import guard_unit
 from llamastead.remote.scripts import script
 from llamastead.remote.shell import ConnectionLost
 from llamastead.session.deployment import Deployment
@@ -44,7 +44,7 @@ def switch(
     new_ports = {name: server.settings.port for name, server in switching.items() if server.runs}
     leaving = [n for n in old_ports if n in retired or (n in switching and n not in new_ports)]
     touched = [*switching, *(name for name in retired if name in old_ports)]
-    note_revert_hint(deployment, touched)
+    note_undo(deployment, touched)
     # Whatever is leaving goes first: the others may need its port or its VRAM.
     for name in (name for name in touched if name in old_ports):
         port = old_ports[name]
@@ -110,18 +110,17 @@ def _check_of(name: str, proof: Proof | None) -> tuple[str, str, int]:
     return "", "", locked
 
 
-def note_revert_hint(deployment: Deployment, names: list[str]) -> None:
+def note_undo(deployment: Deployment, names: list[str]) -> None:
     if not names:
         return
     survey = deployment.survey
     words = [word for n in names for word in (n, _undo_record(n, survey.servers.deployed.get(n)))]
     has_units = deployment.settings.llama_runtime != "none" or ports_held(survey)
-    unit = render("guard.service.j2", guard=layout.GUARD, switches=layout.SWITCHES)
     text = script(
         "switch_begin",
         words,
         guard=script("guard", load_seconds=LOAD_SECONDS),
-        guard_unit=unit if has_units and "systemd" in survey.os.traits else "",
+        guard_unit=guard_unit() if has_units and "systemd" in survey.os.traits else "",
     )
     deployment.shell.must("prepare the way back", text)
 
@@ -193,7 +192,7 @@ def _go_back(deployment: Deployment, names: list[str], planned: dict[str, Server
         return []
     before = deployment.survey
     deployment.shell.must("go back", script("go_back", names))
-    deployment.changed()
+    deployment.survey_again()
     outcomes = []
     failures: dict[str, Refused] = {}
     for name in names:

@@ -13,7 +13,7 @@ from itertools import count
 
 from llamastead.base.problems import OutOfTime, Problem, Refused
 from llamastead.operations import switch
-from llamastead.operations.proof import prove
+from llamastead.operations.proof.evidence import prove
 from llamastead.output import report
 from llamastead.planning.proof.checks import start_failure
 from llamastead.planning.servers.server import ServerPlan, url
@@ -63,7 +63,7 @@ def pausing(host: Inspection, units: Sequence[str], consent: Consent) -> Iterato
         name: old.generation for name, old in host.survey.servers.deployed.items() if name in units
     }:
         raise Refused("another run has changed its servers just now.", "Run this again.")
-    switch.note_revert_hint(host, list(units))
+    switch.note_undo(host, list(units))
     # A deploy's Ctrl-C exits at once, and leaves it to the guard. Here only a second one does.
     at_once = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
@@ -77,7 +77,7 @@ def pausing(host: Inspection, units: Sequence[str], consent: Consent) -> Iterato
 
 def _bring_back(host: Inspection, units: Sequence[str]) -> None:
     host.shell.must("bring the servers back", script("go_back", units))
-    host.changed()
+    host.survey_again()
     problems: list[Problem] = []
     for name in units:
         report.progress(host.host, f'server "{name}": starting again')
@@ -86,7 +86,7 @@ def _bring_back(host: Inspection, units: Sequence[str]) -> None:
             host.shell.must("record the proof", script("settle_proof", name=name, proof=proof))
         except Refused as refused:
             problems += refused.about(f'server "{name}", after its pause').problems
-    host.changed()
+    host.survey_again()
     if problems:
         raise Refused.over(problems)
 
@@ -127,7 +127,7 @@ def _started(
         launcher=launcher,
         watch=script("trial_watch", more, name=name, mlock=mlock, token=host.shell.lease),
         on_nvidia="yes" * server.placement.on_nvidia,
-        on_vulkan="yes" * server.placement.nvidia_modeset,
+        modeset="yes" * server.placement.nvidia_modeset,
     )
     host.shell.must("start a trial", text)
     try:

@@ -3,11 +3,10 @@
 from llamastead.base import layout
 from llamastead.base.problems import Refused
 from llamastead.operations import jobs, prune
-from llamastead.operations.apt_sources import APT_SECONDS
-from llamastead.operations.driver import INITRAMFS_SECONDS
 from llamastead.operations.step import Changes, Step
+from llamastead.operations.system.driver import INITRAMFS_SECONDS
+from llamastead.operations.system.packages import installer
 from llamastead.output import report
-from llamastead.planning.apt.simulation import going
 from llamastead.planning.uninstall import PATHS, STAYING_PACKAGES, Removal, plan_removal
 from llamastead.remote.scripts import script
 from llamastead.session.deployment import Deployment
@@ -47,18 +46,20 @@ def _remove(deployment: Deployment) -> None:
     for kind in ("build", "image", "model", "download"):
         jobs.cancel_others(deployment, kind, [])
     jobs.wait(deployment, jobs.PACKAGES, "an earlier run's packages")
-    deployment.changed()
+    deployment.survey_again()
     removal = _removal(deployment)
 
     servers, accounts = " ".join(removal.servers), " ".join(removal.accounts)
     text = script("uninstall", removal.paths, servers=servers, accounts=accounts)
     shell.must("remove the servers, builds and users", text, timeout=3600)
-    deployment.changed()
+    deployment.survey_again()
     removal = _removal(deployment)
     if removal.models:
         prune.delete(deployment, list(removal.models))
     if removal.packages:
-        _apt(deployment, "the packages", script("apt_remove", staying=" ".join(STAYING_PACKAGES)))
+        _remove_packages(
+            deployment, "the packages", installer(deployment).remove_script(STAYING_PACKAGES)
+        )
     if removal.driver is not None:
         _check_dependents(deployment, removal.driver)
     # Before the driver, which is needed to take a power limit back.
@@ -66,7 +67,7 @@ def _remove(deployment: Deployment) -> None:
         text = script("driver_file", file=path, content="", working="")
         shell.must(f"remove {path}", text, INITRAMFS_SECONDS)
     if removal.driver is not None:
-        _apt(deployment, "the driver", script("driver_remove", removal.driver))
+        _remove_packages(deployment, "the driver", script("driver_remove", removal.driver))
     records = [*removal.records, layout.LOGS]  # the jobs above have written there
     shell.must(
         "remove our records", script("uninstall_folders", records, **deployment.model_sources.store)
@@ -81,15 +82,15 @@ def _remove(deployment: Deployment) -> None:
 
 
 def _check_dependents(deployment: Deployment, packages: tuple[str, ...]) -> None:
-    text = script("apt_simulate", if_offered="", placeholder="", removes=" ".join(packages))
-    if others := going(deployment.shell.run(text, APT_SECONDS)["removal"], but=packages):
+    if others := installer(deployment).dependents(packages):
         raise Refused(
-            f"with the driver, apt would remove {', '.join(others[:20])}.",
+            f"with the driver, {deployment.plan.system['packages']} would remove "
+            f"{', '.join(others[:20])}.",
             "All else is gone. Remove those yourself and run this again, or keep the driver.",
         )
 
 
-def _apt(deployment: Deployment, what: str, text: str) -> None:
+def _remove_packages(deployment: Deployment, what: str, text: str) -> None:
     jobs.start(deployment, jobs.PACKAGES, text, again=True)
     result = jobs.wait(deployment, jobs.PACKAGES, f"removing {what}")
     if result.status != 0:

@@ -69,14 +69,14 @@ def _rehash(deployment: Deployment, hashes: dict[str, str]) -> list[str]:
 
 def _repair(deployment: Deployment, paths: list[str]) -> None:
     deployment.shell.must("note the damage", script("distrust", paths))
-    deployment.changed()
+    deployment.survey_again()
     problems: list[Problem] = []
     try:
         if files := [file for file in deployment.plan.files if file.path in paths]:
             models.provide(deployment, files, again=True)
     except Refused as refused:
         problems += refused.problems  # the other files' servers must still restart
-    deployment.changed()
+    deployment.survey_again()
     said = [
         f"{file.name} is {'NOT repaired' if file.needs_work else 'repaired'}."
         for file in deployment.plan.files

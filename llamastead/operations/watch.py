@@ -2,23 +2,13 @@
 
 from llamastead.base import layout
 from llamastead.operations.step import Changes, Step
-from llamastead.planning.servers.unit import render
+from llamastead.operations.watch_files import watch_files
 from llamastead.remote.scripts import script
 from llamastead.session.deployment import Deployment
 
 
-def _wanted(deployment: Deployment) -> dict[str, str]:
-    seconds = deployment.settings.llama_stall_seconds
-    if not (seconds and any(server.generation.unit for server in deployment.plan.servers)):
-        return {}
-    return {
-        layout.WATCH: script("watch", stall_seconds=seconds),
-        layout.WATCH_UNIT: render("watch.service.j2", script=layout.WATCH),
-    }
-
-
 def is_outdated(deployment: Deployment) -> bool:
-    survey, wanted = deployment.survey, _wanted(deployment)
+    survey, wanted = deployment.survey, watch_files(deployment)
     return survey.servers.watch != wanted or bool(
         wanted and "watch-unit-enabled" not in survey.os.traits
     )
@@ -26,7 +16,7 @@ def is_outdated(deployment: Deployment) -> bool:
 
 def _install(deployment: Deployment) -> Changes:
     if is_outdated(deployment):
-        wanted = _wanted(deployment)
+        wanted = watch_files(deployment)
         text, unit = (wanted.get(path, "") for path in (layout.WATCH, layout.WATCH_UNIT))
         text = script("watch_install", text=text, unit=unit)
         yield lambda: deployment.shell.must("set up the stall check", text)

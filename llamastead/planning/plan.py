@@ -98,7 +98,7 @@ def make_plan(
     check_space: bool = True,
     *,
     locked: HostPin | None = None,
-    apt_candidates: Candidates | None = None,
+    candidates: Candidates | None = None,
     guest_hosts: GuestHosts | None = None,
     known: Knowledge | None = None,
     check_fit: bool = True,
@@ -106,7 +106,7 @@ def make_plan(
     """Without `guest_hosts`, its guests are left out: not every task is concerned with them."""
     plan = Plan(is_hypervisor=bool(settings.guests or guest_hosts))
     try:
-        _plan_platform(plan, settings, survey, pins, locked, apt_candidates or {}, guest_hosts)
+        _plan_platform(plan, settings, survey, pins, locked, candidates or {}, guest_hosts)
     except Refused as refused:
         plan.problems += refused.problems
         return plan
@@ -145,7 +145,7 @@ def _plan_platform(
     survey: Survey,
     pins: Lock,
     locked: HostPin | None,
-    apt_candidates: Candidates,
+    candidates: Candidates,
     guest_hosts: GuestHosts | None,
 ) -> None:
     plan.system = check_system(settings, survey)
@@ -154,9 +154,7 @@ def _plan_platform(
     promised = hypervisor.cards_of_machines(settings, survey)
     plan.decisions += hypervisor.sharing(survey, guest_hosts or {})
     survey = passthrough.without(survey, [*promised, *hypervisor.held_by_others(settings, survey)])
-    plan.stack = choose_stack(
-        settings, survey, plan.system, locked, apt_candidates, pins.installers
-    )
+    plan.stack = choose_stack(settings, survey, plan.system, locked, candidates, pins.installers)
     plan.decisions += plan.stack.decisions
     if plan.stack.problems:
         raise Refused.over(plan.stack.problems)

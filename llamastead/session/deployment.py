@@ -9,10 +9,10 @@ from pyinfra.api.host import Host
 from llamastead.base.problems import Problem, Refused
 from llamastead.facts.survey import Survey, parse_survey
 from llamastead.formats.lock_file import Lock
-from llamastead.planning.apt.candidates import AptCandidates
 from llamastead.planning.guests.guest_plan import GuestHost, models_folder
 from llamastead.planning.hardware.system import check_system
 from llamastead.planning.models.files import own_files
+from llamastead.planning.package_manager import Candidates
 from llamastead.planning.plan import Plan, make_plan, waiting_for
 from llamastead.planning.servers.named_files import paths_to_survey
 from llamastead.remote.lease import take_lease
@@ -50,7 +50,7 @@ class Deployment:
         self.model_sources = ModelSources(host.name, self.settings, self.shell)
         self.plan = Plan()
         self.is_outdated = False  # the host has changed since the survey
-        self.apt_candidates: AptCandidates = {}
+        self.candidates: Candidates = {}
         self.started_jobs: set[str] = set()
         self.waits_for: Deployment | None = None
         self.has_served_guests = False
@@ -77,7 +77,7 @@ class Deployment:
         if self.adding:
             self._look_ahead()
         else:
-            self.changed()
+            self.survey_again()
         self.waits_for, self.is_outdated, self.instance = None, False, self.survey.os.instance
 
     def guest_hosts(self, survey: Survey) -> dict[str, Host]:
@@ -96,7 +96,7 @@ class Deployment:
         own = any(guest.has_work for guest in plan.guests.each if guest.id in keys)
         return bool(keys and (for_all or own))
 
-    def changed(self) -> None:
+    def survey_again(self) -> None:
         """Surveys and plans again, so that what follows acts on what is really there."""
         self.survey, self.is_outdated = parse_survey(self._sections()), False
         self.plan = self._sized(self.survey, check_space=False)
@@ -107,12 +107,12 @@ class Deployment:
             return False
         seen = self.survey.records.last_lease
         if stale := take_lease(self.host, self.shell) != seen:
-            self.changed()
+            self.survey_again()
         return stale
 
-    def learn(self, apt_candidates: AptCandidates) -> None:
+    def learn(self, candidates: Candidates) -> None:
         """Plans again with what apt turned out to have."""
-        self.apt_candidates = {**self.apt_candidates, **apt_candidates}
+        self.candidates = {**self.candidates, **candidates}
         self.plan = self._plan(self.survey, check_space=True)
 
     def ask_the_build(self) -> None:
@@ -198,7 +198,7 @@ class Deployment:
             self._inputs.keys,
             check_space,
             locked=self._locked,
-            apt_candidates=self.apt_candidates,
+            candidates=self.candidates,
             guest_hosts=self._guest_hosts(survey) if self.adding else None,
             known=self._sizing.knowledge,
             check_fit=self.adding,

@@ -25,7 +25,7 @@ from llamastead.upstream.pins import Resolver
 
 class Inspection(Deployment):
     def _look_ahead(self) -> None:
-        self.changed()
+        self.survey_again()
 
     def installed(self, unit: str) -> ServerPlan:
         """What that server or swap group runs now, whatever the settings say today."""

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from llamastead.base.problems import Refused
-from llamastead.formats.gguf import Fetch, Header, NotGguf
+from llamastead.formats.gguf import Fetch, Header, NotGguf, Seen
 from llamastead.formats.lock_file import FitPin
 from llamastead.formats.quants import quants_of
 from llamastead.memory import measure
@@ -33,6 +33,7 @@ class Sizing:
     ) -> None:
         self._name, self._shell, self._model_sources = name, shell, model_sources
         self.knowledge = Knowledge(recorded=recorded)
+        self._seen: Seen = {}
         self._tried: set[tuple[object, ...]] = set()
 
     def learn(self, plan: Plan) -> bool:
@@ -83,7 +84,7 @@ class Sizing:
         # The user's own file has no hash that we know, and its date stands in.
         own = f"{self._name}\0{file.path}\0{file.size}\0{file.modified}".encode()
         key = file.sha256 if file.origin else hashlib.sha256(own).hexdigest()
-        return headers.header_of(key, file.size, lambda: self._opened(file))
+        return headers.header_of(key, file.size, lambda: self._opened(file), self._seen)
 
     def _opened(self, file: ModelFile) -> Fetch:
         if _is_on_host(file):

@@ -15,7 +15,7 @@ from llamastead.facts.health import parse_health
 from llamastead.facts.survey import parse_survey
 from llamastead.formats.lock_file import Lock, SourcePin
 from llamastead.memory.shape import shape_of
-from llamastead.operations.proof import gather_evidence, prove_model
+from llamastead.operations.proof.evidence import gather_evidence, prove_model
 from llamastead.planning.capacity.demand import Knowledge
 from llamastead.planning.models.files import own_files
 from llamastead.planning.plan import make_plan

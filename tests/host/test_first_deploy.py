@@ -39,7 +39,7 @@ def test_the_server_is_unprivileged_on_loopback_with_its_weights_locked(site):
 
 def test_the_lock_pins_the_commit_and_the_bytes(first_deploy):
     lock = yaml.safe_load(first_deploy[0].folder.lock.read_text())
-    assert lock["format"] == 1
+    assert lock["format"] == 5
     assert lock["llama_cpp"] == {
         first_deploy[0].upstream.url: {"latest": {"commit": cache.COMMIT, "tag": "v1.0.0"}}
     }

@@ -1,6 +1,7 @@
 """Each of these must leave a bare host as it was, which the `bare` fixture checks."""
 
 import json
+import re
 import socket
 from contextlib import contextmanager
 
@@ -30,6 +31,8 @@ def refused(site, *phrases):
 
 def test_dry_and_plan_show_the_work_and_do_none_of_it(bare):
     ran = bare.deploy("--dry", "--diff").succeeds()
+    for file in ("llamastead.lock", "llama-chat.service", "-watch.service", "-guard.service"):
+        assert re.search(rf"\+\+\+ \S*{file}", ran.text), file
     assert "Build llama.cpp" in ran.text.partition("Detected changes")[2]
     assert "+LimitMEMLOCK=infinity" in ran.text
     assert "the PCI bus shows none" in bare.folder.llamastead("plan").succeeds().stdout

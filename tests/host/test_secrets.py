@@ -27,6 +27,7 @@ def test_env_is_private_and_a_value_may_come_from_this_machine(site):
     site.servers["chat"]["env"] = {"PLAIN": "plain-staple", "TOKEN": {"env": "MINE"}}
     ran = site.deploy("-y", "--diff", "-vvv").succeeds()
     assert "ecret-staple" not in ran.text + json.dumps(site.folder.plan())
+    assert "+++ /etc/llamastead/chat.env (new secret values, not shown)" in ran.text
     assert "TOKEN=it's $ecret-staple" in environment(site)
 
     (site.folder.path / "token").write_bytes(b"\xef\xbb\xbfnext-staple\r\n")

@@ -104,7 +104,7 @@ def plan(
     server=None,
     keys=None,
     locked=None,
-    apt_candidates=None,
+    candidates=None,
     guest_hosts=None,
     known=None,
     pins=PINS,
@@ -117,7 +117,7 @@ def plan(
         pins,
         keys or {},
         locked=locked,
-        apt_candidates=apt_candidates,
+        candidates=candidates,
         guest_hosts=guest_hosts,
         known=known,
     )

@@ -12,7 +12,7 @@ from llamastead.commands.bench.requests import time_requests
 from llamastead.commands.bench.results import Hardware, Result, Run
 from llamastead.facts.launcher import parse_launcher
 from llamastead.operations import trial
-from llamastead.operations.proof import LOAD_SECONDS
+from llamastead.operations.proof.evidence import LOAD_SECONDS
 from llamastead.output import report
 from llamastead.planning.capacity.demand import places_of
 from llamastead.planning.servers.server import ServerPlan

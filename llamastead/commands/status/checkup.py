@@ -11,7 +11,7 @@ from llamastead.commands.status.findings import CardStatus, Finding, HostStatus,
 from llamastead.facts import procfs
 from llamastead.facts.health import CardFigures, HostHealth, parse_health
 from llamastead.operations import watch
-from llamastead.operations.proof import gather_evidence, prove_model
+from llamastead.operations.proof.evidence import gather_evidence, prove_model
 from llamastead.output.client_url import client_url_of
 from llamastead.planning.capacity.demand import places_of
 from llamastead.planning.proof.checks import load_log_of

@@ -7,7 +7,7 @@ from llamastead.base.problems import Problem, Refused, quoted_lines
 from llamastead.commands.bench.prompts import Prompts
 from llamastead.commands.status.findings import ServerStatus
 from llamastead.facts.reply import Reply, as_object
-from llamastead.operations.image_proof import check_images
+from llamastead.operations.proof.image_proof import check_images
 from llamastead.planning.servers.server import ServerPlan
 from llamastead.remote.api import Api
 from llamastead.remote.shell import ConnectionLost

@@ -19,7 +19,7 @@ from llamastead.facts.launcher import words_of
 from llamastead.facts.reply import as_object
 from llamastead.memory.choices import read_choices
 from llamastead.operations import trial
-from llamastead.operations.batch_proof import check_batches
+from llamastead.operations.proof.batch_proof import check_batches
 from llamastead.planning.proof import answer
 from llamastead.planning.servers.server import ServerPlan
 from llamastead.planning.servers.unit import render_launcher

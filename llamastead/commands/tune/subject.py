@@ -32,7 +32,7 @@ class Subject:
         settings = old.settings.model_copy(update={"args": tuple(args), **gone})
         files = replace(old.files, draft=()) if "draft" in gone else old.files
         placement = place(settings, hardware, self.budget.survey.cards.uuids)
-        has_cards, threads = hardware.backends != ("cpu",), threads_for(self.budget.survey)
+        has_cards, threads = hardware.on_gpu, threads_for(self.budget.survey)
         key = Option("--api-key-file", (layout.key_file(old.generation.server),))
         options = command_line(old.name, settings, files, placement, has_cards, self.known, threads)
         options = tuple(key if option.flag == key.flag else option for option in options)

@@ -88,6 +88,7 @@ class Servers:
     own_rights: frozenset[str]  # the servers whose drop-ins change what they may read
     own_mounts: frozenset[str]  # or which files they see
     watch: Mapping[str, str]  # the stall check's files
+    guard_unit: str
 
     @classmethod
     def parse(cls, said: Sections) -> Self:
@@ -114,6 +115,7 @@ class Servers:
             own_rights=with_drop_ins("own-rights"),
             own_mounts=with_drop_ins("own-mounts"),
             watch=said.each("watch"),
+            guard_unit=said.text("guard-unit"),
         )
 
 

@@ -1,11 +1,9 @@
-"""What apt really has. It is known only once a route's sources are on the host and updated."""
+"""What apt really has. It is known only once a plan's sources are on the host and updated."""
 
 from collections.abc import Iterable
 
 from llamastead.planning.apt.repositories import MARK
 from llamastead.planning.package_manager import Candidates, Question
-
-AptCandidates = Candidates
 
 
 def read_candidates(madison: str, questions: Iterable[Question]) -> Candidates:

@@ -264,6 +264,10 @@ def _as_surveyed(content: str) -> str:
     return f"{hashlib.sha256(content.encode()).hexdigest()} 640 root {layout.SERVICE_USER}"
 
 
+def has_new_secrets(secrets: str, installed: InstalledServer) -> bool:
+    return bool(secrets) and installed.secrets != _as_surveyed(secrets)
+
+
 def next_step(
     question: str,
     generation: Generation,
@@ -286,7 +290,7 @@ def next_step(
         return change, f"its {what} was edited on the host"
     if has_new_key(key, installed):
         return change, "its API key changed"
-    if secrets and installed.secrets != _as_surveyed(secrets):
+    if has_new_secrets(secrets, installed):
         return change, 'a value that "env" takes from this machine changed'
     if installed.tls_changed and runs:
         return change, "its TLS certificate or key changed"

@@ -50,6 +50,10 @@ def render(template: str, **values: object) -> str:
     return _templates().get_template(template).render(values)
 
 
+def guard_unit() -> str:
+    return render("guard.service.j2", guard=layout.GUARD, switches=layout.SWITCHES)
+
+
 def render_launcher(
     name: str,
     server: Server,

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from llamastead.base.problems import Refused
-from llamastead.commands.fit.command import fit as command
+from llamastead.cli.fit import fit as command
 from llamastead.formats.gguf import NotGguf, read_header
 from llamastead.memory.choices import read_choices
 from llamastead.memory.estimate import Model, estimate

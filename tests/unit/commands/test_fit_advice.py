@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from llamastead.base.problems import Refused
-from llamastead.commands.fit.command import fit as command
+from llamastead.cli.fit import fit as command
 from llamastead.memory.shape import shape_of
 from llamastead.upstream import headers
 from tests.lab import models

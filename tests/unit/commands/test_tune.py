@@ -184,7 +184,7 @@ def test_the_other_back_end_is_tried_on_the_same_card():
     subject = subject_of({"ctx-size": 4096}, entry={"gpus": [0]}, llama_backends=["cuda", "vulkan"])
     (candidate,) = rounds(subject)["back end"]
     assert candidate == {"--device": "Vulkan0", "gpus": None}
-    assert subject.changed(candidate).placement.vulkan_cards == ("0000:01:00.0",)
+    assert subject.changed(candidate).placement.shown["vulkan"] == ("0000:01:00.0",)
 
 
 def test_a_load_mode_keeps_the_memory_lock():

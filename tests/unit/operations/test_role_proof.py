@@ -5,7 +5,7 @@ import pytest
 
 from llamastead.base.problems import Refused
 from llamastead.facts.reply import Reply
-from llamastead.operations.role_proof import check_role
+from llamastead.operations.proof.role_proof import check_role
 from llamastead.planning.proof.answer import check_answer
 from llamastead.settings.server import Question
 from tests.unit.hosts import plan

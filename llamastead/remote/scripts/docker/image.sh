@@ -1,6 +1,6 @@
 # Makes the image $image of the build $folder, on $base. A job.
 # The libraries are the host's own, which the build was linked against, so only $base is fetched.
-# Takes: image base dockerfile folder vulkan
+# Takes: image base dockerfile folder drivers
 set -e
 docker image inspect "$image" >/dev/null 2>&1 && exit 0
 if ! docker image inspect "$base" >/dev/null 2>&1; then
@@ -17,7 +17,7 @@ cd "$context"
 for program in curl setcap setpriv ${vulkan:+vulkaninfo}; do
     cp -L "$(command -v "$program")" local/bin/
 done
-if [ -n "$vulkan" ]; then
+if [ -n "$drivers" ]; then
     # These are loaded by name, so ldd does not list them. NVIDIA's own come by CDI.
     find /usr/lib/x86_64-linux-gnu/ -maxdepth 1 \( -name 'libvulkan_*.so' -o -name libvulkan.so.1 \
         -o -name libEGL.so.1 -o -name libGL.so.1 -o -name libXext.so.6 \) -exec cp -L {} local/lib/ \;

@@ -44,6 +44,7 @@ section instance; cat /proc/sys/kernel/random/boot_id; readlink /proc/self/ns/pi
 section owner; cat "$OWNER"
 section models-in-use; cat "$(use_list)"
 section model-folders; cat "$MODEL_FOLDERS"
+section guard-unit; cat "$GUARD_UNIT"
 for file in "$WATCH" "$WATCH_UNIT"; do
     [ -f "$file" ] && section "watch $file" && cat "$file"
 done

@@ -3,7 +3,7 @@
 # For a swap group it runs once for each of $members, whose options are the words of $member_args.
 # Uses: units variables
 # Takes: name members member_args generation program launcher unit compose compose_command override
-# Takes: url key secrets restores copies tls_cert tls_key on_nvidia on_vulkan try_model
+# Takes: url key secrets restores copies tls_cert tls_key on_nvidia modeset try_model
 set -e
 for file in "$@" "$program"; do
     [ -f "$file" ] || { section missing && printf '%s\n' "$file" && exit 0; }
@@ -49,7 +49,7 @@ if [ -n "$key" ]; then
     chmod 640 "$KEYS/$name.key"
 fi
 [ -z "$on_nvidia" ] || wake_cards
-[ -z "$on_nvidia" ] || [ -z "$on_vulkan" ] || nvidia-modprobe -m >/dev/null 2>&1 || true
+[ -z "$on_nvidia" ] || [ -z "$modeset" ] || nvidia-modprobe -m >/dev/null 2>&1 || true
 
 model=$1
 eval "set -- $member_args"

@@ -144,7 +144,7 @@ def test_apts_real_offer_rules_a_route_out():
         for _, name in questions
         for version, path in (("580.65.06", "compute/cuda/repos/x"), ("580.196.07", "debian"))
     )
-    planned = plan(host, apt_candidates=read_candidates(madison, questions))
+    planned = plan(host, candidates=read_candidates(madison, questions))
     assert planned.driver.source == "run"
     assert "580.65.06 does not build for the kernel 6.17" in planned.driver.decision.reason
 
@@ -200,9 +200,7 @@ def test_a_replacement_cut_short_still_takes_the_old_driver_out():
 def test_an_install_cut_short_goes_on_with_what_apt_has_by_then():
     begun = cards("2b85") | record("nvidia-debian", "595.71.05", "open", finished=False)
     for host in (begun, begun | packages("nvidia-kernel-open-dkms", version="595.71.05-1")):
-        planned = plan(
-            host, apt_candidates=dict.fromkeys(plan(host).packages.questions, ("595.84-1",))
-        )
+        planned = plan(host, candidates=dict.fromkeys(plan(host).packages.questions, ("595.84-1",)))
         assert planned.driver.version == "595.84"
         assert "nvidia-kernel-open-dkms" in planned.packages.for_driver
 

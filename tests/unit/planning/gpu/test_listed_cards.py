@@ -38,11 +38,8 @@ def test_a_named_driver_must_list_the_card(device, wanted, listed):
 
 def test_a_release_that_apt_offers_must_list_the_card():
     host = system("Proxmox VE 8") | cards("2c77")
-    apt_candidates = dict.fromkeys(plan(host).packages.questions, ("580.95.05-1",))
-    assert (
-        "only from driver 580.105.08"
-        in plan(host, apt_candidates=apt_candidates).driver.decision.reason
-    )
+    candidates = dict.fromkeys(plan(host).packages.questions, ("580.95.05-1",))
+    assert "only from driver 580.105.08" in plan(host, candidates=candidates).driver.decision.reason
 
 
 @pytest.mark.parametrize("device", ["3182", "31c2"])

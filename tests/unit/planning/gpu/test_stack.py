@@ -126,15 +126,15 @@ def test_every_accepted_plan_keeps_the_limits(
         devices = devices[:1]
         host |= working(kept, devices[0], f"{int(ARCHITECTURES[devices[0]]) / 10}")
     ids = tuple(sorted(f"10de:{device}" for device in devices))
-    pin, apt_candidates = HostPin(cards=ids, driver=locked, cuda=locked_cuda), {}
+    pin, candidates = HostPin(cards=ids, driver=locked, cuda=locked_cuda), {}
     while True:  # as a deploy does: ask apt, and plan again
         planned = plan(
-            host, locked=pin, apt_candidates=apt_candidates, nvidia_driver=wanted, nvidia_cuda=cuda
+            host, locked=pin, candidates=candidates, nvidia_driver=wanted, nvidia_cuda=cuda
         )
-        questions = [q for q in planned.packages.questions if q not in apt_candidates]
+        questions = [q for q in planned.packages.questions if q not in candidates]
         if offered is None or not questions:
             break
-        apt_candidates |= dict.fromkeys(questions, tuple(f"{release}-1" for release in offered))
+        candidates |= dict.fromkeys(questions, tuple(f"{release}-1" for release in offered))
     event("refused" if planned.problems else planned.driver.source)
     if planned.problems:
         assert all(problem.cause and problem.fix for problem in planned.problems)

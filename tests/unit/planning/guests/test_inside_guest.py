@@ -67,7 +67,7 @@ def test_c2_other_libraries_are_replaced_by_exactly_the_hosts_and_held():
 
 
 @pytest.mark.parametrize(
-    ("name", "version", "apt_candidates", "source"),
+    ("name", "version", "candidates", "source"),
     [
         ("Debian 13", "550.163.01", {}, "debian"),
         ("Debian 13", "550.144.03", {("debian", "libcuda1"): ("550.163.01-2",)}, "run"),
@@ -78,9 +78,9 @@ def test_c2_other_libraries_are_replaced_by_exactly_the_hosts_and_held():
     ],
 )
 def test_the_libraries_come_from_the_first_source_that_has_that_release(
-    name, version, apt_candidates, source
+    name, version, candidates, source
 ):
-    driver = plan(system(name) | passed(version), apt_candidates=apt_candidates).driver
+    driver = plan(system(name) | passed(version), candidates=candidates).driver
     assert (driver.source, driver.version) == (source, version)
     assert (driver.driver_source.installer is not None) == (source == "run")
 

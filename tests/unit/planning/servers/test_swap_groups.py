@@ -56,7 +56,7 @@ def refusal(*members, **more):
     return "\n".join(map(str, plan(*members, **more).problems))
 
 
-def evidence(member, locked=100 * 1024, apt_candidates=("a", "b")):
+def evidence(member, locked=100 * 1024, candidates=("a", "b")):
     props = {
         "model_alias": member.name,
         "model_path": member.files.weights[0].path,
@@ -64,7 +64,7 @@ def evidence(member, locked=100 * 1024, apt_candidates=("a", "b")):
     }
     return {
         "props": json.dumps(props),
-        "models": json.dumps({"data": [{"id": name} for name in apt_candidates]}),
+        "models": json.dumps({"data": [{"id": name} for name in candidates]}),
         "completion": json.dumps({"choices": [{"message": {"content": "Paris."}}]}),
         "log": "CPU_Mapped model buffer size = 100.00 MiB\nn_ctx = 512",
         "status": f"VmLck: {locked} kB",
@@ -274,7 +274,7 @@ def test_a_members_proof_is_of_its_own_process_and_names_the_groups_unit():
     with pytest.raises(Refused, match='answers as "a"'):
         judge_member(router, b, evidence(a))
     with pytest.raises(Refused, match='also offers "c"'):
-        judge_member(router, a, evidence(a, apt_candidates="abc"))
+        judge_member(router, a, evidence(a, candidates="abc"))
     failed = {"props": '{"error": {"message": "model name=a failed to load"}}'}
     with pytest.raises(Refused, match=r"(?s)stopped while loading.*out of memory"):
         judge_member(router, a, failed | {"last-load": "0.1 E out of memory"})

@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from llamastead.base.problems import Refused, quoted_lines
-from llamastead.operations.installer import Simulation
+from llamastead.operations import diffs
+from llamastead.operations.system.installer import Simulation
 from llamastead.output import report
 from llamastead.planning.apt.candidates import read_candidates
 from llamastead.planning.apt.repositories import MARK, TOOLKIT_MARK
@@ -33,7 +34,7 @@ class Sources:
         return self._lists["errors"].splitlines()
 
     def settle(self) -> None:
-        """Until apt has all that the plan takes from it. Each round rules a route out."""
+        """Until apt has all that the plan takes from it. Each round rules a driver source out."""
         deployment = self._deployment
         while True:
             if deployment.plan.problems:
@@ -45,12 +46,12 @@ class Sources:
                 self._check_nvidias(packages.nvidia_repository, MARK)
             if packages.toolkit_repository:
                 self._check_nvidias(packages.toolkit_repository, TOOLKIT_MARK)
-            questions = [q for q in packages.questions if q not in deployment.apt_candidates]
+            questions = [q for q in packages.questions if q not in deployment.candidates]
             if not questions:
                 return
             text = script("apt_candidates", [package for _, package in questions])
-            apt_candidates = read_candidates(deployment.shell.must("ask apt", text).text, questions)
-            deployment.learn(apt_candidates)
+            candidates = read_candidates(deployment.shell.must("ask apt", text).text, questions)
+            deployment.learn(candidates)
             now = deployment.plan
             if not now.problems and now.packages.missing != packages.missing:
                 changed = [d for d in now.decisions if d not in before.decisions]
@@ -161,6 +162,9 @@ class Sources:
             before = self._before.get(path, "")
             content = wanted.get(path, before)
             if content != self._changed.get(path, before):
+                diffs.show(
+                    self._deployment, diffs.Edit(path, self._changed.get(path, before), content)
+                )
                 self._changed[path], wrote = content, True
                 mode = 600 if re.search(r"//[^/\s]*@", content) else 644  # a mirror's login
                 text = script("apt_source", file=path, content=content, mode=mode)

@@ -4,12 +4,13 @@ pyinfra's own operations install inside the connection, where Ctrl-C would stop 
 """
 
 from llamastead.base.problems import Refused
-from llamastead.operations import apt_sources, docker, downloads, driver_install, jobs
-from llamastead.operations.installer import Installer
+from llamastead.operations import jobs
 from llamastead.operations.step import Changes, step
+from llamastead.operations.system import apt, docker, downloads, driver_install
+from llamastead.operations.system.installer import Installer
 from llamastead.session.deployment import Deployment
 
-_INSTALLERS = {"apt": apt_sources.Apt}  # by the keys of data/packages.yaml
+_INSTALLERS = {"apt": apt.Apt}  # by the keys of data/packages.yaml
 
 
 def installer(deployment: Deployment) -> Installer:
@@ -29,11 +30,11 @@ def _has_work(deployment: Deployment) -> bool:
 
 def _install(deployment: Deployment) -> None:
     jobs.wait(deployment, jobs.PACKAGES, "an earlier run's packages")
-    deployment.changed()
+    deployment.survey_again()
     if "old-driver-copied" in deployment.survey.os.traits:
         # From a whole driver again, what the settings ask for today is planned as on any host.
         driver_install.restore(deployment)
-        deployment.changed()
+        deployment.survey_again()
         if deployment.plan.problems:
             raise Refused.over(deployment.plan.problems)
     if not _has_work(deployment):

@@ -34,7 +34,7 @@ def limit_power(deployment: Deployment) -> Changes:
 def _limit_power(deployment: Deployment) -> None:
     unit = layout.CARD_UNIT.rpartition("/")[2]
     deployment.shell.run(script("systemctl", ["restart", unit]))
-    deployment.changed()
+    deployment.survey_again()
     if unmet := deployment.plan.stack.driver_files.unmet_limits:
         raise Refused(
             f"the power limit of {', '.join(unmet)} did not take effect.",
@@ -70,7 +70,6 @@ def reboot(deployment: Deployment, why: str) -> None:
     """pyinfra's server.reboot goes by uptime and ends in a traceback; a boot's id is exact."""
     report.progress(deployment.host, f"rebooting, {why}")
     old_boot = deployment.shell.must("reboot", script("reboot", reboot="yes")).text
-    deployment.changed()
     deadline = time.monotonic() + REBOOT_SECONDS
     while time.monotonic() < deadline:
         time.sleep(5)
@@ -79,6 +78,7 @@ def reboot(deployment: Deployment, why: str) -> None:
                 boot = deployment.shell.run(script("reboot", reboot=""), timeout=150)
                 if boot.ok and boot.text != old_boot:
                     take_lease(deployment.host, deployment.shell)  # ours went with /run
+                    deployment.survey_again()
                     return
         except ConnectionLost:
             continue

@@ -55,7 +55,7 @@ def _build_image(deployment: Deployment, docker: Docker) -> None:
         base=image.base,
         dockerfile=image.dockerfile,
         folder=build.folder,
-        vulkan="yes" * any(each.image_drivers for each in deployment.plan.stack.hardware.used),
+        drivers="yes" * any(each.image_drivers for each in deployment.plan.stack.hardware.used),
     )
     jobs.cancel_others(deployment, "image", [job])
     jobs.start(deployment, job, text)

@@ -7,9 +7,9 @@ from llamastead.base.problems import Refused
 from llamastead.data.tables import table
 from llamastead.facts.installed import Proof
 from llamastead.facts.reply import dig
-from llamastead.operations.batch_proof import check_batches
-from llamastead.operations.image_proof import check_images
-from llamastead.operations.role_proof import check_role
+from llamastead.operations.proof.batch_proof import check_batches
+from llamastead.operations.proof.image_proof import check_images
+from llamastead.operations.proof.role_proof import check_role
 from llamastead.output import report
 from llamastead.planning.proof import checks as judging
 from llamastead.planning.proof.answer import ANSWER_TOKENS, needs_longer, request_body

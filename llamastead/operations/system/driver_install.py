@@ -7,7 +7,7 @@ from llamastead.base import layout
 from llamastead.base.problems import Refused
 from llamastead.facts.driver_record import DriverRecord
 from llamastead.operations import jobs
-from llamastead.operations.installer import Simulation, Sources
+from llamastead.operations.system.installer import Simulation, Sources
 from llamastead.output import report
 from llamastead.planning.gpu import host_driver
 from llamastead.planning.gpu.driver_sources import DriverSource

@@ -1,0 +1,1 @@
+"""Asks a running server for what its proof needs. Changes nothing."""

@@ -1,0 +1,1 @@
+"""What the servers need of a host: packages, the driver, accounts and Docker."""
