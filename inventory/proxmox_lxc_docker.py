@@ -1,5 +1,5 @@
 # A Proxmox node that shares its card with a new container, which serves from Docker.
-# docs/proxmox.md goes through it.
+# docs/guides/proxmox.md goes through it.
 nodes = [
     (
         "pve.lan",

@@ -1,5 +1,5 @@
 # A Proxmox node that gives its card to one virtual machine, which is installed already.
-# docs/proxmox.md goes through it.
+# docs/guides/proxmox.md goes through it.
 nodes = [
     (
         "pve.lan",

@@ -73,7 +73,7 @@ def test_the_users_earlier_operations_come_before_the_plan(site, flags):
     path, copy = "/srv/mounted/model.gguf", f"install -D -m 644 {site.model_path('chat')}"
     site.servers["chat"]["model"] = path
     site.deploy().fails(path)
-    mine = HEAD + f'server.shell(commands="[ -e {path} ] || {copy} {path}")\ndeploy()'
+    mine = f'{HEAD}server.shell(commands="[ -e {path} ] || {copy} {path}", _sudo=True)\ndeploy()'
     (site.folder.path / "mine.py").write_text(mine)
     command = ("pyinfra", "inventory/home.py", "mine.py", *flags)
     try:
@@ -82,7 +82,8 @@ def test_the_users_earlier_operations_come_before_the_plan(site, flags):
         assert site.folder.run(*command, answer="\n").succeeds().changed[1:] == []
 
         # Nor is a step skipped because the host looked right before those operations.
-        run(site, 'server.shell(commands="systemctl stop llama-chat")\ndeploy()').succeeds()
+        stop = 'server.shell(commands="systemctl stop llama-chat", _sudo=True)'
+        run(site, f"{stop}\ndeploy()").succeeds()
         assert "Paris" in site.ask("chat")
     finally:
         site.machine.sh("rm -r /srv/mounted")

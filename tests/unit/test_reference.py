@@ -30,7 +30,7 @@ REQUIRED = {Server: {"model": "o/r:Q8_0"}, Creation: {"template": "debian-13-sta
 
 def tables():
     """Each table's rows of cells, the header first."""
-    for page in sorted(DOCS.glob("*.md")):
+    for page in sorted(DOCS.rglob("*.md")):
         heading, text = "", re.sub(r"(?ms)^```.*?^```", "", page.read_text())
         for block in re.findall(r"(?m)^#+ .*|(?:^\|.*\n?)+", text):
             if block.startswith("#"):
