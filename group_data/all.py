@@ -1,4 +1,5 @@
-# Settings for every host. A file named after a group holds that group's, and a host's own win.
+# Settings for every host. group_data/GROUP.py overrides these for one group, and a host's data in
+# the inventory overrides both.
 # A dict is replaced whole, never merged.
 
 # llama_ref = "v1.0.0"

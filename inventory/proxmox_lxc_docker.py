@@ -1,11 +1,11 @@
 # A Proxmox node that shares its card with a new container, which serves from Docker.
-# docs/guides/proxmox.md goes through it.
+# docs/guides/proxmox.md explains each setting.
 nodes = [
     (
         "pve.lan",
         {
             "ssh_user": "root",
-            # If a new driver needs it. Every guest on the node goes down with it.
+            # Reboot the node if a new driver needs it. That stops every guest on the node.
             "allow_reboot": True,
             "proxmox_guests": {
                 101: {
@@ -21,7 +21,7 @@ nodes = [
     ),
 ]
 
-# Reached through the node, so it needs no SSH of its own.
+# The container is reached through the node, so it needs no SSH server.
 guests = [
     (
         "@pct/pve.lan/101",

@@ -1,6 +1,6 @@
 """pyinfra's connectors to a container through its hypervisor: @pct/NODE/101 and @lxc/HOST/NAME.
 
-NODE is a host of the inventory, whose way in is used. Any other name is reached over SSH.
+NODE is a host of the inventory, whose connection is used. Any other name is reached over SSH.
 """
 
 import base64
@@ -51,7 +51,10 @@ class GuestConnector(BaseConnector):
         prefix = cls.example.partition("/")[0]
         found = re.fullmatch(rf"(\S+)/({cls.id_form})/?", (name or "").strip(), re.ASCII)
         if not found:
-            raise InventoryError(f"{prefix}/{name or ''} names no guest. Write {cls.example}")
+            raise InventoryError(
+                f"{prefix}/{name or ''} is not a valid name for a guest. Write it like "
+                f"{cls.example}"
+            )
         yield f"{prefix}/{found[1]}/{found[2]}", {}, [prefix]
 
     def connect(self) -> None:
@@ -93,7 +96,7 @@ class GuestConnector(BaseConnector):
         inside = make_unix_command_for_host(self.state, self.host, command, **arguments)
         words = [*self.enter(), "env", "-i", f"PATH={_PATH}", "HOME=/root", "sh", "-c"]
         entered = StringCommand(*map(QuoteString, words), QuoteString(inside))
-        # The way in would print under the hypervisor's name.
+        # The hypervisor's connector would print under the hypervisor's name.
         if print_input:
             echo(f"{self.host.print_prefix}>>> {inside}", err=True)
         succeeded, output = self._root.run(entered, **control)

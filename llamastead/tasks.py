@@ -49,12 +49,12 @@ def _lock(host: Deployment) -> Steps:
 def _packages(host: Deployment) -> Steps:
     yield "Install packages", packages.install
     yield "Pin the driver and CUDA", lock_file.record_choices
-    yield "Set up the files around the driver", driver.look_after
+    yield "Set up the driver's config files", driver.look_after
 
 
 def _accounts(host: Deployment) -> Steps:
     yield "Make users and folders", accounts.create
-    yield "Note whose host it is, and its models", marks.mark
+    yield "Record the host's owner and its models", marks.mark
 
 
 def _downloads(host: Deployment) -> Steps:
@@ -90,14 +90,14 @@ def _servers(host: Deployment) -> Steps:
     yield from ("build", "image", "models", "driver")
     yield "Watch for servers that hang", watch.install
     yield servers.name_of_step(host.plan), replace(servers.serve, rolls=True)
-    yield 'Pin what "auto" came to', lock_file.record_fits
+    yield 'Pin the values chosen for "auto"', lock_file.record_fits
     yield "Record what is installed", servers.publish
     yield "Report", servers.summarise
 
 
 def _rollback(host: Deployment) -> Steps:
     rollback.announce(host)
-    yield "Go back, and prove the servers", rollback.roll_back
+    yield "Roll back, and prove the servers", rollback.roll_back
     yield "Watch for servers that hang", watch.install
     yield "Record what is installed", servers.publish
     yield "Report", rollback.summarise
@@ -108,7 +108,7 @@ def _verify(host: Deployment) -> Steps:
 
 
 def _prune(host: Deployment) -> Steps:
-    yield "Delete what nothing needs", prune.announce(host)
+    yield "Delete unused models and builds", prune.announce(host)
 
 
 def _uninstall(host: Deployment) -> Steps:

@@ -1,4 +1,4 @@
-"""Have the driver running. It comes late in a deploy, so that a reboot waits for all else."""
+"""Load the driver. This comes late in a deploy, so that any reboot follows the other work."""
 
 from llamastead.run import task
 

@@ -1,4 +1,4 @@
-"""Add the pins that llamastead.lock lacks. No pin moves."""
+"""Add the pins that llamastead.lock lacks. Existing pins stay as they are."""
 
 from llamastead.run import task
 

@@ -1,4 +1,4 @@
-"""Have every pinned file on the host, verified."""
+"""Download every pinned model file that the host lacks, and verify it."""
 
 from llamastead.run import task
 

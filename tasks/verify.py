@@ -1,4 +1,4 @@
-"""Hash every model file again, and repair what has rotted. Not part of a deploy."""
+"""Hash every model file again, and repair any that is corrupt. Not part of a deploy."""
 
 from llamastead.run import task
 

@@ -44,7 +44,9 @@ class Unreachable(Refused):
 
 class OutOfTime(Refused):
     def __init__(self, seconds: float) -> None:
-        super().__init__(f"it took more than {seconds:.0f} s.", "Allow it more time.")
+        super().__init__(
+            f"it took more than {seconds:.0f} s.", "Run it again with a longer time limit."
+        )
 
 
 def printable(text: str) -> str:

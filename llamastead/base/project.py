@@ -45,7 +45,7 @@ def folder_at(place: Path) -> Path:
     if len(inside) > 1:
         raise Refused(
             f"{place} holds several llamastead folders: {', '.join(f.name for f in inside)}.",
-            "Run this in the one that you mean.",
+            "Change into the folder that you mean, and run the command there.",
         )
     return inside[0] if inside else place
 
@@ -57,7 +57,9 @@ def check_version(folder: Path) -> None:
     except FileNotFoundError:
         return
     except (OSError, UnicodeError, InvalidVersion):
-        raise Refused(f"{path} holds no version.", f'Write "{__version__}" into it.') from None
+        raise Refused(
+            f"{path} does not contain a valid version.", f'Write "{__version__}" into it.'
+        ) from None
     if wanted > Version(__version__):
         raise Refused(
             f"this folder uses llamastead {wanted}, and {__version__} is installed.",

@@ -35,7 +35,7 @@ def _check_shape(content: bytes, max_nesting: int) -> None:
         if isinstance(event, yaml.AliasEvent):
             raise ValueError(f"line {line} has a YAML alias")
         if getattr(event, "tag", None):
-            raise ValueError(f"line {line} is not YAML that we read: it has a tag")
+            raise ValueError(f"line {line} has a YAML tag, which is not supported")
         if isinstance(event, yaml.NodeEvent) and open_nodes and open_nodes[-1] is not None:
             open_nodes[-1].append(getattr(event, "value", None))
         if isinstance(event, yaml.CollectionStartEvent):

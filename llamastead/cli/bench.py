@@ -37,10 +37,14 @@ def _price(_: click.Context, __: click.Parameter, given: float | None) -> float 
 @reads_inventory
 @click.argument("names", nargs=-1, metavar="[NAME]...")
 @click.option("--depth", multiple=True, callback=_depths, help="Prompt lengths, such as 512,4k.")
-@click.option("--tokens", type=click.IntRange(8, 8192), help="To generate in each run. [128]")
-@click.option("--runs", type=click.IntRange(3, 100), default=3, help="Of each depth. [3]")
-@click.option("--price", type=float, callback=_price, help="Of a kWh, for the cost of tokens.")
-@click.option("--against", type=_RESULT, help="A kept result. [the server's last one]")
+@click.option("--tokens", type=click.IntRange(8, 8192), help="Tokens to generate per run. [128]")
+@click.option(
+    "--runs", type=click.IntRange(3, 100), default=3, help="Runs at each prompt length. [3]"
+)
+@click.option(
+    "--price", type=float, callback=_price, help="Price of a kWh, to work out the cost of tokens."
+)
+@click.option("--against", type=_RESULT, help="A saved result to compare with. [the latest]")
 @click.option("-y", "--yes", is_flag=True, help="Pause other servers without asking.")
 def bench(
     inventory: Path,
@@ -83,10 +87,15 @@ def bench(
 @click.command()
 @click.argument("old", type=_RESULT)
 @click.argument("new", type=_RESULT)
-@click.option("--plot", "svg", type=click.Path(dir_okay=False, path_type=Path), help="An SVG file.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON alone.")
+@click.option(
+    "--plot",
+    "svg",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Draw both results in this SVG file.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
 def compare(old: Path, new: Path, svg: Path | None, as_json: bool) -> None:
-    """Compare two results that bench has kept. Touches no host."""
+    """Compare two results that bench has saved. Touches no host."""
     from llamastead.commands.bench import plot, results, view
     from llamastead.commands.bench.comparison import changes, slowdowns
 

@@ -45,7 +45,12 @@ class _Command(click.Command):
     metavar="SIZE",
     help="A card's total memory, such as 16GiB. Repeat for each card; 0 for no GPU.",
 )
-@click.option("--ram", callback=_size, metavar="SIZE", help="The host's RAM. Unchecked without it.")
+@click.option(
+    "--ram",
+    callback=_size,
+    metavar="SIZE",
+    help="The host's RAM. Without this, RAM is not checked.",
+)
 @click.option(
     "--reserve",
     callback=_size,

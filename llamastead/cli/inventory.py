@@ -17,7 +17,7 @@ def reads_inventory(command: Callable[..., None]) -> Callable[..., None]:
     @click.argument("inventory", required=False, shell_complete=click.Path().shell_complete)
     @click.option("--limit", multiple=True, help="Only these hosts or groups.")
     @click.option("--data", multiple=True, callback=_pairs, help="Override a setting: KEY=VALUE.")
-    @click.option("--json", "as_json", is_flag=True, help="Print JSON alone.")
+    @click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
     @wraps(command)
     def with_inventory(inventory: str | None, **given: Any) -> None:
         if inventory and "names" in given and not _names_a_file(inventory):
@@ -33,7 +33,11 @@ def usual_inventory() -> Path:
     found = [path for pattern in _OTHERS for path in Path().glob(pattern)]
     found = [path for path in found if path.name != "__init__.py"]
     if _USUAL not in found and len(found) != 1:
-        known = f"There are {', '.join(sorted(map(str, found)))}" if found else "None is here"
+        known = (
+            f"There are {', '.join(sorted(map(str, found)))}"
+            if found
+            else "This folder has no inventory file"
+        )
         raise click.UsageError(f"Name the INVENTORY. {known}.")
     return _USUAL if _USUAL in found else found[0]
 

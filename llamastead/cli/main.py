@@ -86,8 +86,8 @@ def plan(inventory: Path, limit: tuple[str, ...], data: dict[str, str], as_json:
 @main.command()
 @reads_inventory
 @click.argument("names", nargs=-1, metavar="[NAME]...")
-@click.option("--models", is_flag=True, help="Move the pin of every model too.")
-@click.option("--keep-llama", is_flag=True, help="Leave llama.cpp's pin where it is.")
+@click.option("--models", is_flag=True, help="Also pin the newest files of every model.")
+@click.option("--keep-llama", is_flag=True, help="Keep the pinned version of llama.cpp.")
 @click.option("--check", is_flag=True, help="Report what changed upstream, and write nothing.")
 def update(
     inventory: Path,
@@ -101,7 +101,7 @@ def update(
 ) -> None:
     """Pin the newest llama.cpp, or newer model files.
 
-    It moves llama.cpp's pin in the lock file, and those of the named servers' models. No host
+    It updates the lock file for llama.cpp, and for the models of the named servers. No host
     changes until the next deploy.
     """
     hosts, folder = load(inventory, limit, data)
@@ -114,7 +114,7 @@ def update(
 
 @main.command()
 @click.argument("name", required=False)
-@click.option("--json", "as_json", is_flag=True, help="Print JSON alone.")
+@click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
 def profiles(name: str | None, as_json: bool) -> None:
     """List the ready-made set-ups, or show one in full.
 
@@ -134,7 +134,7 @@ def profiles(name: str | None, as_json: bool) -> None:
     "import", context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]}
 )
 @click.argument("command", nargs=-1, metavar="['COMMAND']")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON alone.")
+@click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
 def import_(command: tuple[str, ...], as_json: bool) -> None:
     """Turn a pasted llama-server command into a server entry. Never runs it.
 

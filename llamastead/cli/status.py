@@ -17,7 +17,7 @@ from llamastead.remote.shell import ConnectionLost
 @click.option(
     "--deep", is_flag=True, help="Also try chat, JSON, tools, an image and a full context."
 )
-@click.option("--quiet", is_flag=True, help="Print nothing while all is well, as cron wants.")
+@click.option("--quiet", is_flag=True, help="Print nothing unless there is a problem, for cron.")
 @click.option(
     "--ignore",
     multiple=True,

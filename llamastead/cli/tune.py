@@ -30,12 +30,14 @@ def _duration(_: click.Context, __: click.Parameter, given: str) -> float:
 @click.command()
 @reads_inventory
 @click.argument("names", nargs=-1, metavar="NAME")
-@click.option("--budget", default="15m", callback=_duration, help="The longest to search. [15m]")
+@click.option(
+    "--budget", default="15m", callback=_duration, help="Time limit for the search. [15m]"
+)
 @click.option(
     "--goal",
     type=click.Choice(["balanced", "generation", "prompt"], case_sensitive=False),
     default="balanced",
-    help="Which speed counts. [balanced]",
+    help="Which speed to optimise. [balanced]",
 )
 @click.option(
     "--allow",
@@ -69,7 +71,7 @@ def tune(
     if len(found) > 1:
         places = ", ".join(f'"{own}" on {host.name}' for host, own in found)
         raise Refused(
-            f"it tunes one server, and there are {places}.",
+            f"tune works on one server at a time, but the name matches several: {places}.",
             f"Choose one: --limit {found[0][0].name}",
         )
     host, name = found[0]

@@ -73,7 +73,10 @@ def consent(given: bool) -> Callable[[str], None]:
         click.echo(f"{question} [y/N] ", nl=False, err=True)
         if sys.stdin.readline(80).strip().lower() not in ("y", "yes"):
             click.echo(err=True)
-            raise Refused("nothing was paused.", 'Answer "y" to go on, or add --yes.')
+            raise Refused(
+                "you did not agree to pause the servers, so nothing was done.",
+                'Answer "y" to go on, or add --yes.',
+            )
 
     return ask
 

@@ -68,7 +68,7 @@ def update(
     if problems and not check:
         raise Refused.over(problems)
 
-    # A new commit with the same bytes is no move, and would only clutter the lock's history.
+    # A new commit with the same bytes is no move, and would only clutter the lock file's history.
     for key, pin in new.models.items():
         before = old.models.get(key)
         if before and _is_within(pin, before):
@@ -150,7 +150,7 @@ def _lines(move: Move) -> list[str]:
         return [f"{move.name}: stays at {_describe(move.new)}"]
     if isinstance(move.new, SourcePin) and str(move.old) == str(move.new):
         gained = "web chat" if move.new.web_chat else "build number"
-        return [f"{move.name}: stays at {move.new}, and its {gained} is pinned anew"]
+        return [f"{move.name}: stays at {move.new}, and its {gained} is now pinned"]
     if isinstance(move.old, SourcePin) or isinstance(move.new, SourcePin):
         return [f"{move.name}: {move.old} -> {move.new}"]
     old, new = _files(move.old), _files(move.new)
@@ -165,11 +165,14 @@ def as_text(outcome: Outcome, check: bool) -> str:
     lines = [line for move in outcome.moves for line in _lines(move)]
     lines += map(str, outcome.problems)
     if not check:
-        last = "Deploy to apply it, and commit the lock." if outcome.moved else "Nothing moved."
+        last = (
+            "Deploy to apply it, and commit the lock file." if outcome.moved else "Nothing moved."
+        )
     elif outcome.moved:
         models = any(isinstance(move.new, ModelPin) for move in outcome.moved)
         last = (
-            f"Nothing was written. To take it all, leave out --check{' and add --models' * models}."
+            "Nothing was written. To pin all of these, leave out "
+            f"--check{' and add --models' * models}."
         )
     else:
         last = "Nothing was written." if outcome.problems else "Nothing changed upstream."

@@ -19,7 +19,7 @@ releases:
                 clashes: [rsqrt]}
   "13.1": *new
   "13.2": {<<: *new, clashes: [],
-           never: "miscompiles the IQ1_S, IQ2_S and IQ3_S kernels, and such models talk nonsense"}
+           never: "miscompiles the IQ1_S, IQ2_S and IQ3_S kernels, so such models produce gibberish"}
   "13.3": {<<: *new, clashes: []}
   "13.4": {<<: *new, clashes: [], gcc: 16}
   "13.5": {<<: *new, clashes: [], gcc: 16}

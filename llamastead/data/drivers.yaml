@@ -16,10 +16,10 @@ branches:
   615: {version: "615.71.09", modules: [open, proprietary]}
   620: {version: "620.70.06", modules: [open]}
 
-# Ways to get a driver. `module` is the package whose version is the driver's. {branch} is filled
+# Driver sources. `module` is the package whose version is the driver's. {branch} is filled
 # in, and {kernel} with the kernel's flavour, such as generic-hwe-24.04. `guest` is what a container
 # gets: CUDA, nvidia-smi and video, with no module.
-routes:
+sources:
   debian:
     source: debian
     name: Debian's archive
@@ -30,7 +30,7 @@ routes:
     shares_names_with_nvidia: true
   ubuntu-signed:
     source: ubuntu
-    name: Ubuntu's archive, signed
+    name: Ubuntu's archive (signed modules)
     prebuilt: true
     module:
       open: nvidia-headless-no-dkms-{branch}-server-open
@@ -68,7 +68,7 @@ routes:
 
 # The kernel's own modules that would take a card first, each with the names that sysfs gives it as
 # a card's driver. nova and nova_drm are two names for the part that loads nova_core.
-rivals:
+other_modules:
   nouveau: [nouveau]
   nova_core: [NovaCore, nova-core, nova_core]
   nova_drm: []

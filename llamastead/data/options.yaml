@@ -119,7 +119,7 @@ server_keys:
   --port: port
   --spec-draft-hf: draft
 
-# Options that would leak a secret, bypass the lock or blind the proof, each with its fix.
+# Options that would leak a secret, bypass the lock file or blind the proof, each with its fix.
 refused:
   --api-key: 'Use "api_key": {"env": NAME} or {"file": PATH}, which stays out of git and ps.'
   --api-key-file: 'Use "api_key": {"file": PATH}, with a path on this machine.'
@@ -128,7 +128,7 @@ refused:
   --model-url: 'Use "model", so that the file is pinned and verified.'
   --mmproj-url: 'Use "mmproj", so that the file is pinned and verified.'
   --docker-repo: 'Use "model", so that the file is pinned and verified.'
-  --log-disable: Remove it. The proof reads the device and the layers from the log.
+  --log-disable: Remove it. A deploy reads the log to check which device holds the layers.
 
 refused_variables:
   LLAMA_API_KEY: 'Use "api_key": {"env": NAME} or {"file": PATH}, which stays out of git.'

@@ -7,13 +7,13 @@ shared:
   - --(no-)?(web)?ui(-.*)?
   - --tools(-runtime)?|--allow-unauthenticated-tools|--mcp-servers-.*|--(no-)?agent|-(no-)?ag
 
-# With these, it would offer other models, hold several at once, or be no router.
+# With these, it would serve other models, hold several at once, or be no router.
 refused_options:
   - --(no-)?models-.*|--version
 refused_variables:
   - LLAMA_ARG_(NO_)?MODELS_.*|LLAMA_ARG_MODEL|LLAMA_CACHE|MODEL_ENDPOINT
 
-# It offers whatever is in llama.cpp's cache, and downloads into that for any client, --offline or
+# It serves whatever is in llama.cpp's cache, and downloads into that for any client, --offline or
 # not. So it gets a cache that cannot exist, and a Hub that has no address.
 variables:
   LLAMA_CACHE: /dev/null/no-cache

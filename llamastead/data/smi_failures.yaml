@@ -3,16 +3,16 @@
   fix: This driver is too old for CUDA 12. Set "nvidia_driver" to a newer branch, such as 580.
 - pattern: version mismatch
   fix: >-
-    Install the driver's libraries of exactly that version here. The module is the one that this
-    container's host has loaded.
+    In this container, install the driver's libraries of exactly the version that the container's
+    host has loaded.
 - pattern: Unknown Error
   fix: >-
     A container loses its card like this when its host reloads systemd: restart the container.
     Elsewhere, "dmesg | grep NVRM" shows whether the card fell off the bus.
 - pattern: No devices were found
   fix: >-
-    The module did not take the card: "dmesg | grep NVRM" says why. In a container, pass
-    /dev/nvidia0 in too.
+    The module did not take the card: "dmesg | grep NVRM" says why. In a container,
+    pass /dev/nvidia0 in too.
 - pattern: ""
   fix: >-
     In a container, pass /dev/nvidia* in and install the libraries of exactly that version.

@@ -14,8 +14,8 @@
     set "llama_runtime" to "systemd".
 - pattern: "unresolvable CDI|failed to inject (CDI )?devices|unknown or invalid runtime"
   fix: >-
-    Docker cannot pass the card. Check that nvidia-smi works, and that "nvidia-ctk cdi list" shows
-    nvidia.com/gpu=all.
+    Docker cannot pass the card to the container. Check that nvidia-smi works, and that "nvidia-ctk
+    cdi list" shows nvidia.com/gpu=all.
 - pattern: "bind source path does not exist|bind mount source path does not exist"
   fix: A path in "args" or in your compose file is missing on the host. Put it there, or correct it.
 - pattern: "setpriv: .*not permitted"
@@ -40,16 +40,17 @@
     "sudo systemctl enable --now nvidia-fabricmanager". For a container, do that on its host.
 - pattern: "failed to initialize cuda: initialization error"
   fix: >-
-    If nvidia-smi works, this is most likely the driver's fault with the kernel's HMM. Put
-    "options nvidia_uvm uvm_disable_hmm=1" into /etc/modprobe.d/nvidia-uvm.conf, run
-    "sudo update-initramfs -u", and reboot. Or set "nvidia_module" to "proprietary", which
-    Blackwell cards cannot use. For a container, do either on its host.
+    If nvidia-smi works, this is most likely a known conflict between the driver and the kernel's
+    HMM (heterogeneous memory management). Put "options nvidia_uvm uvm_disable_hmm=1" into
+    /etc/modprobe.d/nvidia-uvm.conf, run "sudo update-initramfs -u", and reboot. Or set
+    "nvidia_module" to "proprietary", which Blackwell cards cannot use. For a container, do either
+    on its host.
 - pattern: "failed to initialize cuda: unknown error"
   fix: >-
-    CUDA fails like this after a suspend, until nvidia_uvm is reloaded. End the programs that
-    "sudo fuser -v /dev/nvidia-uvm" lists, and run "sudo rmmod nvidia_uvm" and
-    "sudo nvidia-modprobe -c0 -u"; or reboot. For a container, do that on its host. With no
-    suspend, check that the user llamastead may open /dev/nvidia-uvm, and see "dmesg | grep NVRM".
+    CUDA fails like this after a suspend, until nvidia_uvm is reloaded. End the programs that "sudo
+    fuser -v /dev/nvidia-uvm" lists, and run "sudo rmmod nvidia_uvm" and "sudo nvidia-modprobe -c0
+    -u"; or reboot. For a container, do that on its host. If the host was not suspended, check that
+    the user llamastead may open /dev/nvidia-uvm, and see "dmesg | grep NVRM".
 # A server that is shown no card logs that CUDA found none, and llama.cpp no usable GPU.
 - pattern: invalid device|failed to initialize cuda(?!. no cuda-capable)
   fix: >-
@@ -61,8 +62,8 @@
     deploy. If no release has it yet, set "llama_ref" to "nightly".
 - pattern: out of memory|unable to allocate|failed to allocate|oom-kill|exited with code 137
   fix: >-
-    It does not fit. In "args", lower "ctx-size", or set "n-cpu-moe" or "n-gpu-layers";
-    or take a smaller quant.
+    The model does not fit in memory. In "args", lower "ctx-size", or set "n-cpu-moe" or
+    "n-gpu-layers"; or take a smaller quant.
 - pattern: failed to open .*'/(home|root|tmp|var/tmp)/
   fix: >-
     A server cannot see /home, /root or /tmp, except for its "model", "mmproj" and "draft". Put
@@ -72,7 +73,9 @@
 - pattern: couldn't bind|cannot assign requested address
   fix: Give the server a free "port", and a "listen" address that this host has.
 - pattern: invalid magic|failed to load model
-  fix: Check that "model", and any "draft" or "mmproj", is a whole GGUF file that "args" suit.
+  fix: >-
+    Check that "model", and any "draft" or "mmproj", is a complete GGUF file, and that "args" suit
+    that model.
 - pattern: status=(4/ILL|6/ABRT|7/BUS|8/FPE|11/SEGV)|exited with code 13[24569]
   fix: >-
     llama.cpp crashed. Try another "llama_ref", and report it upstream with the log that

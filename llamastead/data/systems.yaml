@@ -1,5 +1,5 @@
 # By ID and VERSION_ID of os-release. `gcc`, `glibc` and `cmake` are the release's own, and
-# `compilers` the versions of g++ that it has. `drivers` lists routes from drivers.yaml with their
+# `compilers` the versions of g++ that it has. `drivers` lists sources from drivers.yaml with their
 # branches, best first; NVIDIA's installer comes after them all. `repository` is NVIDIA's name for
 # the system, with the CUDA releases that it holds. `proxmox` overrides its row on Proxmox VE.
 # `docker` has the image of the system, and the packages of its own engine and Compose.
@@ -59,7 +59,7 @@ ubuntu 22.04:
   headers: linux-headers
   signing_key: &shim /var/lib/shim-signed/mok/MOK.der
   new_signing_key: &policy update-secureboot-policy --new-key
-  drivers: &routes {ubuntu-signed: [580, 595], ubuntu-dkms: [580, 595], nvidia-ubuntu: *recent}
+  drivers: &ubuntus {ubuntu-signed: [580, 595], ubuntu-dkms: [580, 595], nvidia-ubuntu: *recent}
   repository:
     name: ubuntu2204
     cuda: ["12.6", "12.8", "12.9", "13.0", "13.1", "13.3", "13.4", "13.5"]
@@ -76,7 +76,7 @@ ubuntu 24.04:
   headers: linux-headers
   signing_key: *shim
   new_signing_key: *policy
-  drivers: *routes
+  drivers: *ubuntus
   repository:
     name: ubuntu2404
     cuda: ["12.6", "12.8", "12.9", "13.0", "13.1", "13.3", "13.4", "13.5"]
@@ -92,6 +92,6 @@ ubuntu 26.04:
   headers: linux-headers
   signing_key: *shim
   new_signing_key: *policy
-  drivers: *routes
+  drivers: *ubuntus
   repository: {name: ubuntu2604, cuda: ["13.3", "13.4", "13.5"]}
   docker: {base: "ubuntu:26.04", engine: [docker.io], compose: docker-compose-v2}

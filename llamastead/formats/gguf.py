@@ -75,13 +75,13 @@ def _read(reader: "_Reader", size: int) -> Header:
         reader.tail = (left - 1) * 32
         name, rank = reader.string(), reader.number(_U32)
         if rank > 4:
-            raise NotGguf(f"a tensor of it claims {rank} dimensions")
+            raise NotGguf(f"one of its tensors declares {rank} dimensions")
         elements = math.prod(reader.number(_U64) for _ in range(rank))
         rows.append((name, elements, reader.number(_U32), reader.number(_U64)))
 
     alignment = values.get("general.alignment", 32)
     if not isinstance(alignment, int) or not 0 < alignment <= 2**20:
-        raise NotGguf("its alignment is absurd")
+        raise NotGguf("its header has an invalid alignment")
     space = size - -(-reader.at // alignment) * alignment
     rows.sort(key=lambda row: row[3])
     tensors = {}
@@ -108,13 +108,13 @@ class _Reader:
         """The counts of tensors and of keys."""
         self._have(min(self._size, 24))
         if self._data[:4] != b"GGUF"[: self._size]:
-            raise NotGguf("it is no GGUF file")
+            raise NotGguf("it is not a GGUF file")
         self._take(4)
         if (version := self.number(_U32)) not in (2, 3):
-            raise NotGguf(f"it has GGUF version {version}, and we read 2 and 3")
+            raise NotGguf(f"it has GGUF version {version}, and only versions 2 and 3 are supported")
         tensors, keys = self.number(_U64), self.number(_U64)
         if keys > MAX_KEYS or tensors > MAX_TENSORS:
-            raise NotGguf(f"its header claims over {MAX_KEYS} keys or {MAX_TENSORS} tensors")
+            raise NotGguf(f"its header declares over {MAX_KEYS} keys or {MAX_TENSORS} tensors")
         return tensors, keys
 
     def entries(self, keys: int) -> Iterator[tuple[str, Value | list[Value]]]:
@@ -161,7 +161,7 @@ class _Reader:
         else:
             self._kept += count
             if self._kept > _MOST_KEPT // 8:
-                raise NotGguf("its header claims too many arrays")
+                raise NotGguf("its header declares too many arrays")
             for _ in range(count):
                 self._pass_array(self.number(_U32), self.number(_U64), depth - 1)
 
@@ -193,7 +193,7 @@ class _Reader:
 
     def _check(self, count: int) -> None:
         if self.at + count > MAX_HEADER:
-            raise NotGguf(f"its header claims over {MAX_HEADER // 2**20} MiB")
+            raise NotGguf(f"its header declares a size of over {MAX_HEADER // 2**20} MiB")
         if self.at + count > self._size:
             raise Truncated("it ends inside its header")
 

@@ -120,7 +120,7 @@ def read_lock(path: Path) -> Lock:
     except ValueError as error:
         raise Refused(
             f"{path} is damaged: {error}.",
-            f'Restore it with "git checkout {path.name}", or delete it to pin everything anew.',
+            f'Restore it with "git checkout {path.name}", or delete it to pin everything again.',
         ) from None
 
 
@@ -152,7 +152,8 @@ def parse_lock(content: bytes) -> Lock:
         raise ValueError("it has no format version")
     if int(version) > FORMAT:
         raise Refused(
-            f"the lock has format {version}, from a newer llamastead; this one reads {FORMAT}.",
+            f"the lock file has format {version}, from a newer llamastead; this one reads "
+            f"{FORMAT}.",
             "Upgrade llamastead.",
         )
     try:

@@ -95,7 +95,7 @@ def choose_draft(
         return _pins(repo, heads[0])
     if not choice and heads_first and not heads:
         raise Refused(
-            f'{repo} has no separate MTP head for "draft" to take.',
+            f'{repo} has no separate MTP head to use as "draft".',
             'If the model has one inside, remove "draft" and set "spec-type" to "draft-mtp" in '
             '"args". Or name a smaller model, as "owner/repo:QUANT".',
         )
@@ -200,12 +200,17 @@ def _one(repo: str, key: str, choice: str, candidates: list[Group], offer: list[
     if matches:
         paths = ", ".join(f"{group[0].path} ({size(_bytes(group))})" for group in matches[:60])
         raise Refused(
-            f'"{choice}" fits more than one file in {repo}.', f'In "{key}", name one of: {paths}.'
+            f'"{choice}" matches more than one file in {repo}.',
+            f'In "{key}", name one of: {paths}.',
         )
     if not offer:
         kind = "projector" if key == "mmproj" else "GGUF model"
         raise Refused(f"{repo} holds no {kind}.", f'Correct or remove "{key}".')
-    cause = f'{repo} has no {key} "{choice}".' if choice else f'"{key}" picks no file of {repo}.'
+    cause = (
+        f'{repo} has no {key} "{choice}".'
+        if choice
+        else f'"{key}" does not say which file of {repo} to use.'
+    )
     raise Refused(cause, f"Choose one of: {_listed(offer)}.")
 
 

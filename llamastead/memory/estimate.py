@@ -53,7 +53,7 @@ class Estimate:
     checkpoints: int = 0
     locked: int = 0
     rotations: Counter[int] = field(default_factory=Counter)  # by place; part of its overhead
-    unknown: list[str] = field(default_factory=list)  # why a part could not be told
+    unknown: list[str] = field(default_factory=list)  # why a part could not be estimated
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -123,7 +123,7 @@ def estimate(model: Model, choices: Choices, vram: Sequence[int]) -> Estimate:
     if between > MIB * 64:
         result.notes.append(
             f"With mmap, mlock also locks {between // MIB} MiB that lie between the weights in "
-            'RAM. "no-mmap" spares those.'
+            'RAM. Add "no-mmap" to avoid that.'
         )
     if model.projector:
         use = result.on(0 if vram and choices.projector_offload else HOST)
@@ -135,8 +135,10 @@ def estimate(model: Model, choices: Choices, vram: Sequence[int]) -> Estimate:
     if choices.cache_ram is None:
         result.notes.append("The prompt cache has no limit, and is not counted.")
     if choices.split_mode in ("row", "tensor") and len(vram) > 1:
-        result.notes.append(f'The split mode "{choices.split_mode}" is counted as one by layers.')
-    result.notes += [f"What {flag} adds is not counted." for flag in choices.uncounted]
+        result.notes.append(
+            f'The split mode "{choices.split_mode}" is estimated as if it were "layer".'
+        )
+    result.notes += [f"The memory that {flag} adds is not counted." for flag in choices.uncounted]
     return result
 
 

@@ -25,7 +25,7 @@ class Shape:
     tensors: dict[str, int]
     layers: tuple[Layer, ...]  # with those of multi-token prediction last
     mtp_layers: int
-    unknown: str  # why its caches cannot be told, if they cannot
+    unknown: str  # why its caches cannot be estimated, if they cannot
     width: int = 0
     vocabulary: int = 0
     trained_context: int = 0

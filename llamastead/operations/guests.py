@@ -65,7 +65,10 @@ def _converge(deployment: Deployment, key: str) -> None:
         plan = look()
     if sharing := plan.sharing:
         text = script("guest_folder", folder=sharing.folder, owner=sharing.owner, how=sharing.how)
-        fix = f'Or run "chown {sharing.owner} {sharing.folder}", where it takes no ACL.'
+        fix = (
+            f'If the file system does not support ACLs, run "chown {sharing.owner} '
+            f'{sharing.folder}".'
+        )
         _run(deployment, plan, f"let it write to {sharing.folder}", text, fix)
     if plan.options:
         words = _as_flags(plan.options)
@@ -83,7 +86,8 @@ def _converge(deployment: Deployment, key: str) -> None:
     if plan.power:
         lacks = f"still lacks {', '.join(plan.pending)}" if plan.pending else "has stopped"
         raise Refused(
-            f"{plan} {lacks} after its start.", "Its config, and the node's journal, show why."
+            f"{plan} {lacks} after its start.",
+            "Check its config and the node's journal for the cause.",
         )
 
 
@@ -101,7 +105,7 @@ def _run(deployment: Deployment, plan: GuestPlan, doing: str, text: str, fix: st
     if not output.ok:
         raise Refused(
             f"{plan}: could not {doing}:{quoted_lines(output.text.splitlines()[-6:])}",
-            f"Put that right, and deploy again. {fix}".strip(),
+            f"Fix that error, and deploy again. {fix}".strip(),
         )
 
 
@@ -161,8 +165,8 @@ def _free_card(deployment: Deployment, vfio: Vfio) -> None:
         deployment.shell.must("set vfio-pci up", text, driver.INITRAMFS_SECONDS)
     if not deployment.settings.allow_reboot or deployment.host.name == "@local":
         raise Refused(
-            "the node must boot again to free the card, so no guest was changed. "
-            "A second run is needed.",
+            "the node needs a reboot to free the card, so no guest was changed. A second run is "
+            "needed.",
             'Reboot it, and deploy again. Or set "allow_reboot" to True, and a deploy does both.',
         )
     driver.reboot(deployment, "to free the card")

@@ -1,4 +1,4 @@
-"""The lock is written by an operation, so that --dry leaves it alone."""
+"""The lock file is written by an operation, so that --dry leaves it alone."""
 
 from llamastead.base.project import LOCK_NAME
 from llamastead.formats.lock_file import Lock, add_to_lock, read_lock
@@ -16,7 +16,7 @@ def add_missing_pins(deployment: Deployment) -> Changes:
 
 @controller_step
 def record_fits(deployment: Deployment) -> Changes:
-    """After the servers, since the build has had its word by then."""
+    """After the servers, since the build has measured the memory by then."""
     path, name, budget = deployment.folder / LOCK_NAME, deployment.host.name, deployment.plan.budget
     pins = budget.pins if budget and not deployment.settings.llama_locked else {}
     if pins and not pins.items() <= read_lock(path).fitted.get(name, {}).items():

@@ -35,7 +35,7 @@ def push(deployment: Deployment, file: ModelFile) -> None:
         if (have := _append(deployment, file, have, batch)) != expected:
             raise Refused(
                 f"something else writes to {file.path}.part.",
-                "Let any other deploy end, then run the same command again.",
+                "Wait for any other deploy to finish, then run the same command again.",
             )
         time.sleep(max(began + (have - first) / rate - time.monotonic(), 0) if rate else 0)
         samples.append((now := time.monotonic(), have))
@@ -58,7 +58,7 @@ def _is_sound(deployment: Deployment, copy: Path) -> bool:
         digest.update(chunk)
         time.sleep(0)  # lets the other hosts go on
     if digest.hexdigest() != copy.name:
-        report.progress(deployment.host, f"{copy} is damaged, so we pass it over.")
+        report.progress(deployment.host, f"{copy} is damaged, so it is not used.")
     return digest.hexdigest() == copy.name
 
 
@@ -68,7 +68,9 @@ def _from_disk(path: Path, start: int) -> Iterator[bytes]:
             source.seek(start)
             yield from iter(lambda: source.read(2**16), b"")
     except OSError as error:
-        raise Refused(f"{path} cannot be read: {error.strerror}.", "Mend or delete it.") from None
+        raise Refused(
+            f"{path} cannot be read: {error.strerror}.", "Make it readable, or delete it."
+        ) from None
 
 
 def _batches(chunks: Iterable[bytes], least: int) -> Iterator[bytes]:

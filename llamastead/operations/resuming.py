@@ -40,7 +40,7 @@ def _resume(deployment: Deployment) -> None:
     while not reconnect(host):
         if failed or time.monotonic() > deadline:
             raise Refused(
-                f"it does not answer since {hypervisor.name} was changed.",
+                f"it has not answered since this run changed {hypervisor.name}.",
                 "Look at its console. When it is up, deploy again.",
             )
         time.sleep(3)

@@ -73,9 +73,7 @@ def _remove(deployment: Deployment) -> None:
         "remove our records", script("uninstall_folders", records, **deployment.model_sources.store)
     )
     shell.lease = ""
-    kept = [
-        f"We {d.choice} ({d.reason})." for d in removal.decisions if d.choice.startswith("keep")
-    ]
+    kept = [f"We {d.choice}: {d.reason}." for d in removal.decisions if d.choice.startswith("keep")]
     Run.of(deployment.host.state).at_the_end(
         "\n  ".join([f"{deployment.host.name}: llamastead is removed.", *kept])
     )
@@ -84,9 +82,10 @@ def _remove(deployment: Deployment) -> None:
 def _check_dependents(deployment: Deployment, packages: tuple[str, ...]) -> None:
     if others := installer(deployment).dependents(packages):
         raise Refused(
-            f"with the driver, {deployment.plan.system['packages']} would remove "
+            f"to remove the driver, {deployment.plan.system['packages']} would also remove "
             f"{', '.join(others[:20])}.",
-            "All else is gone. Remove those yourself and run this again, or keep the driver.",
+            "Everything else has been removed. Remove those packages yourself and run this again, "
+            "or keep the driver.",
         )
 
 
@@ -94,4 +93,4 @@ def _remove_packages(deployment: Deployment, what: str, text: str) -> None:
     jobs.start(deployment, jobs.PACKAGES, text, again=True)
     result = jobs.wait(deployment, jobs.PACKAGES, f"removing {what}")
     if result.status != 0:
-        raise result.failure(f"{what} could not be removed", "Put that right and run this again.")
+        raise result.failure(f"{what} could not be removed", "Fix that error, and run this again.")

@@ -55,7 +55,7 @@ def server_summary(
     lines = [
         f"{head} serves at {client_url.url}",
         said if proof.answer else "Its answers were not checked.",
-        f"On {where}, {proof.context} tokens a request, "
+        f"On {where}, {proof.context} tokens per request, "
         + (
             f"{size(proof.locked)} locked in memory." if settings.mlock else "not locked in memory."
         ),
@@ -63,9 +63,11 @@ def server_summary(
         *notes,
     ]
     if client_url.enclosed:
-        lines.append('It answers only inside that container. To change that, set "listen".')
+        lines.append(
+            'It answers only inside that container. To reach it from outside, set "listen".'
+        )
     elif client_url.tunnel:
-        lines.append(f"Try it on that host, or here through: {client_url.tunnel}")
+        lines.append(f"Try it on that host, or from here through this tunnel: {client_url.tunnel}")
     lines = [line for each in lines for line in each.split("\n")]
     return "\n  ".join([*lines, _curl(server, client_url.url, folder)])
 

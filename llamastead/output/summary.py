@@ -30,7 +30,7 @@ def summary(outcomes: list[Outcome], progress: Progress) -> str:
             "inventory."
         )
     if any(outcome.failure and outcome.reachable for outcome in outcomes):
-        lines.append("Each failure's fix is above. The same command then finishes the job.")
+        lines.append("Each failure's fix is above. Apply it, then run the same command again.")
     return printable("\n".join(lines))
 
 

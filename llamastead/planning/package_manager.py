@@ -11,7 +11,7 @@ from llamastead.facts.survey import Survey
 from llamastead.planning.hardware.system import System
 
 Question = tuple[str, str]  # a source, such as "nvidia", and a package
-# The versions on offer, known only once the sources are on the host. One not yet asked is absent.
+# The available versions, known only once the sources are on the host. One not yet asked is absent.
 Candidates = Mapping[Question, tuple[str, ...]]
 Files = Mapping[str, str]  # by path; an empty one is removed
 

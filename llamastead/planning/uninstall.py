@@ -112,18 +112,25 @@ def plan_removal(
     for folder in (*theirs, *settings.llama_model_sources):
         if inside := [path for path in paths if f"{folder}/".startswith(f"{path}/")]:
             raise Refused(
-                f"{folder} is inside {inside[0]}, which goes.", "Move it elsewhere first."
+                f"{folder} is inside {inside[0]}, which the uninstall deletes.",
+                "Move it elsewhere first.",
             )
     if survey.servers.deployed:
-        note(f"stop and remove {', '.join(survey.servers.deployed)}", "your drop-ins stay")
+        note(
+            f"stop and remove {', '.join(survey.servers.deployed)}",
+            "llamastead deployed them; your systemd drop-ins stay",
+        )
     for folder in dict.fromkeys(map(posixpath.dirname, paths)):
         names = ", ".join(posixpath.basename(p) for p in paths if posixpath.dirname(p) == folder)
-        note(f"delete from {folder}: {names}", "we made them")
+        note(f"delete from {folder}: {names}", "llamastead created them")
     if accounts:
-        note(f"delete the users {', '.join(accounts)}", "we made them")
+        note(f"delete the users {', '.join(accounts)}", "llamastead created them")
     if packages := layout.ADDED_PACKAGES in present:
         names = ", ".join(name for name in added if name not in STAYING_PACKAGES)
-        note(f"purge {names} and what came with them", "unless another package needs them")
+        note(
+            f"purge {names} and what came with them",
+            "llamastead installed them; any that another package needs will stay",
+        )
     if set(_DOCKER) & set(added):
         note("keep Docker, without our images", "your own containers may use it")
 
@@ -144,14 +151,17 @@ def plan_removal(
             note(f"keep {item.path}", reason)
     amount = f"{size(sum(item.size for item in models))} of models"
     if models and settings.llama_remove_models:
-        note(f"delete {amount}", "your own files stay, as do those that you use elsewhere")
+        note(
+            f"delete {amount}",
+            '"llama_remove_models" is set; your own files stay, as do those that you use elsewhere',
+        )
     elif models:
-        note(f"keep {amount}", "to delete them: --data llama_remove_models=true")
+        note(f"keep {amount}", "models stay unless you add --data llama_remove_models=true")
 
     if "old-driver-copied" in survey.os.traits and not settings.llama_remove_driver:
         raise Refused(
             "a replacement of the driver has not finished, and the host may have none.",
-            'Run "pyinfra INVENTORY tasks/packages.py" first, which settles that.',
+            'Run "pyinfra INVENTORY tasks/packages.py" first, to finish or undo the replacement.',
         )
     driver = host_driver.find_host_driver(survey)
     ours = bool(driver and driver.ours)
@@ -160,15 +170,21 @@ def plan_removal(
     if ours and not staying and (stranded := set(users) - set(settings.nvidia_strand_guests)):
         raise Refused(
             f"without the driver, container {', '.join(sorted(stranded))} would lose the card, "
-            "and one that has it by devN would not start.",
+            "and one that gets the card through a devN option would not start.",
             'Take the card out of its config first, or name it in "nvidia_strand_guests".',
         )
     if settings.guests:
-        note("leave the guests and their configs as they are", "they are yours")
+        note("leave the guests and their configs as they are", "an uninstall never changes a guest")
     if staying:
-        note("keep the driver, and our files around it", "or: --data llama_remove_driver=true")
+        note(
+            "keep the driver, and our files around it",
+            "the driver stays unless you add --data llama_remove_driver=true",
+        )
     elif ours:
-        note("remove the driver", "it stays loaded until you reboot")
+        note(
+            "remove the driver",
+            '"llama_remove_driver" is set; the driver stays loaded until you reboot',
+        )
     elif driver and (
         survey.driver.library or host_driver.parts(survey)
     ):  # not just a loaded module

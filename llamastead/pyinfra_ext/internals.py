@@ -1,4 +1,4 @@
-"""What we need of pyinfra that it offers only under private names. Nothing here changes it."""
+"""What we need of pyinfra that it has only under private names. Nothing here changes it."""
 
 import sys
 import traceback
@@ -146,5 +146,7 @@ def load_hosts(
         raise Refused(f"{inventory} cannot be loaded: {error}.", "Correct it.") from None
     chosen = [host for host in hosts if state.is_host_in_limit(host)]
     if not chosen:
-        raise Refused(f"no host of {inventory} is selected.", "Check its lists, and --limit.")
+        raise Refused(
+            f"no host of {inventory} is selected.", "Check its lists of hosts, and --limit."
+        )
     return chosen

@@ -33,7 +33,10 @@ def take_lease(host: Host, shell: Shell) -> str:
     while "busy" in (output := shell.must("take the lease", text, timeout=3900)).sections:
         other = f"another run, from {output['busy']}, is changing this host"
         if time.monotonic() > began + WAIT_SECONDS:
-            raise Refused(f"{other}.", "Let it end, or end it. Then run the same command again.")
+            raise Refused(
+                f"{other}.",
+                "Wait for that run to finish, or stop it. Then run the same command again.",
+            )
         if not said_at or time.monotonic() > said_at + 60:
             said_at = time.monotonic()
             report.progress(host, f"waiting: {other}")

@@ -29,8 +29,9 @@ class ConnectionLost(Refused):
     def __init__(self, detail: str, what: str = "the host stopped answering") -> None:
         super().__init__(
             f"{what} ({detail}).",
-            "Run the same command again. Builds and downloads go on, and it attaches to them. "
-            "The host itself undoes a switch that was not proven.",
+            "Run the same command again. Builds and downloads keep running on the host, and the "
+            "next run picks them up. If a server's new settings were not yet proven, the host "
+            "restores the previous ones by itself.",
         )
 
 
@@ -73,10 +74,11 @@ class Shell:
             said = output.stderr_lines + output.stdout_lines
             if said[-1:] != ["0"]:
                 raise Refused(
-                    f"its hypervisor cannot enter it:{quoted_lines(said[-3:])}",
+                    f"its hypervisor cannot run commands in it:{quoted_lines(said[-3:])}",
                     f"If {self._host.connector.hypervisor} has a problem of its own, or is not in "
-                    "this run, mend that first. Otherwise check that this is a container's id: "
-                    'in its entry there, "restart" starts it, and "create" makes it.',
+                    "this run, fix that first. Otherwise check that this is the id of a running "
+                    'container. In its entry on the hypervisor, "restart" lets a deploy start it, '
+                    'and "create" lets a deploy create it.',
                 )
 
     def run(self, text: str, timeout: int = 300, feed: bytes | None = None) -> Output:
@@ -103,7 +105,8 @@ class Shell:
             raise ConnectionLost("its reply was cut short")
         if "lease-lost" in output.sections:
             raise ConnectionLost(
-                "it was silent for too long", "this run lost its lease on the host"
+                "the host heard nothing from this run for too long",
+                "this run lost its lease on the host",
             )
         return output
 
@@ -118,7 +121,7 @@ class Shell:
             ]
             raise Refused(
                 f"could not {doing}:{quoted_lines([*output.text.splitlines(), *said][-6:])}",
-                "Put that right on the host, then run the same command again.",
+                "Fix that error on the host, then run the same command again.",
             )
         return output
 

@@ -59,6 +59,6 @@ def parse_key_source(value: object) -> KeySource | Literal[False]:
         case [("file", str() | Path() as path)]:
             return KeySource("file", text(str(path)))
     raise Refused(
-        "must say where the key is, and never hold it.",
+        "must say where to read the key, and must not contain the key itself.",
         'Use {"env": NAME} or {"file": PATH}, or False for no key.',
     )

@@ -99,7 +99,8 @@ def as_number(text: str) -> int | float | str:
 
 def _too_big() -> Refused:
     return Refused(
-        f"is past the limit of {MAX_OPTIONS} options, {MAX_TEXT} bytes or {MAX_NESTING} levels.",
+        f"exceeds the limit of {MAX_OPTIONS} options, {MAX_TEXT} bytes or {MAX_NESTING} levels of "
+        "nesting.",
         'Put long text in a file on the host, as with "chat-template-file".',
     )
 
@@ -110,7 +111,8 @@ def read_flag(written: str) -> str:
         flag = f"-{flag}" if is_short(f"-{flag}") else f"--{flag}"
     if not FLAG.fullmatch(flag):
         raise Refused(
-            f"has {written.partition('=')[0].partition(' ')[0][:60]!r} with other text as a name.",
+            f"has a key that starts with {written.partition('=')[0].partition(' ')[0][:60]!r}, "
+            "but is not just an option's name.",
             'Write the name and the value apart: {"ctx-size": 8192}.',
         )
     # Short names differ by case (-c, -C); long ones never do.
@@ -186,7 +188,7 @@ def _from_text(text: str) -> Iterator[Option]:
             groups[-1].append(word)
         else:
             raise Refused(
-                f"starts with {name[:60]!r}, which is no option.",
+                f"starts with {name[:60]!r}, which is not an option.",
                 'Start with an option, such as --ctx-size. Variables go in "env".',
             )
     for flag, *values in groups:

@@ -48,19 +48,25 @@ def _mebibytes(value: object, plain: str) -> int:
     """A bare number counts as pct counts it."""
     found = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?(?:([mgt])(?:i?b)?)?", word(value))
     if not found:
-        raise Refused("is no size.", 'Give one such as "32 GiB".')
+        raise Refused("is not a size.", 'Give one such as "32 GiB".')
     return round(float(found[1]) * _UNITS[found[2] or plain])
 
 
 def _memory(value: object) -> int:
     if (count := _mebibytes(value, "m")) < 512:
-        raise Refused(f"is {count} MiB.", 'A bare number is MiB. For GiB, write "16 GiB".')
+        raise Refused(
+            f"is {count} MiB, and must be at least 512 MiB.",
+            'A bare number is MiB. For GiB, write "16 GiB".',
+        )
     return count
 
 
 def _disk(value: object) -> int:
     if not 1 <= (count := -(-_mebibytes(value, "g") // 2**10)) <= 2**16:
-        raise Refused(f"is {count} GiB.", 'A bare number is GiB. Give one such as "32 GiB".')
+        raise Refused(
+            f"is {count} GiB, and must be from 1 to 65536 GiB.",
+            'A bare number is GiB. Give one such as "32 GiB".',
+        )
     return count
 
 
@@ -87,7 +93,7 @@ def _template(value: object) -> str:
 
 
 def is_system_folder(path: str) -> bool:
-    """A guest's root is let write to the folder that it shares."""
+    """A guest's root may write to the folder that it shares."""
     return re.fullmatch(_SYSTEM_FOLDERS, path) is not None
 
 
@@ -125,12 +131,12 @@ def _creation(value: object) -> Creation | None:
         return None
     entry = {"template": value} if isinstance(boolean(value), str) else value
     if not isinstance(entry, Mapping):
-        raise Refused("is no dict.", 'Write {"template": "debian-13-standard"}.')
+        raise Refused("is not a dict.", 'Write {"template": "debian-13-standard"}.')
     try:
         return validate(Creation, entry, {})
     except Refused as refused:
         raise Refused.over(
-            Problem(f"has a fault: {p.cause}", p.fix) for p in refused.problems
+            Problem(f"is invalid: {p.cause}", p.fix) for p in refused.problems
         ) from None
 
 
@@ -149,7 +155,7 @@ class Guest(Strict):
 def _guests(value: object, form: str, example: str) -> dict[str, Guest]:
     if not isinstance(value, Mapping) or len(value) > MAX_GUESTS:
         raise Refused(
-            f"is no dict of up to {MAX_GUESTS} guests.", f'Write {{{example}: {{"gpu": True}}}}.'
+            f"is not a dict of up to {MAX_GUESTS} guests.", f'Write {{{example}: {{"gpu": True}}}}.'
         )
     guests: dict[str, Guest] = {}
     problems: list[Problem] = []
@@ -158,10 +164,11 @@ def _guests(value: object, form: str, example: str) -> dict[str, Guest]:
         try:
             if not re.fullmatch(form, name, re.ASCII) or name in guests:
                 raise Refused(
-                    "that is no guest's id, or is there twice.", f"Give one such as {example}."
+                    "that is not a valid guest id, or it is listed twice.",
+                    f"Give one such as {example}.",
                 )
             if not isinstance(entry, Mapping | None):
-                raise Refused("it is no dict.", 'Write {"gpu": True, "mlock": True}.')
+                raise Refused("its entry is not a dict.", 'Write {"gpu": True, "mlock": True}.')
             guests[name] = validate(Guest, entry or {}, {})
         except Refused as refused:
             problems += refused.about(f"for {name}").problems
@@ -181,5 +188,5 @@ def lxc_guests(value: object) -> dict[str, Guest]:
 def guest_names(value: object) -> tuple[str, ...]:
     listed = items(value)
     if not isinstance(listed, list | tuple) or len(listed) > MAX_GUESTS:
-        raise Refused("is no list of guests.", "Give their ids, such as [105].")
+        raise Refused("is not a list of guests.", "Give their ids, such as [105].")
     return tuple(str(each).strip() for each in listed)

@@ -42,7 +42,7 @@ _SERVER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 def _without_secret(url: str) -> str:
     if re.match(r"(?i)https?://[^/]*@|\w+://[^/]*:[^/]*@", url):
         raise Refused(
-            "holds a login, which would reach the lock and the logs.",
+            "holds a login, which would be written to the lock file and the logs.",
             "Give a URL that can be read without one.",
         )
     return url
@@ -51,14 +51,14 @@ def _without_secret(url: str) -> str:
 def _repo(value: object) -> str:
     url = _without_secret(text(value)).rstrip("/")
     if not re.fullmatch(r"(https?|git|ssh|file)://\S+|[\w.-]+@[\w.-]+:\S+|/.+", url, re.I):
-        raise Refused("is no git URL.", f'Give one such as "{UPSTREAM}".')
+        raise Refused("is not a git URL.", f'Give one such as "{UPSTREAM}".')
     return UPSTREAM if url.lower().removesuffix(".git") == UPSTREAM else url
 
 
 def _ref(value: object) -> str:
     ref = text(value)
     if not re.fullmatch(r"\w[\w./+@-]{0,199}", ref):
-        raise Refused("is no tag, branch or commit.", 'Give one, or "latest" or "nightly".')
+        raise Refused("is not a tag, branch or commit.", 'Give one, or "latest" or "nightly".')
     lower = ref.lower()
     return lower if re.fullmatch(r"latest|nightly|[0-9a-f]{40}", lower) else ref
 
@@ -66,7 +66,7 @@ def _ref(value: object) -> str:
 def _hub(value: object) -> str:
     url = _without_secret(text(value)).rstrip("/")
     if not re.fullmatch(r"https?://([\w.-]+|\[[\da-f:]+\])(:\d{1,5})?(/[^\s?#]*)?", url, re.I):
-        raise Refused("is no http or https URL.", 'Give one such as "https://huggingface.co".')
+        raise Refused("is not an http or https URL.", 'Give one such as "https://huggingface.co".')
     return url
 
 
@@ -74,11 +74,11 @@ def _proxy(value: object) -> str:
     url = text(value).rstrip("/")
     if "@" in url:
         raise Refused(
-            "holds a login, which would reach git.",
+            "holds a login, which would be committed to git with the inventory.",
             "Set https_proxy in the host's /etc/environment instead.",
         )
     if not re.fullmatch(r"(?i)((https?|socks5h?)://)?([\w.-]+|\[[\da-f:]+\])(:\d{1,5})?", url):
-        raise Refused("is no proxy's URL.", 'Give one such as "http://proxy.lan:3128".')
+        raise Refused("is not a proxy URL.", 'Give one such as "http://proxy.lan:3128".')
     return url if "://" in url else f"http://{url}"
 
 
@@ -89,7 +89,9 @@ def _folder(value: object) -> str:
 def _folders(value: object) -> tuple[str, ...]:
     listed = [value] if isinstance(value, str) else value
     if not isinstance(listed, list | tuple) or len(listed) > MAX_SOURCES:
-        raise Refused(f"is no list of up to {MAX_SOURCES} folders.", 'Write ["/mnt/nas/models"].')
+        raise Refused(
+            f"is not a list of up to {MAX_SOURCES} folders.", 'Write ["/mnt/nas/models"].'
+        )
     return tuple(map(_folder, listed))
 
 
@@ -101,7 +103,7 @@ def _rate(value: object) -> int:
     )
     fix = 'Give one such as "20 MB/s" or "100 Mbit/s".'
     if not found:
-        raise Refused("is no rate.", fix)
+        raise Refused("is not a download rate.", fix)
     number, prefix, binary, unit, per = (part or "" for part in found.groups())
     # Mbps is the one spelling in which everybody means bits by "b".
     bits = unit.lower().startswith("bit") or (unit, per) == ("b", "ps")
@@ -111,7 +113,7 @@ def _rate(value: object) -> int:
     rate = int(float(number) * scale / (8 if bits else 1))
     if float(number) and rate < LEAST_RATE:
         raise Refused(
-            f"is {rate} bytes a second, below the least of {LEAST_RATE // 1000} kB/s.", fix
+            f"is {rate} bytes a second, below the minimum of {LEAST_RATE // 1000} kB/s.", fix
         )
     return rate
 
@@ -131,7 +133,7 @@ def _backends(value: object) -> tuple[str, ...] | None:
 
 def _image(value: object) -> str:
     if not re.fullmatch(r"[A-Za-z0-9][\w./:@-]{0,399}", text(value), re.ASCII):
-        raise Refused("is no image's name.", 'Give one such as "debian:13-slim".')
+        raise Refused("is not a Docker image name.", 'Give one such as "debian:13-slim".')
     return text(value)
 
 
@@ -139,7 +141,9 @@ def _cmake_args(value: object) -> object:
     try:
         return shlex.split(value) if isinstance(value, str) else value
     except ValueError:
-        raise Refused("has an open quote.", 'Give a list: ["-DNAME=VALUE"].') from None
+        raise Refused(
+            "has a quote that is never closed.", 'Give a list: ["-DNAME=VALUE"].'
+        ) from None
 
 
 def _driver(value: object) -> str:
@@ -180,7 +184,7 @@ def _power_limit(value: object) -> tuple[int, ...]:
 def _servers(value: object) -> dict[str, Any]:
     if not isinstance(value, Mapping) or len(value) > MAX_SERVERS:
         raise Refused(
-            f"is no dict of up to {MAX_SERVERS} servers.",
+            f"is not a dict of up to {MAX_SERVERS} servers.",
             'Write {"chat": {"model": "owner/repo:QUANT"}}.',
         )
     return {}  # read_settings reads the entries, to name the server in each problem
@@ -244,7 +248,8 @@ def read_settings(data: Mapping[str, object], folder: Path | None = None) -> Set
         del ours[key]
         problems.append(
             Problem(
-                f'"{key}" is not used: Proxmox lets no API token pass a device, not even root\'s.',
+                f'"{key}" is not used: Proxmox does not let an API token pass a device to a '
+                "guest, not even root's token.",
                 'Remove it, and reach the node over SSH, with "ssh_user": "root".',
             )
         )
@@ -270,7 +275,8 @@ def read_settings(data: Mapping[str, object], folder: Path | None = None) -> Set
         if settings.llama_model_archive in (settings.llama_models_dir, layout.MODELS):
             problems.append(
                 Problem(
-                    '"llama_model_archive" is a models folder, which gets pruned.',
+                    '"llama_model_archive" is the same as a models folder, from which the prune '
+                    "task deletes files.",
                     "Give it a folder of its own, on another disk.",
                 )
             )

@@ -35,7 +35,7 @@ class HubModel:
 
     @property
     def key(self) -> str:
-        """Its name in the lock: the same for every spelling."""
+        """Its name in the lock file: the same for every spelling."""
         revision = "" if self.revision in (None, "main") else f"@{self.revision}"
         choice = self.choice if is_path(self.choice) else self.choice.upper()
         role = " as draft" * self.is_draft + (f" for {self.beside.key}" if self.beside else "")
@@ -56,7 +56,7 @@ def is_url(text: str) -> bool:
 def host_path(text: str) -> str:
     if not text.startswith("/") or len(text) > 1024 or not text.isprintable():
         raise Refused(
-            f"is {text[:80]!r}, which is no absolute path.",
+            f"is {text[:80]!r}, which is not an absolute path.",
             "Give a path on the host that starts with /, in at most 1024 printable characters.",
         )
     return "/" + posixpath.normpath(text).lstrip("/")

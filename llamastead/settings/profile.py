@@ -46,7 +46,9 @@ for _kind in ("int", "float", "timestamp", "value"):
 
 def _part(model: type[_Part], value: object) -> _Part:
     if not isinstance(value, Mapping):
-        raise Refused("has no keys.", f"Its keys are: {', '.join(model.model_fields)}.")
+        raise Refused(
+            "is not a mapping of keys to values.", f"Its keys are: {', '.join(model.model_fields)}."
+        )
     return validate(model, value, {})
 
 
@@ -170,7 +172,7 @@ def load_profile(path: Path, server_keys: Collection[str]) -> Profile:
 def _read(path: Path) -> Mapping[Any, object]:
     try:
         if not path.is_file():  # opening a pipe would wait for ever
-            raise Refused("it is no file.", "Remove it, or mend the link.")
+            raise Refused("it is not a regular file.", "Remove it, or fix the link.")
         with path.open("rb") as file:
             data = load_yaml(file.read(MAX_BYTES + 1), MAX_BYTES, MAX_NESTING, _Loader)
     except OSError as error:
@@ -178,14 +180,17 @@ def _read(path: Path) -> Mapping[Any, object]:
     except ValueError as error:
         raise Refused(f"{error}.", "Write plain YAML in UTF-8, indented with spaces.") from None
     if not isinstance(data, dict) or not data:
-        raise Refused("it has no keys.", 'Begin with "format: 1" and "model: owner/repo:QUANT".')
+        raise Refused(
+            "it is not a mapping of keys to values.",
+            'Begin with "format: 1" and "model: owner/repo:QUANT".',
+        )
     return data
 
 
 def _check_format(version: object) -> None:
     found = re.fullmatch(r"([1-9][0-9]{0,8})(\.0)?", str(version).strip())
     if not found:
-        raise Refused('"format" is no version.', f'Write "format: {FORMAT}".')
+        raise Refused('"format" is not a version number.', f'Write "format: {FORMAT}".')
     if int(found[1]) > FORMAT:
         raise Refused(
             f"it has format {found[1]}, from a newer llamastead; this one reads {FORMAT}.",

@@ -21,12 +21,15 @@ def parse_secret(name: str, value: Mapping[object, object]) -> Secret:
     planned = {each for names in table("memory")["options"].values() for each in names}
     planned |= {each for names in table("options")["read_files"].values() for each in names}
     if name in planned or name.endswith("_VISIBLE_DEVICES"):
-        raise Refused(f"must give {name} itself, since the plan depends on it.", "Write its value.")
+        raise Refused(
+            f"cannot read {name} from a variable or a file, since the plan depends on its value.",
+            "Write its value in the inventory.",
+        )
     try:
         source = parse_key_source(value)
     except Refused:
-        fix = 'Give a number, a text, {"env": NAME} or {"file": PATH}.'
-        raise Refused(f"has a wrong value for {name}.", fix) from None
+        fix = 'Give a number, a string, {"env": NAME} or {"file": PATH}.'
+        raise Refused(f"has a value for {name} that is not supported.", fix) from None
     assert source
     secret = Secret(f"from the {source.kind} {source.place}")
     secret.source = source
@@ -68,7 +71,7 @@ def read_secret(name: str, secret: Secret, folder: Path) -> str:
             ) from None
     if not (value := value.strip()) or len(value) > MAX_TEXT or UNPASSABLE.search(value):
         raise Refused(
-            f'{name} in "env" comes from {where}, which is empty, not set or no short text.',
+            f'{name} in "env" comes from {where}, which is empty, not set, too long or not text.',
             f"Put its value there, in up to {MAX_TEXT} characters.",
         )
     return value

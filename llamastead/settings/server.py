@@ -62,7 +62,7 @@ def _listen(value: object) -> str:
         return str(ipaddress.ip_address("127.0.0.1" if address == "localhost" else address))
     except ValueError:
         raise Refused(
-            f"is {address[:60]!r}, which is no IP address.",
+            f"is {address[:60]!r}, which is not an IP address.",
             'Use "127.0.0.1", "0.0.0.0" or an address of the host. The port goes in "port".',
         ) from None
 
@@ -93,7 +93,7 @@ def _gpus(value: object) -> object:
 def _sha256(value: object) -> str:
     digest = text(value).lower().removeprefix("sha256:")
     if not re.fullmatch(r"[0-9a-f]{64}", digest):
-        raise Refused("is no SHA-256.", "Give its 64 hexadecimal digits.")
+        raise Refused("is not a SHA-256 hash.", "Give its 64 hexadecimal digits.")
     return digest
 
 
@@ -105,12 +105,17 @@ def _environment(value: object) -> dict[str, str]:
         if fix := table("options")["refused_variables"].get(name):
             raise Refused(f"may not set {name}.", fix)
         if not isinstance(name, str) or not VARIABLE.fullmatch(name):
-            raise Refused("has a name that is no variable.", "Use letters, digits and _.")
+            raise Refused(
+                "has a key that is not a valid variable name.", "Use letters, digits and _."
+            )
         if isinstance(content, Mapping):
             variables[name] = parse_secret(name, content)
             continue
         if not isinstance(content, str | int | float) or len(str(content)) > MAX_TEXT:
-            raise Refused(f"has a wrong value for {name}.", "Give a number or a short text.")
+            raise Refused(
+                f"has a value for {name} that is too long, or is neither a number nor a string.",
+                "Give a number or a short string.",
+            )
         variables[name] = str(int(content) if isinstance(content, bool) else content)
         if UNPASSABLE.search(variables[name]):
             raise Refused(f"has a NUL or an invalid character in {name}.", "Remove it.")
@@ -304,5 +309,5 @@ def _check_args(name: str, options: Options) -> None:
     if int(value_of(options, "--verbosity") or PROOF_VERBOSITY) < PROOF_VERBOSITY:
         raise Refused(
             f"below --verbosity {PROOF_VERBOSITY}, the log does not say where the model is.",
-            "Remove the option: the proof reads that log.",
+            "Remove the option: a deploy reads that log to check the server.",
         )

@@ -34,13 +34,14 @@ def disagreements(servers: Mapping[str, Server]) -> Iterator[Problem]:
         other = first.setdefault(group, name)
         if other == name and group in servers:
             yield Problem(
-                f'the swap group "{group}" has the name of a server, and each names a unit.',
+                f'the swap group "{group}" has the name of a server, so their systemd units would '
+                "have the same name.",
                 'Give "swap_group" a name of its own.',
             )
         for key in ("port", "listen", "api_key", "env"):
             if (getattr(server, key) or None) != (getattr(servers[other], key) or None):
                 yield Problem(
-                    f'"{other}" and "{name}" differ in "{key}", and the swap group "{group}" '
-                    "has only one.",
+                    f'"{other}" and "{name}" differ in "{key}", but all servers of the swap group '
+                    f'"{group}" must share it.',
                     f'Give all of its servers the same "{key}", or take one out of the group.',
                 )

@@ -9,6 +9,18 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from llamastead.base.problems import Problem, Refused, did_you_mean
 
 _Model = TypeVar("_Model", bound="Strict")
+# By the type of pydantic's error, or by its first word.
+_EXPECTED = {
+    "bool": "True or False",
+    "int": "a whole number",
+    "finite": "a whole number",
+    "greater_than": "more than {gt}",
+    "greater_than_equal": "at least {ge}",
+    "less_than_equal": "at most {le}",
+    "literal": "{expected}",
+    "tuple": "a list",
+    "string_pattern_mismatch": "text that matches {pattern}",
+}
 
 
 class Strict(BaseModel):
@@ -67,7 +79,7 @@ def memory_size(value: object) -> int:
     """In bytes. Memory is sold in powers of two, so GB is GiB."""
     found = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) ?(?:([mgt])(?:i?b)?)?", word(value))
     if not found:
-        raise Refused("is no size.", 'Give one such as "16 GiB" or "512 MiB".')
+        raise Refused("is not a size.", 'Give one such as "16 GiB" or "512 MiB".')
     number = float(found[1])
     if not found[2] and 0 < number < 100:
         raise Refused(f"is {found[1]}, which may be MiB or GiB.", f'Write "{found[1]} GiB".')
@@ -76,7 +88,7 @@ def memory_size(value: object) -> int:
 
 def _number(value: object) -> object:
     if isinstance(value, bool):
-        raise Refused(f"is {value}.", "Give a whole number.")
+        raise Refused(f"must be a whole number, but is {value}.", "Give a whole number.")
     return value
 
 
@@ -87,7 +99,6 @@ Whole = Annotated[int, read_with(_number), Field(ge=0)]
 def validate(
     model: type[_Model], data: Mapping[Any, object], unsupported: Mapping[str, str]
 ) -> _Model:
-    """Values are never quoted from pydantic's errors: one may be a misplaced secret."""
     given = fold_keys(data)
     problems = [
         Problem(f'"{key}" is not supported by this version.', fix)
@@ -138,6 +149,22 @@ def _explain(
         return [Problem(f'"{key}" is not a setting.', fix.strip())]
     if detail["type"] == "missing":
         return [Problem(f'"{key}" is missing.', "Add it.")]
-    wanted = detail["msg"].replace("Input should", "It should").replace("tuple", "list")
-    wanted = wanted.partition(", unable")[0].replace("a valid boolean", "True or False")
-    return [Problem(f'"{key}" has a wrong {type(detail["input"]).__name__} value.', f"{wanted}.")]
+    is_item = any(isinstance(part, int) for part in detail["loc"])
+    given = f'"{key}" {"has an item that " * is_item}is {_given(detail["input"])}'
+    return [Problem(f"{given}, but must be {_expected(detail)}.", "Correct the value.")]
+
+
+def _given(value: object) -> str:
+    """Text and long numbers are not repeated: one may be a misplaced secret."""
+    if isinstance(value, int | float):
+        return "a very large number" if abs(value) >= 10**7 else str(value)
+    if isinstance(value, str):
+        return "unrecognised text"
+    return f"of type {type(value).__name__}"
+
+
+def _expected(detail: Mapping[str, Any]) -> str:
+    kind, limits = detail["type"], detail.get("ctx", {})
+    if wanted := _EXPECTED.get(kind) or _EXPECTED.get(kind.partition("_")[0]):
+        return wanted.format(**limits).replace("'", '"')
+    return "a valid value for this setting"

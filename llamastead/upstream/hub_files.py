@@ -50,7 +50,7 @@ def locate(file: ModelFile, origin: Origin) -> Location:
         )
     offer = on_offer(listing.files, like=file.name) or "no similar file"
     raise Refused(
-        f"{origin.repo} no longer gives out {file.name}. It now has: {offer}.",
+        f"{origin.repo} no longer has {file.name}. It now has: {offer}.",
         "Choose one of those in the server's settings, or run "
         f'"llamastead update INVENTORY SERVER --keep-llama". {_KEEP}',
     )

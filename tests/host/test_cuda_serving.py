@@ -179,7 +179,7 @@ def test_a_projector_on_a_faulty_card_fails_the_proof(cuda, gpus):
     )
     cuda.servers["eyes"] = server(model="lab/vision:Q8_0", mmproj="Q8_0", args={"ctx-size": 4096})
     gpus.spoil_batches(1024)  # an image's patches, and no prompt
-    cuda.deploy().fails("picture, it did not say so")
+    cuda.deploy().fails("picture, but did not name that colour")
     gpus.spoil_batches(0)
     assert "On CUDA0" in cuda.converge().text
 

@@ -246,7 +246,7 @@ def test_files_are_pushed_to_a_host_that_reaches_no_hub(site, tmp_path):
         blobs.mkdir(parents=True)
         site.settings["llama_hub"] = NO_HUB
         (blobs / sample.sha256).write_bytes(bytes(sample.size))
-        site.task("models").fails("is damaged, so we pass it over", "cannot be reached")
+        site.task("models").fails("is damaged, so it is not used", "cannot be reached")
         (blobs / sample.sha256).write_bytes(sample.content)
         site.converge(MODELS)
         assert site.holds(sample)

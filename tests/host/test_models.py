@@ -80,7 +80,7 @@ def test_the_pinned_bytes_are_fetched_or_none_whatever_upstream_does(site, sampl
     site.machine.sh(f"rm {sample.path}")
     hub.reset()
     before = site.machine.snapshot()
-    site.deploy().fails(f"no longer gives out {name}", "UD-Q4_0 (2 MiB)")
+    site.deploy().fails(f"no longer has {name}", "UD-Q4_0 (2 MiB)")
     hub.publish(sample.repo, {name: sample.content[::-1]}, squash=True)
     site.deploy().fails("changed upstream", "llamastead update")
     assert (hub.bytes_sent, site.machine.snapshot()) == (0, before)
@@ -101,7 +101,7 @@ def test_with_the_lock_and_the_files_no_network_is_needed(site):
     site.servers["chat"]["args"]["ctx-size"] = 768
     site.machine.sh(f"touch {site.model_path('chat')}")
     site.folder.environment = {"GIT_ALLOW_PROTOCOL": "none"}
-    assert "768 tokens a request" in site.converge().text
+    assert "768 tokens per request" in site.converge().text
 
 
 @pytest.mark.slow

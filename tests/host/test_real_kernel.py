@@ -63,12 +63,12 @@ def break_by_hand(site, path, content, restart, *phrases):
 def break_the_hypervisor(site):
     site.machine.sh(f"sed -i /prlimit/d {CONFIG}")
     site.machine.restart_guest()
-    alone(site).fails("the hypervisor's limit", "lxc.prlimit.memlock = unlimited")
+    alone(site).fails("the hypervisor's memlock limit", "lxc.prlimit.memlock = unlimited")
 
 
 def test_c4_under_systemd_it_is_locked_and_each_broken_layer_is_named(site):
     before = site.machine.sh(f"cat {CONFIG}")
-    alone(site).fails("may not nest", "lxc.apparmor.allow_nesting = 1")
+    alone(site).fails("nesting is off", "lxc.apparmor.allow_nesting = 1")
     converge(site, "systemd")
     added = "\nlxc.apparmor.allow_nesting = 1\nlxc.prlimit.memlock = unlimited"
     assert site.machine.sh(f"cat {CONFIG}") == before + added

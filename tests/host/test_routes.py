@@ -56,7 +56,7 @@ def test_a_wrong_key_or_checksum_stops_the_run_with_nothing_installed(fresh, ven
     fresh.deploy().fails("is not signed by the key 02182E60", "Nothing was installed")
     assert machine.sh(INSTALLED) == before
     (folder / "8793F200.pub").write_text("<html>Sign in to this network</html>")
-    fresh.deploy().fails("gives no signing key", "Sign in")
+    fresh.deploy().fails("did not return a signing key", "Sign in")
 
     fresh.settings["nvidia_driver"] = 580
     fresh.deploy().fails("580.173.02.run arrived with SHA-256", "not 8d8eb900", "Nothing was")
@@ -139,7 +139,7 @@ def test_a_failed_module_build_is_named_and_taken_back(site, vendors, device):
     offer_both_routes(vendors, device)
     machine.write(f"/lab/breaks-{PVE_KERNEL}", "")
     boot = machine.boot_id()
-    site.deploy().fails("DKMS failed to build", "VMA_LOCK_OFFSET", "taken out again")
+    site.deploy().fails("DKMS failed to build", "VMA_LOCK_OFFSET", "removed again")
     assert machine.boot_id() == boot
     assert machine.sh("dpkg --audit; grep -rs nouveau /etc/modprobe.d; true") == ""
     assert not machine.host.exists("nvidia-smi")
@@ -190,7 +190,7 @@ def test_what_the_repository_lacks_comes_from_the_installer_and_the_archives(fre
     machine.sh(f"mv /lab/vendor.list {sources}")
 
     ran = fresh.save().converge(machine, "tasks/packages.py")
-    assert "apt does not offer nvidia-kernel-open-dkms" in ran.text
+    assert "apt has no package nvidia-kernel-open-dkms" in ran.text
     assert machine.sh("ls /etc/apt/sources.list.d") == "vendor.list"
     assert machine.sh(
         "find /opt/llamastead/tools /var/cache/llamastead -type f | sort"

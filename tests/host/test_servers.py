@@ -19,7 +19,7 @@ def test_adding_changing_and_removing_a_server_touches_only_that_one(site):
 
     code = site.invocations()["code"]
     site.servers["code"]["args"]["ctx-size"] = 1024
-    assert "1024 tokens a request" in site.converge().text
+    assert "1024 tokens per request" in site.converge().text
     assert site.invocations()["code"] != code
 
     del site.servers["code"]
@@ -110,7 +110,7 @@ def test_a_server_that_does_not_load_gives_way_to_the_previous_one(site):
     site.hub.publish("lab/noise", {"noise-Q8_0.gguf": b"not a model" * 100})
     good = site.servers["chat"]
     site.servers["chat"] = good | {"model": "lab/noise:Q8_0"}
-    site.deploy().fails("noise-Q8_0.gguf cannot be used: it is no GGUF file")
+    site.deploy().fails("noise-Q8_0.gguf cannot be used: it is not a GGUF file")
     site.settings["llama_overcommit"] = True
     site.deploy().fails("stopped while starting", "invalid magic", "serving again")
     assert "Paris" in site.ask("chat")

@@ -50,7 +50,7 @@ def test_bench_keeps_uncached_runs_with_what_they_were_of_and_flags_a_slowdown(s
 
 def test_tune_asks_first_and_the_server_comes_back_when_it_is_killed(site):
     before = site.invocations()
-    site.folder.llamastead("tune", "chat").fails("Pause chat on box?", "nothing was paused")
+    site.folder.llamastead("tune", "chat").fails("Pause chat on box?", "did not agree to pause")
     assert site.invocations() == before
 
     process = site.folder.start("llamastead", "tune", "inventory/home.py", "chat", "--yes")

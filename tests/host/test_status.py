@@ -65,7 +65,7 @@ def test_drift_a_lost_lock_a_stop_and_a_restart_loop_are_found(site):
     site.drop_in("chat", f"RestartSec=0.3\nExecStart=\n{broken}")
     machine.sh("systemctl start llama-chat")
     wait_for(lambda: int(machine.unit("chat", "NRestarts")) >= 3, "the loop")
-    finds(site, "restarts", "restart loop", "whole GGUF file")
+    finds(site, "restarts", "restart loop", "complete GGUF file")
 
     site.drop_in("chat", "")
     machine.sh("systemctl restart llama-chat")
@@ -232,7 +232,7 @@ def test_deep_shows_a_real_projector_two_pictures(site):
     site.machine.write("/srv/blind.gguf", projector[: 2**20].ljust(len(projector), b"\0"))
     site.servers["chat"]["mmproj"] = "/srv/blind.gguf"
     site.deploy().succeeds()
-    finds(site, "deep", "picture, it did not say so", '"mmproj"', flags=["--deep"])
+    finds(site, "deep", "picture, but did not name that colour", '"mmproj"', flags=["--deep"])
 
 
 def test_a_pending_reboot_a_missing_module_and_a_narrow_link_are_found(fresh):

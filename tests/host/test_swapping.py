@@ -82,8 +82,8 @@ def test_two_models_swap_behind_one_port_and_each_is_proven(site):
     said = site.converge().text
     assert units(site) == ["llama-pair.service"]
     chat, code = said.partition('box: "chat" serves at')[2].split('box: "code" serves at')
-    assert "Paris" in chat and "512 tokens a request, 136 MiB locked" in chat
-    assert "Paris" in code and "768 tokens a request, not locked" in code
+    assert "Paris" in chat and "512 tokens per request, 136 MiB locked" in chat
+    assert "Paris" in code and "768 tokens per request, not locked" in code
 
     assert states(site) == {"chat": "unloaded", "code": "loaded"}
     assert child(site)[1] == 0
@@ -139,7 +139,7 @@ def test_an_idle_router_is_left_alone_and_one_that_restarted_is_proven_again(sit
     site.converge()
     call(site, "/models/unload", {"model": "code"})
     wait_for(lambda: set(states(site).values()) == {"unloaded"}, "the unloading")
-    assert "768 tokens a request" in changes_nothing(site).text
+    assert "768 tokens per request" in changes_nothing(site).text
 
     site.machine.write(
         "/etc/systemd/system/llama-pair.service.d/low.conf",

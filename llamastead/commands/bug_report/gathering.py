@@ -144,8 +144,8 @@ def _server(
     if shown.state == "serving":
         layers = f" ({proof.layers} layers)" if proof and proof.layers else ""
         lines.append(
-            f"On {', '.join(shown.devices) or 'the CPU'}{layers}, {shown.context} tokens a "
-            f"request, {shown.locked_mib} MiB locked."
+            f"On {', '.join(shown.devices) or 'the CPU'}{layers}, {shown.context} tokens per "
+            f"request, {shown.locked_mib} MiB locked in memory."
         )
     return ServerReport(
         name,

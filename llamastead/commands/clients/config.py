@@ -18,7 +18,7 @@ def shown_key(endpoint: Endpoint) -> str:
     if not endpoint.key:
         raise Refused(
             f"{endpoint.subject}: its API key cannot be read on this machine.",
-            'Put it where "api_key" says, or leave --show-key out.',
+            'Put the key in the variable or file that "api_key" names, or leave --show-key out.',
         )
     return endpoint.key
 
@@ -50,8 +50,8 @@ def hints_on(endpoint: Endpoint) -> Iterator[str]:
         yield f"{endpoint.host}: from this machine, {url} needs a tunnel: {tunnel}"
     if client_url.enclosed:
         yield (
-            f"{endpoint.host}: {client_url.url} answers only inside that container. "
-            'To change that, set "listen" to an address of it, and deploy.'
+            f"{endpoint.host}: {client_url.url} answers only inside that container. To reach it "
+            'from outside, set "listen" to an address of the container, and deploy.'
         )
     if client_url.url.startswith("https:"):
         yield f"{endpoint.host}: the client must trust its certificate for {client_url.url}."

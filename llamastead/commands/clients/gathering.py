@@ -55,7 +55,7 @@ def check_only_one(chosen: Chosen) -> None:
         shared = sum(other.lower() == name.lower() for _, other in each) > 1
         listed = ", ".join(f'"{name}" on {host}' for host, name in each)
         raise Refused(
-            f"the variables hold one server, and there are {len(each)}: {listed}.",
+            f"the variables can describe only one server, but there are {len(each)}: {listed}.",
             f"Name one: llamastead client env INVENTORY {name}{f' --limit {host}' * shared}",
         )
 

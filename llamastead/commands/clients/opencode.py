@@ -30,7 +30,10 @@ def opencode(endpoints: Sequence[Endpoint], show_key: bool) -> Config:
             references.append(key := f"{{env:{first.variable}}}")
             if first.key_source.kind == "file":
                 export = f"export {first.variable}={key_word(first, show_key=False)}"
-                hints.append(f"opencode cannot name that key's file. Before it starts: {export}")
+                hints.append(
+                    "opencode's config cannot refer to the path of this key file. Before you "
+                    f"start opencode, run: {export}"
+                )
         milliseconds = 1000 * max(model.timeout.seconds for model in models)
         providers[name] = {
             "npm": "@ai-sdk/openai-compatible",

@@ -25,12 +25,15 @@ def endpoint_of(inspection: Inspection, name: str) -> Endpoint:
     )
     proof = server.installed.proof if server.installed else None
     if not proof or proof.generation != server.generation.name or proof.context <= 0:
-        raise Refused("it has no proof, so its context is not known.", _to_prove(inspection, name))
+        raise Refused(
+            "it has not been proven by a deploy, so its context size is not known.",
+            _to_prove(inspection, name),
+        )
     source = inspection.settings.llama_servers[name].api_key if server.keyed else None
     if server.keyed and not source:
         raise Refused(
             'it asks for an API key, and the inventory gives it no "api_key".',
-            "Put that back, or deploy.",
+            'Put "api_key" back in the inventory, or deploy to remove the key from the server.',
         )
     key, hints = "", []
     if source:
@@ -66,7 +69,7 @@ def check_answers(inspection: Inspection, endpoint: Endpoint) -> None:
     """Its config is right, and still would not work today."""
     installed = inspection.survey.servers.deployed[endpoint.unit]
     if not installed.active and inspection.survey.records.last_lease == "busy":
-        raise Refused("it is paused by a deploy, bench or tune.", "Let that end.")
+        raise Refused("it is paused by a deploy, bench or tune.", "Wait for that run to finish.")
     if not installed.active:
         raise Refused(
             "it is not running.", f"On the host, run: sudo systemctl start llama-{endpoint.unit}"
@@ -93,7 +96,7 @@ def _number(server: ServerPlan, flag: str) -> int | None:
 
 
 def _answer(server: ServerPlan, context: int) -> int:
-    """Clients take it from the context, so a large one would leave the prompt no room."""
+    """Clients take it from the context, so a large one would leave too little for the prompt."""
     return min(max(context // 4, 1), MOST_ANSWER, _number(server, "--n-predict") or MOST_ANSWER)
 
 

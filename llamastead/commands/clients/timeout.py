@@ -41,7 +41,11 @@ def timeout_for(
         source = f"from the bench of {result.date[:10]}"
     else:
         prompt, generation = _CAUTIOUS[offload := _offload(server, proof)]
-        why = f"the last bench had {change}" if change else '"llamastead bench" measures it'
+        why = (
+            f"the last bench was run with {change}"
+            if change
+            else 'run "llamastead bench" to measure the speed'
+        )
         source = f"a cautious guess for {offload}; {why}"
     # A member of a swap group, or a server that sleeps, is loaded by the request.
     load = sum(file.size for file in server.files.all) / _LOAD_RATE
@@ -51,7 +55,7 @@ def timeout_for(
         basis += f", and {answer} written at {_figure(generation)}"
     return Timeout(
         min(max(60 * math.ceil(min(needed, MOST) / 60), LEAST), MOST),
-        f"at least twice {basis} ({source})",
+        f"at least twice the time for {basis} ({source})",
     )
 
 

@@ -20,7 +20,7 @@ def openai(endpoints: Sequence[Endpoint], show_key: bool) -> Config:
         "OPENAI_TIMEOUT": str(endpoint.timeout.seconds),
     }
     hint = (
-        "OpenAI's libraries read the URL and the key by themselves. Pass on the rest: "
+        "OpenAI's libraries read the URL and the key by themselves. Pass the timeout yourself: "
         'OpenAI(timeout=float(os.environ["OPENAI_TIMEOUT"])).'
     )
     return Config(_exports(words), [hint])
@@ -29,7 +29,7 @@ def openai(endpoints: Sequence[Endpoint], show_key: bool) -> Config:
 def open_webui(endpoints: Sequence[Endpoint], show_key: bool) -> Config:
     chats = [each for each in endpoints if each.role == "chat"]
     embedder = [each for each in endpoints if each.role == "embed"][:1]
-    why = "this config holds chat models, and one for embeddings"
+    why = "this config takes only chat models and one embedding model"
     hints = left_out(endpoints, [*chats, *embedder], why)
     for each in (each for each in chats if ";" in each.key):
         raise Refused(
@@ -58,10 +58,10 @@ def open_webui(endpoints: Sequence[Endpoint], show_key: bool) -> Config:
     hints += [
         "Evaluate this in the shell that starts Open WebUI. In Docker, pass each name with -e, "
         "and use --network host for a loopback URL.",
-        "Connections that Open WebUI has already stored win over these: change those in its "
-        "admin settings.",
+        "Connections that Open WebUI has already stored override these variables: change them in "
+        "its admin settings.",
     ]
-    contexts = "".join(f"# {each.name}: {each.context} tokens a request\n" for each in chats)
+    contexts = "".join(f"# {each.name}: {each.context} tokens per request\n" for each in chats)
     # Comments come last: an unquoted eval joins the lines.
     return Config(_exports(words) + contexts, hints)
 

@@ -88,7 +88,7 @@ class Request:
 
 
 def _as_args(options: list[Option]) -> dict[str, object] | str:
-    """A dict has room for each option once, with one value."""
+    """A dict can hold each option only once, with one value."""
     if len({o.flag for o in options}) < len(options) or any(len(o.values) > 1 for o in options):
         return shlex.join(word for o in options for word in (o.flag, *o.values))
     return {

@@ -69,7 +69,8 @@ class Finder:
             vram = tuple(vram[number] for number in chosen if number < len(vram))
         if len(vram) < len(chosen) or self.choices.main_gpu >= max(len(vram), 1):
             raise Refused(
-                '--device, --main-gpu or "gpus" names a card that --vram does not give.',
+                '--device, --main-gpu or "gpus" names a card whose memory is not given with '
+                "--vram.",
                 "Give --vram once for each card. They are counted from 0.",
             )
         return vram

@@ -119,11 +119,12 @@ def _options(words: list[Word]) -> list[Given]:
             place = f"after {flag} and its value" if flag else "before the first option"
             if word.unknown:
                 raise Refused(
-                    f"only a shell knows what the word {place} stands for.",
+                    f"the word {place} is a shell variable, a substitution or a placeholder, so "
+                    "its value is unknown.",
                     "Write out the options that it holds, or remove it.",
                 )
             raise Refused(
-                f"there is a word {place} that is no option.",
+                f"there is a word {place} that is not an option.",
                 "Remove it, or put a value with spaces in quotes.",
             )
     return [Given(flag, tuple(values)) for flag, values in groups]

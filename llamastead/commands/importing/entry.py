@@ -110,7 +110,8 @@ def _sort_variables(command: Command, result: Imported) -> tuple[dict[str, str],
             result.remarks.append(f'{name} is left out: all users of the host can read "env".')
         elif name in ("LLAMA_CACHE", "HF_HOME", "HF_HUB_CACHE", "HF_ENDPOINT", "MODEL_ENDPOINT"):
             result.remarks.append(
-                f'{name} is left out: "llama_models_dir" and "llama_hub" decide on downloads.'
+                f'{name} is left out: downloads are configured with "llama_models_dir" and '
+                '"llama_hub".'
             )
         elif name in ("PATH", "LD_LIBRARY_PATH"):
             result.remarks.append(f"{name} is left out: our build finds its own libraries.")
@@ -221,7 +222,8 @@ def _take_keys(options: _Options, result: Imported) -> None:
         result.entry["mlock"] = True
     if alias := options.value("--alias"):
         result.remarks.append(
-            f'--alias is left out: a server answers to its name, so call this one "{alias}".'
+            "--alias is left out: the server's name is its model name, so name this server "
+            f'"{alias}".'
         )
 
 
@@ -230,7 +232,9 @@ def _args(given: list[Given], result: Imported) -> dict[str, object] | str:
     for option in given:
         quiet = option.flag == "--verbosity" and option.text in map(str, range(PROOF_VERBOSITY))
         if quiet or option.flag == "--log-disable":
-            result.remarks.append(f"{option.flag} is left out: the proof reads the full log.")
+            result.remarks.append(
+                f"{option.flag} is left out: a deploy needs the full log to check the server."
+            )
         elif fix := table("options")["refused"].get(option.flag):
             result.to_fill_in.append(f"{option.flag} is left out. {fix}")
         else:
@@ -243,7 +247,7 @@ def _args(given: list[Given], result: Imported) -> dict[str, object] | str:
         result.remarks.append(
             'Without --spec-type, llama.cpp 1.0.0 does not use --model-draft. "draft" sets both.'
         )
-    # A dict has room for each option once, with one value.
+    # A dict can hold each option only once, with one value.
     if len(flags) < len(options) or any(len(o.values) > 1 for o in options):
         return " ".join(map(_as_text, options))
     return {

@@ -53,7 +53,7 @@ def check(host: Inspection, deeply: bool) -> HostStatus:
         for model in unit.models:
             if _check_model(host, status, unit, model, deeply):
                 at_work |= {*places_of(model.settings, model.placement, plan.stack.hardware)}
-    # Not from the plan, which has no servers until the lock has their pins.
+    # Not from the plan, which has no servers until the lock file has their pins.
     for name, server in host.settings.llama_servers.items():
         status.servers.setdefault(
             name, ServerStatus("not deployed", _address(host, server), kind=_KINDS[role_of(server)])
@@ -73,10 +73,13 @@ def check(host: Inspection, deeply: bool) -> HostStatus:
         lanes = (link.lanes, link.most) if link else (None, None)
         status.gpus.append(CardStatus(card.address, card.name, figures.used, figures.total, *lanes))
     if not plan.problems and watch.is_outdated(host):
-        problem = Problem("its check for servers that hang is missing or outdated.", "Deploy.")
+        problem = Problem(
+            "the service that restarts hung servers is missing or outdated.",
+            "Deploy to install it.",
+        )
         status.findings.append(Finding("drift", problem))
     if survey.records.last_lease == "busy":
-        status.notes.append("A deploy, bench or tune is at work on it.")
+        status.notes.append("A deploy, bench or tune is running on this host.")
     return status
 
 
@@ -181,7 +184,7 @@ def _state(api: Api, model: ServerPlan, should_run: bool) -> str:
 def _why_not_ask(api: Api, model: ServerPlan, deeply: bool) -> str:
     idle = value_of(model.settings.args, "--sleep-idle-seconds")
     if idle not in (None, "-1") and not deeply:
-        return "that would put off its sleep"
+        return "a request would delay its sleep"
     return _BUSY if not deeply and _is_busy(api, model) else ""
 
 
@@ -195,7 +198,7 @@ def _is_busy(api: Api, model: ServerPlan) -> bool:
         if time.monotonic() > deadline:
             raise _Stalled(
                 f"it runs, and has done no work for {STALL_SECONDS // 60} minutes.",
-                f'Run "systemctl restart {model.unit}". "dmesg" shows a fault of its card.',
+                f'Run "systemctl restart {model.unit}". Check "dmesg" for GPU errors.',
             )
         time.sleep(1)
         slots = api.slots()

@@ -16,7 +16,7 @@ ANSWER_SECONDS = 900
 FILL_SECONDS = 6 * 3600  # a long context, on a CPU
 _TEMPLATE_FIX = (
     'Remove "no-jinja" and any "chat-template" from "args", or give the model\'s current one as '
-    '"chat-template-file". A newer upload or llama.cpp may mend it: "llamastead update".'
+    '"chat-template-file". A newer upload or llama.cpp may fix it: run "llamastead update".'
 )
 _CITY = {
     "type": "object",
@@ -84,7 +84,10 @@ def _json(api: Api) -> str:
     wanted = {"type": "json_schema", "json_schema": {"name": "answer", "schema": _CITY}}
     reply = _chat(api, "Give the capital of France as JSON.", {"response_format": wanted})
     if not _names_a_city(reply.at("choices", 0, "message", "content")):
-        raise Refused(f"asked for JSON by a schema, it gave none:{_said(reply)}", _TEMPLATE_FIX)
+        raise Refused(
+            f"it was asked for JSON that follows a schema, but did not return it:{_said(reply)}",
+            _TEMPLATE_FIX,
+        )
     return "ok"
 
 
@@ -96,8 +99,8 @@ def _tools(api: Api) -> str:
     reply = _chat(api, "What is the weather in Paris?", more)
     called = ("choices", 0, "message", "tool_calls", 0, "function")
     if reply.at(*called, "name") != "weather" or not _names_a_city(reply.at(*called, "arguments")):
-        fix = f"{_TEMPLATE_FIX} A small model or quant may not be up to it."
-        raise Refused(f"asked to call a tool, it did not:{_said(reply)}", fix)
+        fix = f"{_TEMPLATE_FIX} A small model or a low quant may be unable to call tools."
+        raise Refused(f"it was asked to call a tool, but did not:{_said(reply)}", fix)
     return "ok"
 
 

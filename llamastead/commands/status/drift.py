@@ -1,4 +1,4 @@
-"""Where a host differs from its inventory and the lock: what a deploy would change."""
+"""Where a host differs from its inventory and the lock file: what a deploy would change."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,10 @@ from llamastead.planning.plan import Plan
 from llamastead.planning.servers.server import ServerPlan
 from llamastead.planning.servers.steps import HUNG, NOT_RUNNING, UNFINISHED
 
-_DEPLOY = 'Deploy, or put the settings and the lock back. "llamastead plan" shows all changes.'
+_DEPLOY = (
+    'Deploy, or undo your changes to the settings and the lock file. "llamastead plan" shows all '
+    "changes."
+)
 
 
 def drift(plan: Plan, survey: Survey) -> Iterator[Finding]:
@@ -20,7 +23,10 @@ def drift(plan: Plan, survey: Survey) -> Iterator[Finding]:
     for cause in _of_host(plan):
         yield Finding("drift", Problem(f"{cause}.", _DEPLOY))
     for name in plan.retired:
-        cause = "it is installed, and the inventory no longer has it as a unit."
+        cause = (
+            "it is installed, but the inventory no longer has it as a server of its own or as a "
+            "swap group."
+        )
         yield Finding("drift", Problem(cause, _DEPLOY), name)
     for server in plan.servers:
         for cause in _of_server(server, survey):
@@ -28,7 +34,7 @@ def drift(plan: Plan, survey: Survey) -> Iterator[Finding]:
     for guest in plan.guests.each:
         if guest.pending and not (guest.options or guest.text):
             cause = f"{guest} needs a restart for: {', '.join(dict.fromkeys(guest.pending))}."
-            yield Finding("reboot", Problem(cause, "Restart it on this host."))
+            yield Finding("reboot", Problem(cause, "Restart that guest from this host."))
         elif guest.has_work or guest.unfinished:
             cause = f"{guest} {guest.unfinished or 'lacks some of what its entry asks for'}."
             yield Finding(
@@ -44,9 +50,9 @@ def _of_host(plan: Plan) -> Iterator[str]:
     elif changed := plan.stack.driver_files.changes:
         yield f"a deploy would change {', '.join(changed)}"
     if unmet := plan.stack.driver_files.unmet_limits:
-        yield f'the card at {", ".join(unmet)} does not have its "nvidia_power_limit"'
+        yield f'the card at {", ".join(unmet)} is not set to its "nvidia_power_limit"'
     if plan.guests.vfio:
-        yield "a card is not yet free for its virtual machine"
+        yield "a card is not yet bound to vfio-pci for its virtual machine"
     if plan.docker and plan.docker.settings:
         yield "Docker's daemon.json lacks NVIDIA's runtime"
     if (

@@ -29,7 +29,7 @@ def of_host(
     )
     if lacking:
         yield Finding("module", lacking)
-    # For a driver that is yet to be installed, the obstacle is a forecast, and drift says enough.
+    # For a driver that is yet to be installed, the fault is only a forecast, and drift says enough.
     if (driver_fault := plan.stack.driver_fault) and not plan.driver.driver_source:
         yield Finding("reboot" if driver_fault.reboot_cures else "driver", driver_fault.problem)
     elif why := _reboot_for(survey, health):
@@ -40,8 +40,8 @@ def of_host(
         if _is_sure(link, address in at_work):
             problem = Problem(
                 f"{cause} That slows loading, and prompts while any weights are in RAM.",
-                "Move it to the slot nearest the CPU, or reseat it and any riser. If it is meant "
-                "to be so, add --ignore pcie.",
+                "Move it to the slot nearest the CPU, or reseat it and any riser. If the narrow "
+                "link is intended, add --ignore pcie.",
             )
             yield Finding("pcie", problem)
 
@@ -58,7 +58,7 @@ def _narrow_links(plan: Plan, health: HostHealth) -> Iterator[tuple[str, Link, s
     for card in (card for card in plan.cards if not card.integrated):
         link = health.links.get(card.address)
         if link and link.lanes <= NARROW_LANES and link.lanes < link.most:
-            lanes = f"x{link.lanes}, and can do x{link.most}"
+            lanes = f"x{link.lanes}, although it supports x{link.most}"
             yield card.address, link, f"{card} at {card.address} has a PCIe link of {lanes}."
 
 
@@ -78,7 +78,7 @@ def _reboot_for(survey: Survey, health: HostHealth) -> str | None:
 
 
 def of_unit(name: str, unit: UnitHealth, has_run_out: bool) -> Iterator[Finding]:
-    again = f'"systemctl restart {layout.unit_name(name)}" clears this.'
+    again = f'"systemctl restart {layout.unit_name(name)}" clears this finding.'
     if killed := unit.oom_kills or (unit.kills if has_run_out else ()):
         who = "the kernel killed it" if unit.oom_kills else "it was killed, most likely"
         cause = f"{who} for lack of memory (OOM), {_ago(killed[-1])}."
@@ -109,14 +109,15 @@ def why_down(name: str, unit: UnitHealth, state: str, other_run: bool) -> Proble
     service = layout.unit_name(name)
     if other_run:
         return Problem(
-            "it does not answer while a deploy, bench or tune is at work on this host.",
-            "Let that end. If it has died, the host brings the server back within a minute.",
+            "it does not answer while a deploy, bench or tune is running on this host.",
+            "Wait for that run to finish. If the run has died, the host brings the server back "
+            "within a minute.",
         )
     if state == "loading":
         return Problem("it is still loading its model.", f'Wait, or see "journalctl -u {service}".')
     if state == "hung":
         return Problem(
-            "it runs, and does not answer.",
+            "it is running, but does not answer.",
             f'Deploy, or on the host run "sudo systemctl restart {service}".',
         )
     if unit.result in ("", "success") and not unit.restarts:

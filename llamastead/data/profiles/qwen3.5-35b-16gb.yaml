@@ -43,12 +43,12 @@ hardware:
 reported:
   - Generation at 47 to 51 tok/s, and 41 to 47 with a full context. Prompts at 1,123 to 1,168 tok/s.
   - "VRAM: 13,736 MiB of weights, 962 of cache and 258 of compute, with 348 to spare."
-  - With 64 checkpoints, a client that gives up on a long prompt no longer costs the work done so far.
+  - With 64 checkpoints, the work on a long prompt is kept when a client times out and retries.
 differs:
   - The author served on 0.0.0.0, port 11433. This stays on loopback, port 8080.
   - llama.cpp 1.0.0 turns context-shift, cache-reuse and swa-full off for this model, and a deploy
     says so. A conversation therefore ends when the context is full.
   - LLAMA_ARG_CONTEXT_SHIFT=1 is left out, since it repeats context-shift.
-  - --mlock and --no-mmap are gone from 1.0.0, which gets --load-mode mlock for them.
-  - The author's file had 13.68 GiB. The one that now has its name has 12.18.
-  - The sampling is our addition.
+  - llama.cpp 1.0.0 has no --mlock or --no-mmap, so a deploy passes --load-mode mlock instead.
+  - The author's file was 13.68 GiB. The file that now has that name is 12.18 GiB.
+  - The sampling options are our addition.

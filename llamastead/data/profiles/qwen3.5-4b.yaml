@@ -27,4 +27,4 @@ reported:
   - The weights took 4.5 GB, and the cache 0.59.
 differs:
   - 'The author''s -hf also loads the repository''s projector. For images, add "mmproj": True.'
-  - The sampling is our addition.
+  - The sampling options are our addition.

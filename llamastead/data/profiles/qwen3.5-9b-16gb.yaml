@@ -32,4 +32,4 @@ reported:
   - It shared the card with qwen3.5-35b-16gb, one at a time.
 differs:
   - The author published no command, so every option is our choice. Slots, batches and checkpoints
-    follow qwen3.5-35b-16gb. The cache is q8_0, because this model leaves room for it.
+    follow qwen3.5-35b-16gb. The cache is q8_0, because this model leaves enough VRAM free.

@@ -15,7 +15,7 @@ args:
   repeat-penalty: 1.0
 
 hardware:
-  description: The author names none. A 24 GB card holds the whole model.
+  description: The author names no hardware. A 24 GB card holds the whole model.
   cards:
     - {name: RTX 3090, pci_id: "10de:2204", compute_capability: "8.6", vram_mib: 24576}
   ram_mib: 32768
@@ -24,4 +24,4 @@ reported:
   - No figures. These are the starting values of a method for comparing this model with qwen3.6-35b.
 differs:
   - The author ran the two on ports 8081 and 8082. This uses 8080, so give one of them a "port".
-  - The sampling is our addition, and is not confirmed for Qwen3.6.
+  - The sampling options are our addition, and are not confirmed for Qwen3.6.

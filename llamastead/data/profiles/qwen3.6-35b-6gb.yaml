@@ -32,12 +32,14 @@ reported:
   - A context of 262,144 with n-cpu-moe 36 and a q3_0 V cache, in 5.9 GB of VRAM.
   - "For comparison: 3 tok/s with 20 layers on the card, 10 with every expert on the CPU, 13.5 with
     no-mmap as well, and 11 with a draft model."
-  - Without the lock, experts were paged out and answers stalled.
+  - Without the memory lock, experts were paged out and answers stalled.
 differs:
-  - Upstream llama.cpp has no q3_0 cache, which the author calls TurboQuant. q4_0 is larger, so 262,144
+  - Upstream llama.cpp has no q3_0 cache, which the author calls TurboQuant. q4_0 is larger, so
+    262,144
     tokens are unlikely to fit, and the context is "auto".
-  - The author gave the file's size, about 20 GB, and no quant. UD-Q4_K_M, of 20.6 GiB, is our choice.
-  - One slot, flash attention and jinja are our choice. So is a prompt cache of 2 GiB, since the default
-    of 8 does not fit beside the locked experts.
-  - --mlock and --no-mmap are gone from 1.0.0, which gets --load-mode mlock for them.
-  - The sampling is our addition. It is that of Qwen3.5, and is not confirmed for 3.6.
+  - The author gave the file's size, about 20 GB, and no quant. UD-Q4_K_M, of 20.6 GiB, is our
+    choice.
+  - One slot, flash attention and jinja are our choice. So is a prompt cache of 2 GiB, since the
+    default of 8 GiB does not fit beside the locked experts.
+  - llama.cpp 1.0.0 has no --mlock or --no-mmap, so a deploy passes --load-mode mlock instead.
+  - The sampling options are our addition. They are those of Qwen3.5, and are not confirmed for 3.6.

@@ -48,11 +48,11 @@ def check_batches(
     except _Busy:
         return ["It was busy, so no long prompt was tried."]
     raise Refused(
-        f"it computes long prompts wrongly: after {fed} tokens in one batch it expects "
-        f"{_best(whole)}, and after the same tokens in small batches {_best(stepped)}.",
-        'A kernel for large batches is at fault, or the card. Try another "llama_ref" or '
-        '"nvidia_cuda", "flash-attn": False or "no-op-offload": True in "args", and the card at '
-        "its stock clocks.",
+        f"it computes long prompts wrongly: after {fed} tokens in one batch it predicts "
+        f"{_best(whole)}, but after the same tokens in small batches {_best(stepped)}.",
+        'Either a GPU kernel for large batches or the card is faulty. Try another "llama_ref" or '
+        '"nvidia_cuda". Or set "flash-attn": False or "no-op-offload": True in "args". If the '
+        "card is overclocked, return it to its stock clocks.",
     )
 
 

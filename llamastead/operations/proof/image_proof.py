@@ -43,5 +43,7 @@ def check_images(api: Api, strictly: bool) -> list[str]:
             return ["It takes images, but does not name their colour, so what it sees is unproven."]
         if not is_right:
             quoted = quoted_lines([said]) if said else reply
-            raise Refused(f"shown a {colour} picture, it did not say so:{quoted}", _FIX)
+            raise Refused(
+                f"it was shown a {colour} picture, but did not name that colour:{quoted}", _FIX
+            )
     return []

@@ -20,8 +20,9 @@ DOCUMENTS = (
 _RELEVANT = 1
 _SECONDS = 900
 _FIX = (
-    'Check that the model is made for this, and "pooling" in "args". A miscompiled build or a '
-    'broken quant does this too. To waive the check, set "known_answer" to False.'
+    'Check that the model is made for embedding or reranking, and that "pooling" in "args" suits '
+    "it. A miscompiled build or a broken quant can also cause this. To skip this check, set "
+    '"known_answer" to False.'
 )
 
 
@@ -60,7 +61,7 @@ def _check_text(api: "Api") -> None:
 
 def _similarities(api: "Api", server: ServerPlan) -> list[float]:
     texts = [QUERY, *DOCUMENTS]
-    if pooling_of(server.settings) == "none":  # a vector for each token, by llama.cpp's own route
+    if pooling_of(server.settings) == "none":  # a vector for each token, at llama.cpp's own path
         replies = [api.ask("/embeddings", {"content": text}, _SECONDS) for text in texts]
         rows = [dig(each.as_list(), 0, "embedding") or () for each in replies]
         reply, vectors = replies[0], [_mean(row) for row in rows]
@@ -74,7 +75,7 @@ def _similarities(api: "Api", server: ServerPlan) -> list[float]:
             '"cls" or "last" as its makers say.',
         )
     if not all(_are_numbers(v) and any(v) and len(v) == len(vectors[0]) for v in vectors):
-        raise Refused("its embeddings are all zero, or no numbers.", _FIX)
+        raise Refused("its embeddings are all zero, or are not numbers.", _FIX)
     query, *documents = ([x / math.hypot(*vector) for x in vector] for vector in vectors)
     return [sum(a * b for a, b in zip(query, each, strict=True)) for each in documents]
 

@@ -1,4 +1,4 @@
-"""Has apt add a plan's sources, say what they offer, and simulate and install its packages."""
+"""Has apt add a plan's sources, list their candidates, and simulate and install its packages."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -61,7 +61,8 @@ class Sources:
             distribution = any(source != "nvidia" for source, _ in questions)
             if failed and distribution and now.packages.missing != packages.missing:
                 raise Refused(
-                    f"apt lacks the driver, and its update failed:{quoted_lines(failed[:4])}",
+                    'apt cannot find the driver, and "apt-get update" '
+                    f"failed:{quoted_lines(failed[:4])}",
                     'Nothing was installed. Make "apt-get update" work, and deploy again.',
                 )
 
@@ -130,8 +131,8 @@ class Sources:
         if not output["key"].startswith("-----BEGIN PGP PUBLIC KEY BLOCK-----"):
             said = output["key"].splitlines()[:1] or output.text.splitlines()[-3:]
             raise Refused(
-                f"{url} gives no signing key:{quoted_lines(said)}",
-                "Nothing was installed. Check that the host itself can reach it.",
+                f"{url} did not return a signing key:{quoted_lines(said)}",
+                "Nothing was installed. Check that the host itself can reach that address.",
             )
         return output["key"] + "\n"
 
@@ -148,7 +149,7 @@ class Sources:
         if any(line.startswith(("E:", "Err:")) for line in errors):
             raise Refused(
                 f"apt cannot read NVIDIA's repository:{quoted_lines(errors[:3])}",
-                "Nothing was installed. Check that the host itself can reach it.",
+                "Nothing was installed. Check that the host itself can reach that address.",
             )
 
     def _update(self) -> Output:

@@ -30,11 +30,11 @@ def _set_up(deployment: Deployment, docker: Docker) -> None:
     text = script("docker_engine", settings=docker.settings, start="yes", runtime=runtime)
     output = deployment.shell.run(text)
     if not output.ok:
-        what = "does not start" + ", or does not take NVIDIA's runtime" * bool(runtime)
+        what = "does not start" + ", or does not accept NVIDIA's runtime" * bool(runtime)
         raise Refused(
             f"Docker {what}:{quoted_lines(output.text.splitlines()[-5:])}",
             f'{layout.DOCKER_SETTINGS} is as it was. "journalctl -u docker" shows more, and '
-            '"systemctl cat docker" any flag that clashes with that file.',
+            '"systemctl cat docker" shows any flag that clashes with that file.',
         )
 
 

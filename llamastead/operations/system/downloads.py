@@ -76,19 +76,20 @@ def _download(deployment: Deployment, download: Download) -> str:
         raise Refused(
             f"{download.url} arrived with SHA-256 {found}, not {download.sha256}. "
             "It was discarded.",
-            "Nothing was installed. Deploy again; if that fails alike, check any proxy, "
+            "Nothing was installed. Deploy again; if it fails in the same way, check any proxy, "
             f"or {cure}.",
         )
     if ending == "damaged":
         raise Refused(
-            f"{download.name} failed its own check. It was discarded.",
-            "Nothing was installed. Deploy again; if that fails alike, check any proxy.",
+            f"{download.name} failed its built-in checksum test. It was discarded.",
+            "Nothing was installed. Deploy again; if it fails in the same way, check any proxy.",
         )
     if ending == "unreachable":
         said = [line for line in lines if line.startswith("E:")][:1] or lines[-3:-1]
         raise Refused(
             f"{download.name} could not be downloaded:{quoted_lines(said)}",
-            "Nothing was installed. Check that the host itself can reach it. The next run resumes.",
+            "Nothing was installed. Check that the host itself can reach the download server. The "
+            "next run resumes the download.",
         )
     raise result.failure(
         f"{download.name} could not be stored", f"Check the disk of {layout.CACHE}."
@@ -98,8 +99,8 @@ def _download(deployment: Deployment, download: Download) -> str:
 def unpack(deployment: Deployment, tool: Tool) -> None:
     name = tool.folder.rpartition("/")[2]
     paths = [archive.path for archive in tool.archives]
-    text = script("unpack", paths, folder=tool.folder, mends=" ".join(tool.mends))
+    text = script("unpack", paths, folder=tool.folder, mends=" ".join(tool.patches))
     jobs.start(deployment, jobs.PACKAGES, text, again=True)
     result = jobs.wait(deployment, jobs.PACKAGES, name)
     if result.status != 0:
-        raise result.failure(f"{name} could not be unpacked", "Put that right and deploy again.")
+        raise result.failure(f"{name} could not be unpacked", "Fix that error, and deploy again.")

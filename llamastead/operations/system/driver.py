@@ -61,7 +61,8 @@ def _activate(deployment: Deployment) -> None:
             hint = ' Or set "allow_reboot" to True, and a deploy does both.'
     if driver_fault:
         raise Refused(
-            f"{driver_fault.problem.cause} No server was started, so that none runs on the CPU.",
+            f"{driver_fault.problem.cause} No server was started, because it would have run on "
+            "the CPU.",
             driver_fault.problem.fix + hint,
         )
 

@@ -85,12 +85,12 @@ def _failure(deployment: Deployment, result: jobs.Result, driver_source: DriverS
     if "== No copy" in log:
         return replace(result, log=log.rpartition("== Copying")[2]).failure(
             "the old driver could not be copied, so a failed replacement could not be undone",
-            f"It was left as it is. Check the free space for {layout.OLD_DRIVER}. Or remove the "
-            "old driver yourself, reboot, and deploy again.",
+            f"The old driver was left as it is. Check the free space for {layout.OLD_DRIVER}. Or "
+            "remove the old driver yourself, reboot, and deploy again.",
         )
     what, fix = (
         f"the driver {driver_source.version} could not be installed",
-        "Put that right and deploy again.",
+        "Fix that error, and deploy again.",
     )
     compiler_said = log.partition("== The module's make.log\n")[2].partition("== ")[0]
     if compiler_said or re.search(r"(?i)module build|building (the )?kernel module", log):
@@ -113,7 +113,7 @@ def _what_is_left(deployment: Deployment, log: str) -> str:
         return f"The old driver could not be put back. {_NOT_RESTORED}"
     if "== Stopped before any removal" in log:
         return "Nothing was removed."
-    said = "It was taken out again." if "== Taken out" in log else ""
+    said = "The new driver was removed again." if "== Taken out" in log else ""
     if _REMOVING in log:
         said += " There was no usable driver to go back to, so none is installed now."
     return said.strip()

@@ -76,5 +76,5 @@ def _add(deployment: Deployment, packages: list[str]) -> None:
     if result.status != 0:
         manager = deployment.plan.system["packages"]
         raise result.failure(
-            f"{manager} could not install the packages", "Put that right and deploy again."
+            f"{manager} could not install the packages", "Fix that error, and deploy again."
         )

@@ -57,8 +57,10 @@ def check_simulation(
         )
     if driver.in_guest and (modules := [n for n in parts if host_driver.is_module(n)]):
         raise Refused(
-            f"apt would bring {', '.join(modules)} into this container, which can load no module.",
-            'Nothing was installed. Install them yourself, and set "nvidia_driver" to "keep".',
+            f"apt would bring {', '.join(modules)} into this container, which cannot load kernel "
+            "modules.",
+            "Nothing was installed. Install the driver's libraries yourself, and set "
+            '"nvidia_driver" to "keep".',
         )
     if driver.action == "keep":
         # A driver from dpkg may gain a part of its own release. Nothing of any is replaced.
@@ -67,6 +69,7 @@ def check_simulation(
         if touched:
             raise Refused(
                 f"apt would change the host's driver: {', '.join(touched[:20])}.",
-                "Nothing was installed. Upgrade the driver yourself and reboot; or install what is "
-                'missing from where the driver came, and for CUDA set "nvidia_cuda" to its folder.',
+                "Nothing was installed. Upgrade the driver yourself and reboot. Or install the "
+                'missing packages from the same source as the driver, and set "nvidia_cuda" to '
+                "the folder of your CUDA toolkit.",
             )

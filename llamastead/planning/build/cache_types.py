@@ -40,7 +40,7 @@ def doubtful_types(name: str, server: Server) -> Iterator[Decision]:
     """Only a warning, before the long build: the binary has the last word."""
     upstream = table("options")["cache_types"]["upstream"]
     for kind in sorted({kind for pair in _pairs(server) for kind in pair} - set(upstream)):
-        reason = f"llama.cpp 1.0.0 has {', '.join(upstream)}. {FORK.rstrip('.')}"
+        reason = f"llama.cpp 1.0.0 has only the types {', '.join(upstream)}. {FORK.rstrip('.')}"
         yield Decision(
             f'server "{name}"', f"the build may reject the cache type {kind}", reason, warning=True
         )

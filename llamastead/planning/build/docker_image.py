@@ -56,7 +56,9 @@ def plan_docker(
     decisions = []
     if not engine.installed:
         packages += row["engine"]
-        decisions.append(Decision("Docker", "install the distribution's", "there is no engine"))
+        decisions.append(
+            Decision("Docker", "install the distribution's engine", "Docker is not installed")
+        )
     elif not engine.running:
         decisions.append(Decision("Docker", "start it", "the servers need it", warning=True))
     if not engine.compose:
@@ -66,7 +68,7 @@ def plan_docker(
     wanted: dict[str, Any] = {}
     if not engine.installed and survey.os.traits & {"proxmox", "lxc-host"}:
         wanted |= _ON_A_HYPERVISOR
-        reason = "its firewall rules would cut this host's guests off"
+        reason = "Docker's firewall rules would cut this host's guests off the network"
         decisions.append(Decision("Docker", "give it no bridge and no firewall rules", reason))
     on_nvidia = bool(stack.hardware.nvidia)
     lacks_runtime = on_nvidia and RUNTIME not in engine.runtimes
@@ -74,12 +76,22 @@ def plan_docker(
         wanted["runtimes"] = {RUNTIME: {"path": "nvidia-container-runtime", "args": []}}
         choice = f"add NVIDIA's runtime to {layout.DOCKER_SETTINGS}, and reload it"
         decisions.append(
-            Decision("Docker", choice, "it passes the card by CDI; no container stops")
+            Decision(
+                "Docker",
+                choice,
+                "that runtime passes the card to containers, by CDI; the reload stops no container",
+            )
         )
     lacks_toolkit = on_nvidia and not engine.has_toolkit
     image = _image(settings, survey, system, build)
     if not image.present:
-        decisions.append(Decision("image", f"build {image.tag}", f"from {image.base}"))
+        decisions.append(
+            Decision(
+                "image",
+                f"build {image.tag}",
+                f"the host has no image of this build yet; it is based on {image.base}",
+            )
+        )
     return Docker(
         (*packages, *[TOOLKIT] * lacks_toolkit),
         manager.toolkit_repository(survey) if lacks_toolkit else None,
@@ -116,7 +128,7 @@ def merged_settings(text: str | None, wanted: dict[str, Any]) -> str:
 
 def _merge(present: object, wanted: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(present, dict):
-        raise TypeError("it has something else where a JSON object belongs")
+        raise TypeError("a value that must be a JSON object is something else")
     merged = present | {key: value for key, value in wanted.items() if key not in present}
     if "runtimes" in wanted:
         merged["runtimes"] = _merge(present.get("runtimes") or {}, wanted["runtimes"])

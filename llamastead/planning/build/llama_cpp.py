@@ -112,7 +112,9 @@ def plan_build(
     jobs = max(1, min(survey.cpu.cores, survey.memory.available // each))
     target = " and ".join(recipe.target for recipe in recipes)
     if folder in survey.builds.options:
-        decision = Decision("build", f"keep llama.cpp {source} for {target}", f"it is in {folder}")
+        decision = Decision(
+            "build", f"keep llama.cpp {source} for {target}", f"it is already built, in {folder}"
+        )
     elif survey.memory.total < each:
         raise Refused(
             f"building llama.cpp needs {size(each)} of RAM, "
@@ -122,16 +124,18 @@ def plan_build(
     else:
         decision = Decision(
             "build",
-            f"build llama.cpp {source} for {target}, {jobs} at a time",
-            f'"{settings.llama_ref}" stands for it; {survey.cpu.cores} cores, '
-            f"{size(survey.memory.available)} of RAM free",
+            f"build llama.cpp {source} for {target}, with {jobs} compile job{'s' * (jobs > 1)}",
+            f'"{settings.llama_ref}" is pinned to this commit; the host has {survey.cpu.cores} '
+            f"cores and {size(survey.memory.available)} of RAM free",
         )
     decisions = [decision, *(more for recipe in recipes for more in recipe.decisions)]
     if missed is not None:
-        reason = f"this host could not get it ({missed}); to try again: --data llama_retry=true"
+        reason = (
+            f"this host could not download it ({missed}); to try again, add --data llama_retry=true"
+        )
         decisions.append(Decision("web chat", "none", reason, warning=True))
     elif wants_chat and not web_chat and folder not in survey.builds.options:
-        reason = 'the lock has none for this commit; "llamastead update" looks again'
+        reason = 'the lock file has no web chat for this commit; "llamastead update" looks again'
         decisions.append(Decision("web chat", "none", reason))
     tools = package_manager(system).data["build"]
     record = {"format": layout.HOST_FORMAT, **contents, "tag": source.tag, "cmake": cmake}

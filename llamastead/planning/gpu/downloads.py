@@ -34,4 +34,4 @@ class Tool:
 
     folder: str
     archives: tuple[Download, ...]
-    mends: tuple[str, ...] = ()  # functions in CUDA's headers that get noexcept
+    patches: tuple[str, ...] = ()  # functions in CUDA's headers that get noexcept

@@ -51,7 +51,7 @@ def plan_driver(
         return NO_DRIVER
     present = host_driver.find_host_driver(survey)
     verb = "install"
-    why = '"nvidia_driver" says so' if numbers(requirements.wanted) else "no driver is loaded"
+    why = '"nvidia_driver" asks for it' if numbers(requirements.wanted) else "no driver is loaded"
     _check_module(requirements, present)
     if (
         present
@@ -60,14 +60,14 @@ def plan_driver(
     ):
         # The module is all that was asked to change, so the branch stays.
         requirements = replace(requirements, wanted=str(numbers(present.version or "")[0]))
-        why = f"it has the {present.module} module"
+        why = f"the installed driver has the {present.module} module"
     named = bool(numbers(requirements.wanted))
     if present and not _is_to_be_replaced(
         present, requirements.wanted, requirements.module, requirements.cards
     ):
         if requirements.wanted == "keep" or not _is_partial(present, survey, system):
             return _keep(present, requirements, survey)
-        verb, why, replaces = "finish installing", "it is there only in part", False
+        verb, why, replaces = "finish installing", "the driver is only partly installed", False
         requirements = replace(requirements, begun=present)
     else:
         _check_may_install(survey, requirements, present)
@@ -77,12 +77,12 @@ def plan_driver(
     driver_source, reason = choose_driver_source(survey, system, requirements, candidates)
     _check_secure_boot(driver_source, survey, system, replaces)
     if driver_source.branch == requirements.locked:
-        why += ", and the lock holds this branch"
+        why += ", and the lock file pins this branch"
     exact = driver_source.source == "run" or len(numbers(requirements.wanted)) > 1
     release = driver_source.version if exact else driver_source.branch
     choice = (
         f"{verb} {release} from {driver_source.row['name']}, {driver_source.module} module, "
-        f"{'with' if has_desktop(survey) else 'no'} desktop"
+        f"{'with' if has_desktop(survey) else 'without'} desktop packages"
     )
     return Driver(
         "install",
@@ -163,8 +163,8 @@ def _keep(present: HostDriver, requirements: Requirements, survey: Survey) -> Dr
         raise Refused(
             f"the NVIDIA driver {version} ({present.module or 'unknown'} module) is installed, "
             f"but {fault}.",
-            'Set "nvidia_driver" to a branch that suits it, such as 580, and a deploy replaces '
-            "it. In a container, change the driver of its host.",
+            'Set "nvidia_driver" to a branch that supports the card, such as 580, and a deploy '
+            "replaces the driver. In a container, change the driver of its host.",
         )
     # Until the reboot, the other module of the same release goes on answering.
     if (
@@ -216,10 +216,10 @@ def _check_may_install(
     if survey.os.container:
         raise Refused(
             f"this is a container ({survey.os.container}), and no driver is loaded for {card}.",
-            "Install the driver on the container's host. With "
-            '"gpu" in its "proxmox_guests" or "lxc_guests", a deploy to that host does, and passes '
-            'the card in too; with "nvidia_driver": "install" there, it installs the driver alone. '
-            'Or set "llama_backends" to ["cpu"].',
+            "Install the driver on the container's host. A deploy to that host does so, and "
+            'passes the card in, if this container has "gpu" in its "proxmox_guests" or '
+            '"lxc_guests". With "nvidia_driver": "install" there, it installs only the driver. Or '
+            'set "llama_backends" to ["cpu"].',
         )
 
 

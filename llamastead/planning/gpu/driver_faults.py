@@ -48,7 +48,7 @@ def find_driver_fault(driver: Driver, survey: Survey, system: System) -> DriverF
     if needs_enrolling(survey, system, driver.prebuilt) and not loaded:
         return DriverFault(
             Problem(
-                f"{cause}, and Secure Boot admits only modules whose key is enrolled.",
+                f"{cause}, and Secure Boot loads only modules whose key is enrolled.",
                 f'Run "mokutil --import {system["signing_key"]}", reboot, confirm the key at the '
                 "console, and deploy again.",
             )
@@ -65,7 +65,7 @@ def find_driver_fault(driver: Driver, survey: Survey, system: System) -> DriverF
     if mismatch and not fresh and "rebooted-by-us" in survey.os.traits:
         return DriverFault(
             Problem(
-                f"{cause}, and was so from the boot on.",
+                f"{cause}, even after a reboot.",
                 'Run "update-initramfs -u -k all" and reboot. If that does not help, '
                 '"ldconfig -p | grep nvidia" shows what another driver left behind.',
             )
@@ -76,7 +76,7 @@ def find_driver_fault(driver: Driver, survey: Survey, system: System) -> DriverF
         )
         return DriverFault(problem, reboot_cures=True)
     fix = (
-        'Reboot the host, then deploy again. If you have, "modprobe nvidia" and '
+        'Reboot the host, then deploy again. If you have already rebooted, "modprobe nvidia" and '
         '"dmesg | grep -i nvidia" show the cause.'
     )
     if other_module:
@@ -99,7 +99,10 @@ def foresee(
         when = "if the new driver needs it" if driver.driver_source else "to load the driver"
         if allow_reboot:
             yield Decision(
-                "reboot", f"reboot {when}", '"allow_reboot" is set; @local is never rebooted', True
+                "reboot",
+                f"reboot {when}",
+                '"allow_reboot" is set (but the host @local is never rebooted)',
+                True,
             )
         else:
             yield Decision(

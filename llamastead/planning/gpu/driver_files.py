@@ -85,20 +85,26 @@ def plan_driver_files(
         or round(survey.cards.power[address].limit or 0) != limit
     }
     decisions = [
-        Decision("power", f"limit {address} to {limit} W", '"nvidia_power_limit" says so')
+        Decision("power", f"limit {address} to {limit} W", '"nvidia_power_limit" asks for it')
         for address, limit in limits.items()
     ]
     if " -pl " in survey.driver.files.get(layout.CARD_UNIT, "") and not limits:
-        decisions.append(Decision("power", "go back to the cards' defaults", "no limit is set"))
+        decisions.append(
+            Decision(
+                "power", "go back to the cards' defaults", '"nvidia_power_limit" is no longer set'
+            )
+        )
     return DriverFiles(changes, unmet, (*decisions, *_about_files(changes)))
 
 
 def _about_files(changes: Mapping[str, str]) -> Iterator[Decision]:
     if written := [path for path, text in changes.items() if text]:
-        reason = "to keep it working through boots, suspends and upgrades"
+        reason = "these files keep the driver working across reboots, suspends and upgrades"
         yield Decision("driver", f"set up {', '.join(written)}", reason)
     if removed := [path for path, text in changes.items() if not text]:
-        yield Decision("driver", f"remove {', '.join(removed)}", "no longer needed")
+        yield Decision(
+            "driver", f"remove {', '.join(removed)}", "the current settings do not need these files"
+        )
 
 
 def _limits(watts: tuple[int, ...], cards: tuple[Card, ...], survey: Survey) -> dict[str, int]:
@@ -119,10 +125,12 @@ def _limits(watts: tuple[int, ...], cards: tuple[Card, ...], survey: Survey) -> 
         if (power := survey.cards.power.get(card.address)) is None:
             continue  # until the driver runs
         if power.least is None or power.most is None:
-            raise Refused(f"{card} has no power limit to set.", 'Remove "nvidia_power_limit".')
+            raise Refused(
+                f"{card} does not support setting a power limit.", 'Remove "nvidia_power_limit".'
+            )
         if not power.least <= limit <= power.most:
             raise Refused(
-                f'"nvidia_power_limit" is {limit} W, which {card} does not take.',
-                f"Give {power.least:.0f} to {power.most:.0f}.",
+                f'"nvidia_power_limit" is {limit} W, which is outside the range of {card}.',
+                f"Give {power.least:.0f} to {power.most:.0f} W.",
             )
     return {card.address: limit for card, limit in limits.items()}

@@ -1,4 +1,4 @@
-"""The ways to get a driver on a system, and the first of them that suits the cards and kernels."""
+"""A system's driver sources, and the first of them that suits the cards and kernels."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -34,7 +34,7 @@ class DriverSource:
 
     @property
     def row(self) -> Mapping[str, Any]:
-        row: Mapping[str, Any] = table("drivers")["routes"][self.key]
+        row: Mapping[str, Any] = table("drivers")["sources"][self.key]
         return row
 
     @property
@@ -72,7 +72,7 @@ class Requirements:
     locked: int | None = None
     cuda: tuple[str, str] | None = None  # a requested release, and the oldest driver that runs it
     module: str | None = None  # if the user names one
-    begun: host_driver.HostDriver | None = None  # to be finished by the same route
+    begun: host_driver.HostDriver | None = None  # to be finished from the same source
 
 
 def has_desktop(survey: Survey) -> bool:
@@ -95,7 +95,7 @@ def card_fault(version: str, module: str | None, cards: tuple[Card, ...]) -> str
 def choose_driver_source(
     survey: Survey, system: System, requirements: Requirements, candidates: Candidates
 ) -> tuple[DriverSource, str]:
-    """With the reason: why its module, and why not the routes before it."""
+    """With the reason: why its module, and why not the sources before it."""
     _check_cards(requirements)
     rejected: dict[str, list[str]] = {}
     for key, version in _candidates(system, requirements):
@@ -118,14 +118,14 @@ def choose_driver_source(
         raise Refused(
             f"we know no source of driver {requirements.wanted} for {survey.os.name}.",
             f'Set "nvidia_driver" to {" or ".join(_alternatives(survey, system, requirements))}'
-            + ', which leaves a working driver alone only without "nvidia_module"'
+            + '. With "auto", a working driver is left alone only if "nvidia_module" is not set'
             * bool(requirements.module)
             + ".",
         )
     raise Refused(
         f"no driver that we can install suits this host: {'; '.join(_summary(rejected))}.",
-        'Put that right, or change "nvidia_driver" or "nvidia_cuda". '
-        "A driver that you install yourself is kept and used.",
+        'Remove one of those causes, or change "nvidia_driver" or "nvidia_cuda". A driver that '
+        "you install yourself is kept and used.",
     )
 
 
@@ -149,7 +149,7 @@ def _alternatives(survey: Survey, system: System, requirements: Requirements) ->
 def driver_source_for(
     survey: Survey, system: System, key: str, version: str, module: str
 ) -> DriverSource:
-    row = table("drivers")["routes"][key]
+    row = table("drivers")["sources"][key]
     names = [row["module"][module]] if "module" in row else []
     names += [*row["headless"], *(row["desktop"] if has_desktop(survey) else ())]
     fields = {
@@ -177,7 +177,8 @@ def _check_cards(requirements: Requirements) -> None:
         fault := card_fault(wanted, None, cards) or listing_fault(wanted, cards)
     ):
         raise Refused(
-            f'"nvidia_driver" is {wanted}, but {fault}.', 'Set it to such a one, or "auto".'
+            f'"nvidia_driver" is {wanted}, but {fault}.',
+            'Set it to a branch that supports the card, or to "auto".',
         )
 
 
@@ -194,7 +195,7 @@ def _candidates(system: System, requirements: Requirements) -> list[tuple[str, s
     found = []
     for key, branches in system["drivers"].items():
         versions = [drivers["branches"][branch]["version"] for branch in branches]
-        source = drivers["routes"][key]["source"]
+        source = drivers["sources"][key]["source"]
         if source == "nvidia" and numbers(wanted)[:1] > (max(drivers["branches"]),):
             versions = [wanted]
         else:
@@ -218,7 +219,7 @@ def _as_offered(
 ) -> tuple[DriverSource, str | None]:
     for package in driver_source.packages:
         if candidates.get((driver_source.source, package)) == ():
-            return driver_source, f"{manager} does not offer {package}"
+            return driver_source, f"{manager} has no package {package}"
     if (versions := candidates.get((driver_source.source, driver_source.packages[0]))) is None:
         return driver_source, None
     releases = sorted(filter(None, map(driver_release, versions)), key=numbers)
@@ -228,7 +229,7 @@ def _as_offered(
     if not fitting:
         return (
             driver_source,
-            f"{manager} offers {driver_source.packages[0]} only as {', '.join(releases[-3:])}",
+            f"{manager} has {driver_source.packages[0]} only in version {', '.join(releases[-3:])}",
         )
     return replace(driver_source, version=fitting[-1]), None
 
@@ -265,7 +266,10 @@ def _host_faults(
         and requirements.module not in _branch_row(driver_source.version)["modules"]
     ):
         branch = driver_source.branch
-        yield f'"nvidia_module" is "{requirements.module}", and {branch} has no usable one'
+        yield (
+            f'"nvidia_module" is "{requirements.module}", but driver {branch} has no usable '
+            "module of that kind"
+        )
     if driver_source.prebuilt and not kernels.ubuntu_flavour(survey):
         yield f"the kernel {kernels.next_kernel(survey)} has no prebuilt modules"
     manager = package_manager(system)
@@ -280,8 +284,8 @@ def _host_faults(
         ]
         if in_the_way := list(packages) if driver_source.source == "run" else others:
             yield (
-                f"{', '.join(in_the_way[:3])} of another driver must go first, "
-                'which setting "nvidia_driver" to a branch allows'
+                f"{', '.join(in_the_way[:3])} of another driver must be removed first (to allow "
+                'that, set "nvidia_driver" to a branch)'
             )
 
 
@@ -290,11 +294,18 @@ def _why_module(driver_source: DriverSource, requirements: Requirements) -> str:
         return f'"nvidia_module" asks for the {driver_source.module} module'
     if bound := [card for card in requirements.cards if len(card.modules) == 1]:
         return f"{bound[0]} needs the {driver_source.module} module"
-    return f"the {driver_source.module} module is the better one in {driver_source.branch}"
+    return (
+        f"the {driver_source.module} module is the recommended one for driver "
+        f"{driver_source.branch}"
+    )
+
+
+def _was_or_were(others: int) -> str:
+    return f"and {others} other choice{'s' * (others > 1)} were" if others else "was"
 
 
 def _summary(rejected: Mapping[str, list[str]]) -> list[str]:
     return [
-        f"not {names[0]}{' or its like' * (len(names) > 1)}, since {fault}"
+        f"driver {names[0]} {_was_or_were(len(names) - 1)} ruled out, since {fault}"
         for fault, names in rejected.items()
     ]

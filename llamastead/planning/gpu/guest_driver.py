@@ -37,7 +37,7 @@ def plan_libraries(
         return None
     if not within(module.version, wanted):
         return None
-    driver_sources = table("drivers")["routes"]
+    driver_sources = table("drivers")["sources"]
     record = (
         record
         if record and record.module == NO_MODULE and record.driver_source in driver_sources
@@ -48,7 +48,11 @@ def plan_libraries(
         ours = record is not None and record.version == version
         return Driver(
             "keep",
-            Decision("driver", f"keep the libraries of {version}", "the host's module is the same"),
+            Decision(
+                "driver",
+                f"keep the libraries of {version}",
+                "they match the kernel module that the container's host has loaded",
+            ),
             version,
             module.flavour,
             driver_sources[record.driver_source]["source"] if record and ours else "host",
@@ -62,19 +66,21 @@ def plan_libraries(
         installer_pin=installers.get(version),
     )
     others = bool(host_driver.parts(survey)) or "run-installer" in survey.os.traits
-    verb = f"replace {survey.driver.library or 'what is here'} with" if others else "install"
-    reason = "the host has loaded that module"
+    verb = (
+        "replace {survey.driver.library or 'the installed libraries'} with" if others else "install"
+    )
+    reason = "they must match the kernel module that the container's host has loaded"
     unpinned = bool(driver_source.installer and not driver_source.installer.sha256)
     if unpinned and settings.llama_locked:
         raise Refused(
-            f"the lock has no pin for NVIDIA's installer {version}, which this container needs, "
-            'and "llama_locked" forbids adding one.',
-            "Deploy once with --data llama_locked=false, and commit the lock.",
+            f"the lock file has no pin for NVIDIA's installer {version}, which this container "
+            'needs, and "llama_locked" forbids adding one.',
+            "Deploy once with --data llama_locked=false, and commit the lock file.",
         )
     if unpinned:
         reason += (
-            "; we know no hash of that file, so this first download is trusted by TLS and its own "
-            "checksum, and is then pinned in the lock file"
+            "; we know no hash of this installer, so its first download is checked only by TLS "
+            "and its built-in checksum, and is then pinned in the lock file"
         )
     choice = f"{verb} the libraries of {version} from {driver_source.row['name']}, with no module"
     return Driver(
@@ -105,7 +111,7 @@ def _driver_sources(
     """Those not known to be lacking. NVIDIA's installer exists for every release."""
     branch, has_nvidias = numbers(version)[0], package_manager(system).user_has_nvidia(survey)
     for key, branches in system["drivers"].items():
-        row = table("drivers")["routes"][key]
+        row = table("drivers")["sources"][key]
         newer = row["source"] == "nvidia" and branch > max(branches)
         mixed = row.get("shares_names_with_nvidia") and has_nvidias
         if "guest" not in row or mixed or not (branch in branches or newer):
@@ -118,7 +124,7 @@ def _driver_sources(
 
 
 def check_hypervisor(settings: Settings, survey: Survey, hardware: Hardware) -> Iterator[Problem]:
-    """What only the container's host can put right."""
+    """What only the container's host can fix."""
     guest = survey.guest
     if not (guest.lxc and settings.llama_servers):
         return
@@ -136,12 +142,12 @@ def check_hypervisor(settings: Settings, survey: Survey, hardware: Hardware) -> 
     serving = any(server.active for server in survey.servers.deployed.values())
     if not guest.nesting and settings.llama_runtime == "docker":
         yield Problem(
-            "this container may not nest others, which Docker needs.",
+            "nesting is off for this container, and Docker needs it.",
             hypervisor_lines.for_nesting(guest, "docker"),
         )
     elif not guest.nesting and settings.llama_runtime == "systemd" and not serving:
         yield Problem(
-            "this container may not nest, which systemd's journal and its sandboxes need.",
+            "nesting is off for this container, and systemd's journal and sandboxes need it.",
             hypervisor_lines.for_nesting(guest, "mlock"),
         )
 
@@ -159,7 +165,7 @@ def _node_faults(survey: Survey, hardware: Hardware) -> Iterator[str]:
         yield f"it lacks {', '.join(missing)}"
     present = {path: guest.nodes[path] for path in (*cards, *needed) if path in guest.nodes}
     if denied := [path for path, node in present.items() if node.denied]:
-        yield f"it may not open {', '.join(denied)}, whose major number may have moved"
+        yield f"it may not open {', '.join(denied)}, whose major device number may have changed"
     groups = {
         "video",
         *survey.accounts.service_groups,

@@ -61,7 +61,7 @@ class HostDriver:
     @property
     def source(self) -> str:
         return (
-            str(table("drivers")["routes"][self.driver_source]["source"])
+            str(table("drivers")["sources"][self.driver_source]["source"])
             if self.driver_source
             else "host"
         )
@@ -72,7 +72,7 @@ def find_host_driver(survey: Survey) -> HostDriver | None:
     packages = parts(survey)
     modules = [name for name in packages if _MODULE.fullmatch(name)]
     record = survey.driver.record
-    if record and record.driver_source not in table("drivers")["routes"]:
+    if record and record.driver_source not in table("drivers")["sources"]:
         record = None
     by_installer = "run-installer" in survey.os.traits
     # A module that is loaded may be all that is left of a driver that we were replacing.

@@ -5,7 +5,7 @@ from llamastead.facts.survey import Survey
 
 
 def modules() -> tuple[str, ...]:
-    return tuple(table("drivers")["rivals"])
+    return tuple(table("drivers")["other_modules"])
 
 
 def blacklist() -> str:
@@ -16,5 +16,5 @@ def blacklist() -> str:
 def holder(survey: Survey) -> str | None:
     """The module of the one that has a card now."""
     bound = {device.driver for device in survey.cards.pci}
-    modules: dict[str, list[str]] = table("drivers")["rivals"]
+    modules: dict[str, list[str]] = table("drivers")["other_modules"]
     return next((module for module, names in modules.items() if bound.intersection(names)), None)

@@ -32,7 +32,7 @@ class Stack:
     driver_fault: driver_faults.DriverFault | None = None
     driver_files: DriverFiles = field(default_factory=DriverFiles)
     setups: list[Setup] = field(default_factory=list)  # one for each back end
-    pin: HostPin | None = None  # what the lock should hold
+    pin: HostPin | None = None  # what the lock file should hold
     decisions: list[Decision] = field(default_factory=list)
     problems: tuple[Problem, ...] = ()
 
@@ -77,7 +77,10 @@ def _choose(
     stack.decisions += hardware.decisions
     if "old-driver-copied" in survey.os.traits:
         choice = "first put the old driver back, and plan again"
-        reason = "its replacement has not finished; if that still runs, it is waited for instead"
+        reason = (
+            "an earlier run did not finish replacing the driver; if that job is still running, a "
+            "deploy waits for it instead"
+        )
         stack.decisions.append(Decision("driver", choice, reason, warning=True))
     cards = hardware.nvidia
     ids = tuple(sorted(card.pci_id for card in cards))

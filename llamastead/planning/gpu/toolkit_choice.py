@@ -61,12 +61,16 @@ def plan_cuda(
             rejected[f"CUDA {cuda.version}{place} {fault}"] = True
             continue
         cuda = _with_tools(cuda, system)
-        why = "the lock holds it" if cuda.version == locked else "it suits the cards and the driver"
+        why = (
+            "the lock file pins this version"
+            if cuda.version == locked
+            else "it suits the cards and the driver"
+        )
         return cuda, _decision(cuda, survey, "; ".join([why, *list(rejected)[:2]]))
     if not candidates and wanted.startswith("/"):
         rejected[f"{wanted}/bin/nvcc is missing, or does not run"] = True
     elif not candidates:
-        # Not on offer, but what is wrong with it says more.
+        # Not available, but what is wrong with it says more.
         fault = _fault(Cuda(wanted, "archive", ""), survey, system, cards, driver)
         rejected[f"CUDA {wanted} {fault or 'is not installed, and we have no source of it'}"] = True
     suitable = {c.version for c in known if not _fault(c, survey, system, cards, driver)}
@@ -81,9 +85,11 @@ def _way_out(suitable: list[str], driver_is_old: bool) -> str:
     if suitable:
         ways.append(f'Set "nvidia_cuda" to "auto", or to one of {", ".join(suitable)}.')
     if driver_is_old:
-        ways.append('Set "nvidia_driver" to a newer branch, such as 580, to have it replaced.')
+        ways.append(
+            'Set "nvidia_driver" to a newer branch, such as 580, to have the driver replaced.'
+        )
     return " Or: ".join(ways) or (
-        "Install a toolkit from NVIDIA that knows the card, without its driver, and set "
+        "Install a toolkit from NVIDIA that supports the card, without its driver, and set "
         '"nvidia_cuda" to its folder.'
     )
 
@@ -114,16 +120,16 @@ def _fault(
         return f"needs driver {row['driver']} or newer, not {driver.version}"
     if _compiler(row, system) is None:
         return f"needs GCC {row['gcc']} or older, which this system does not have"
-    # A distribution mends its own toolkit, and we mend what we unpack. Other files are not ours.
+    # A distribution patches its own toolkit, and we patch what we unpack. Other files are not ours.
     clashing = set(clashes(cuda.version, system))
     if toolkit and toolkit.clashing is not None:
         clashing &= toolkit.clashing
-    if clashing and toolkit and cuda.nvcc != "/usr/bin/nvcc" and not _is_mended(cuda, system):
+    if clashing and toolkit and cuda.nvcc != "/usr/bin/nvcc" and not _is_patched(cuda, system):
         return f"has headers that clash with glibc {system['glibc']}"
     return None
 
 
-def _is_mended(cuda: Cuda, system: System) -> bool:
+def _is_patched(cuda: Cuda, system: System) -> bool:
     return cuda.source == "archive" and all(n in cuda.nvcc for n in clashes(cuda.version, system))
 
 
@@ -147,7 +153,12 @@ def _decision(cuda: Cuda, survey: Survey, reason: str) -> Decision:
     choice += f" at {cuda.nvcc}, with {cuda.compiler}"
     if cuda.cmake != "cmake":
         choice += " and a newer CMake"
-    if not present and any(tool.mends for tool in cuda.tools):
-        choice += ", its headers mended for this glibc"
+    if not present and any(tool.patches for tool in cuda.tools):
+        choice += ", with its headers patched for this glibc"
     unknown = cuda.version not in table("cuda")["releases"]
-    return Decision("CUDA", choice, f"{reason}{'; it is newer than our table' * unknown}", unknown)
+    return Decision(
+        "CUDA",
+        choice,
+        f"{reason}{'; it is newer than any release that we know' * unknown}",
+        unknown,
+    )

@@ -104,10 +104,10 @@ def _nvidias(version: str) -> Cuda:
 
 def _unpacked(version: str, system: System) -> Cuda:
     archives = table("archives")["cuda"]
-    row, mends = archives["releases"][version], clashes(version, system)
+    row, patches = archives["releases"][version], clashes(version, system)
     tool = Tool(
-        "-".join([f"{layout.TOOLS}/cuda", row["release"], *mends]),
+        "-".join([f"{layout.TOOLS}/cuda", row["release"], *patches]),
         tuple(Download.of(f"{archives['url']}/{file['path']}", file) for file in row["files"]),
-        mends,
+        patches,
     )
     return Cuda(version, "archive", f"{tool.folder}/bin/nvcc", ("xz-utils",), (tool,))

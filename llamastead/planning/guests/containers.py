@@ -47,10 +47,12 @@ def plan_container(
     ]
     if new:
         plan.text = edited(plan.config.text, new, separator, _SINGLE)
-        plan.decide(f"add {'; '.join(map(separator.join, new))}", "its entry asks for that")
+        plan.decide(
+            f"add {'; '.join(map(separator.join, new))}", "its settings in the inventory need this"
+        )
     if plan.options:
         words = " ".join(f"--{key} {value}" for key, value in plan.options.items())
-        plan.decide(f"pct set {words}", "its entry asks for that")
+        plan.decide(f"pct set {words}", "its settings in the inventory need this")
 
     if running:
         # A new devN or mpN is plugged in at once. Should that fail, it shows at the next look.
@@ -92,7 +94,8 @@ def _devices(
         if not named:
             raise Refused(
                 'its "gpu" is True, and this host has no card for containers.',
-                "Check that it is seated, has its kernel driver, and is not a virtual machine's.",
+                "Check that the card is seated, has its kernel driver, and is not passed to a "
+                "virtual machine.",
             )
     nodes = passthrough.nvidia_nodes([c for c in nvidia if c.address in named], survey, used)
     render = (passthrough.own_node(c.address, survey) for c in others if c.address in named)
@@ -140,7 +143,10 @@ def _pass_devices(plan: GuestPlan, devices: list[str], survey: Survey, serves: b
             if major and not any(re.match(rf"c ({major}|\*):", rule) for rule in rules):
                 lines.append((_ALLOW, f"c {major}:* rwm"))
         if plan.tool == "pct" and "/dev/nvidia-uvm" in raw:
-            reason = "nvidia-uvm's major number can move at a boot; without them, we use devN"
+            reason = (
+                "you wrote those lines, but nvidia-uvm's major number can change at a reboot; "
+                "remove them, and a deploy passes the card with devN options"
+            )
             plan.decide("keep its own lxc.* lines for the card", reason, warning=True)
     return list(dict.fromkeys(lines))
 
@@ -168,7 +174,10 @@ def _nest(plan: GuestPlan, guest: Guest, survey: Survey, sandboxed: bool) -> lis
     if not wanted.items() <= features.items():
         plan.options["features"] = joined(dict(sorted((features | wanted).items())))
         if not config.root_id():
-            reason = "it is privileged, so it can then see the node's /proc and /sys"
+            reason = (
+                "Docker and systemd's sandboxes need nesting; the container is privileged, so it "
+                "can then see the node's /proc and /sys"
+            )
             plan.decide("turn nesting on", reason, warning=True)
     return []
 
@@ -179,8 +188,8 @@ def _check_apparmor(survey: Survey) -> None:
         least
     ):
         raise Refused(
-            f"this node has {package} {version}, whose AppArmor profile stops the containers of "
-            f"a current Docker. {least} mends it.",
+            f"this node has {package} {version}, whose AppArmor profile stops the containers of a "
+            f"current Docker. Version {least} fixes that.",
             'Run "apt update && apt full-upgrade" on the node, and restart the guest. '
             "We do not turn AppArmor off.",
         )
@@ -189,7 +198,10 @@ def _check_apparmor(survey: Survey) -> None:
 def _share(plan: GuestPlan, target: str, survey: Survey, running: Running | None) -> list[Entry]:
     config, folder = plan.config, survey.hypervisor.folders[plan.id]
     if (folder.owner is not None and not folder.is_folder) or is_system_folder(folder.path):
-        raise Refused(f'its "models", {folder.path}, is no folder for models.', "Name another.")
+        raise Refused(
+            f'its "models", {folder.path}, is a system folder, or is not a folder.',
+            'Give a folder that is only for models, such as "/srv/models".',
+        )
     if plan.tool == "pct" and not re.fullmatch(r"[^,=\s]+", folder.path + target):
         raise Refused(
             f"Proxmox cannot mount {folder.path} on {target}: one has a space, a comma or a =.",
@@ -204,25 +216,33 @@ def _share(plan: GuestPlan, target: str, survey: Survey, running: Running | None
     if source is not None and source.rstrip("/") != folder.path:
         raise Refused(
             f"it already has {source} mounted on {target}.",
-            'Name that in "models", or give the guest another "llama_models_dir".',
+            'Set "models" to that folder, or give the guest another "llama_models_dir".',
         )
     if source is None and running and running.has_models:
         raise Refused(
             f"it has models in {target}, which the shared folder would hide.",
-            'Give the guest another "llama_models_dir", such as "/models". Its files then move.',
+            'Give the guest another "llama_models_dir", such as "/models". A deploy then moves '
+            "its files there.",
         )
 
     owner = config.root_id()
     writable = owner in (0, folder.owner, *folder.writers) or folder.open_to_all
     if folder.owner is None or not (writable or "idmap" in flags or flags.get("ro") == "1"):
         plan.sharing = Sharing(folder.path, owner, "own" if folder.empty else "acl")
-        how = "by owning it" if folder.empty else "by an ACL; its files stay as they are"
-        plan.decide(f"let it write to {folder.path}, {how}", f"its root is the user {owner} here")
+        how = "by making it the owner" if folder.empty else "by an ACL; its files stay as they are"
+        plan.decide(
+            f"let it write to {folder.path}, {how}",
+            f"the container's root is user {owner} on this host",
+        )
     if source is not None:
         return []
     if plan.tool == "pct":
         plan.options[config.free("mp")] = f"{folder.path},mp={target}"
-        plan.decide(f"mount {folder.path}", "Proxmox then takes no snapshots of it", warning=True)
+        plan.decide(
+            f"mount {folder.path}",
+            '"models" asks for it, but Proxmox takes no snapshots of a container with a bind mount',
+            warning=True,
+        )
         return []
     entry = f"{_escaped(folder.path)} {_escaped(target[1:])} none bind,create=dir 0 0"
     return [("lxc.mount.entry", entry)]

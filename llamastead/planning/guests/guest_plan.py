@@ -82,28 +82,39 @@ class GuestPlan:
         waiting = ", ".join(dict.fromkeys(self.pending))
         if running and waiting and guest.restart:
             self.power = "restart"
-            self.decide("restart it", f'"restart" allows it, for: {waiting}', warning=True)
+            self.decide(
+                "restart it",
+                f'"restart" is set, and these changes need a restart: {waiting}',
+                warning=True,
+            )
         elif running and waiting:
             self.unfinished = f"needs a restart for: {waiting}"
-            self.decide(f"leave its restart to you, for: {waiting}", '"restart" is not set', True)
+            self.decide(
+                f"leave it to you to restart it, which these changes need: {waiting}",
+                '"restart" is not set',
+                True,
+            )
         elif not running and (guest.create or (guest.restart and has_guest_host)):
             self.power = "start"
             self.decide("start it", "it is not running")
         elif not running and has_guest_host:
             self.unfinished = "is not running"
-            self.decide("leave its start to you", '"restart" is not set', warning=True)
+            self.decide("leave it to you to start it", '"restart" is not set', warning=True)
         elif not self.has_work:
-            self.decide("keep it as it is", "it has all that its entry asks for")
+            self.decide("keep it as it is", "it already matches its settings in the inventory")
         if self.has_work:
             self._check_free()
 
     def _check_free(self) -> None:
         if lock := self.config.options.get("lock"):
             raise Refused(
-                f"it is locked ({lock}).",
-                f'Let that task end. If none runs, "{self.tool} unlock {self.id}" frees it.',
+                f"Proxmox has locked it for a task ({lock}).",
+                f'Wait for that task to finish. If none is running, run "{self.tool} unlock '
+                f'{self.id}".',
             )
         if self.config.options.get("template") == "1":
             raise Refused("it is a template.", "Clone it, and name the clone.")
         if "\ufffd" in self.config.text:
-            raise Refused("its config is not UTF-8.", "Correct it, so that we lose none of it.")
+            raise Refused(
+                "its config is not UTF-8.", "Convert it to UTF-8, so that editing it loses nothing."
+            )

@@ -47,7 +47,7 @@ def check_kind(settings: Settings, survey: Survey) -> None:
     on_proxmox = "proxmox" in survey.os.traits
     if settings.proxmox_guests and not on_proxmox:
         raise Refused(
-            '"proxmox_guests" is set, and this host is no Proxmox node.',
+            '"proxmox_guests" is set, but this host is not a Proxmox node.',
             "Put it in the node's own entry, and not in a group that the guests are in too.",
         )
     if settings.lxc_guests and on_proxmox:
@@ -90,8 +90,8 @@ def _check_unshared(
         others.append("this node's own servers")
     if others:
         raise Refused(
-            f"the card at {address} is also promised to {', '.join(dict.fromkeys(others))}. "
-            "A virtual machine takes it from the node and from every other guest.",
+            f"the card at {address} is also assigned to {', '.join(dict.fromkeys(others))}. A "
+            "virtual machine takes it from the node and from every other guest.",
             "Give it to one of them. Containers can share a card; a virtual machine cannot.",
         )
     if address in survey.cards.minors:
@@ -140,7 +140,10 @@ def plan_guests(
                 check_space(plan, guest, guest_host)
             if guest.create and not plan.create:
                 name = plan.config.options.get("hostname", "with no name")
-                plan.decide(f"take the one that exists, {name}", '"create" changes none')
+                plan.decide(
+                    f"use the existing container ({name})",
+                    '"create" applies only to a container that does not exist yet',
+                )
             wanted = guest_host is not None and guest_host.in_run
             if plan.tool == "qm":
                 cards = [address for address, machine in promised.items() if machine == key]
@@ -149,7 +152,8 @@ def plan_guests(
                 plan_container(plan, guest, guest_host, survey, nvidia)
             if guest_host is None:
                 reason = (
-                    'the inventory has no host that enters it through this one, or is its "host"'
+                    "it is not a host in the inventory, either through @pct or @lxc, or under the "
+                    'name in its "host"'
                 )
                 plan.decide("install nothing in it", reason, warning=bool(guest.gpu))
             guests.each.append(plan)
@@ -191,7 +195,7 @@ def sharing(survey: Survey, guest_hosts: GuestHosts) -> Iterator[Decision]:
             users.append(f"container {key}{f' ({said})' * bool(said)}")
         if users:
             choice = f"{device.address} is used by {', '.join(users)}"
-            yield Decision("card", choice, "passed in by its config")
+            yield Decision("card", choice, "the guest's config passes the card in")
 
 
 def _why_stranded(guest_host: GuestHost | None, config: Config, version: str) -> str | None:
@@ -224,10 +228,10 @@ def check_stranding(
         yield Problem(
             f"changing the driver to {driver.version} would take the card from container "
             f"{', '.join(unwaived)}, whose libraries we do not manage.",
-            "A Debian or Ubuntu guest that is a host of this run gets the new libraries "
-            f'too. Or waive this: "nvidia_strand_guests": [{waiver}].',
+            "A Debian or Ubuntu guest that is a host of this run gets the new libraries too. Or "
+            f'accept that with "nvidia_strand_guests": [{waiver}].',
         )
     elif stranded:
         choice = f"containers {', '.join(stranded)} lose the card at the reboot"
-        reason = "each needs the libraries of exactly the new version"
+        reason = "each container needs the libraries of exactly the new version"
         yield Decision("driver", choice, reason, warning=True)

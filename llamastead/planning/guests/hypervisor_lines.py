@@ -29,7 +29,9 @@ def for_nesting(guest: Guest, key: str) -> str:
     if guest.on_proxmox:
         features = "nesting=1" + ",keyctl=1" * (guest.unprivileged and key == "docker")
         line = f"pct set {guest.id or 'ID'} --features {features}"
-        return _advice(guest, key, "run this, with any features that it has now added", [line])
+        return _advice(
+            guest, key, "run this (add any features that the container already has)", [line]
+        )
     return _in_config(guest, key, NESTING, "config set NAME security.nesting=true")
 
 

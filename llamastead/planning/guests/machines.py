@@ -41,7 +41,10 @@ def plan_machine(
             device = slot if alone else ";".join(function.address for function in own)
             wanted[config.free("hostpci", wanted)] = device + ",pcie=1" * express
     if cards and (now | wanted).get("bios") != "ovmf":
-        reason = "a change could stop it from booting; a card with much memory may need OVMF"
+        reason = (
+            "changing the firmware could stop it from booting, but a card with much memory may "
+            "need OVMF"
+        )
         plan.decide("leave it on SeaBIOS", reason, warning=True)
 
     # Proxmox's own CPU types hide AVX, and llama.cpp is built for what it sees.
@@ -56,7 +59,7 @@ def plan_machine(
     plan.options = {key: value for key, value in wanted.items() if now.get(key) != value}
     if plan.options:
         words = " ".join(f"--{key} {value}" for key, value in plan.options.items())
-        plan.decide(f"qm set {words}", "its entry asks for that")
+        plan.decide(f"qm set {words}", "its settings in the inventory need this")
 
     ours = r"hostpci\d+|cpu|balloon|hugepages|numa"
     plan.pending += [*plan.options, *(key for key in config.pending if re.fullmatch(ours, key))]
@@ -83,7 +86,8 @@ def _firmware(plan: GuestPlan, guest: Guest, survey: Survey) -> dict[str, str]:
         raise Refused(
             f'"firmware" would change its {" and ".join(wanted)}, and it has a disk. An installed '
             "system may then not boot, or lose its network card's name.",
-            'Remove "firmware": most cards work without it. Or install it anew, on q35 with OVMF.',
+            'Remove "firmware": most cards work without it. Or reinstall the machine, on q35 with '
+            "OVMF.",
         )
     storages = survey.hypervisor.storages.get("images", {})
     if "bios" in wanted and "efidisk0" not in now and storages:
@@ -107,7 +111,7 @@ def _check_group(address: str, node: Hypervisor) -> None:
     if others:
         raise Refused(
             f"the card at {address} shares IOMMU group {card.group} with {', '.join(others)}. "
-            "The node would lose those with it.",
+            "Passing the card would take those devices from the node too.",
             "Move the card to a slot that is wired to the CPU, or turn ACS on in the firmware. "
             "Or use a container, which needs no IOMMU.",
         )
@@ -117,7 +121,7 @@ def _check_memory(options: dict[str, str], survey: Survey) -> None:
     memory = fields(options.get("memory", ""), "current").get("current", "")
     if memory.isdecimal() and int(memory) * MIB + _RAM_FOR_THE_NODE > survey.memory.total:
         raise Refused(
-            f"all of its {size(int(memory) * MIB)} of memory would be held for good, and this "
-            f"node has {size(survey.memory.total)}.",
+            f"all of its {size(int(memory) * MIB)} of memory would be reserved permanently, and "
+            f"this node has only {size(survey.memory.total)}.",
             f"Lower its memory, leaving the node at least {size(_RAM_FOR_THE_NODE)}.",
         )

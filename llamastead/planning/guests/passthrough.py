@@ -42,7 +42,7 @@ def chosen(guest: Guest, addresses: Sequence[str]) -> list[str]:
         address = next((each for each in addresses if each.startswith(wanted)), None)
         if address is None:
             raise Refused(
-                f'its "gpu" is {wanted}, and the cards that it could have are: '
+                f'its "gpu" is {wanted}, but the cards available to it are: '
                 f"{', '.join(addresses) or 'none'}.",
                 'Give one of those. "lspci -D" says which is which.',
             )

@@ -46,7 +46,8 @@ def plan_creation(key: str, guest: Guest, asked: Creation, survey: Survey) -> Gu
         )
     if (asked.cores or 0) > survey.cpu.cores:
         raise Refused(
-            f'its "cores" is {asked.cores}, and this node has {survey.cpu.cores}.', "Give fewer."
+            f'its "cores" is {asked.cores}, and this node has {survey.cpu.cores}.',
+            'Give a smaller "cores".',
         )
     _check_bridge(asked, survey)
     options = {
@@ -93,15 +94,19 @@ def check_space(plan: GuestPlan, guest: Guest, guest_host: GuestHost) -> None:
     # Of a swap group, one is loaded at a time.
     alone = [server for server in on_cpu if not server.swap_group]
     groups = {server.swap_group for server in on_cpu if server.swap_group}
-    turns = (
+    largest = (
         max(_bytes([s], guest_host) for s in on_cpu if s.swap_group == group) for group in groups
     )
-    locked = _bytes(alone, guest_host) + sum(turns)
+    locked = _bytes(alone, guest_host) + sum(largest)
     building = max(each.sizes["job"] for each in backends() if on_card or not each.vendors)
     ram = max(locked + SPARE_RAM if locked else 0, building if plan.create else 0)
     memory = fields(options.get("memory", "512"), "current").get("current", "")
     if memory.isdecimal() and int(memory) * MIB < ram:
-        why = f"to lock {size(locked)} of weights" if ram != building else "to build llama.cpp"
+        why = (
+            f"to lock {size(locked)} of weights in memory"
+            if ram != building
+            else "to build llama.cpp"
+        )
         raise Refused(
             f"its memory is {size(int(memory) * MIB)}, "
             f"and {guest_host.name} needs {size(ram)} {why}.",

@@ -35,8 +35,9 @@ def plan_vfio(cards: Sequence[str], node: Hypervisor, may_edit: bool) -> Vfio | 
     twins = [f for f in node.functions if f.pci_id in ids and f not in own]
     if twins := [f for f in twins if f.kind.startswith("03") and f.driver != "vfio-pci"]:
         raise Refused(
-            f"{why}. vfio-pci takes cards by their id, and so would take {twins[0].address} too.",
-            "Give both to virtual machines, or bind the one yourself, with driverctl.",
+            f"{why}. vfio-pci binds cards by their PCI id, and so would bind {twins[0].address} "
+            "too.",
+            "Give both to virtual machines, or bind the one card yourself, with driverctl.",
         )
     files, refresh = _edits(ids, node)
     if not may_edit:
@@ -45,13 +46,15 @@ def plan_vfio(cards: Sequence[str], node: Hypervisor, may_edit: bool) -> Vfio | 
         )
     files = {path: text for path, text in files.items() if node.boot_files.get(path) != text}
     if files or "vfio-is-stale" in node.traits:
-        choice = f"write {', '.join(files) or 'nothing more'}, run {refresh}, and boot again"
+        choice = f"write {', '.join(files) or 'nothing more'}, run {refresh}, and reboot"
         return Vfio(files, refresh, Decision("vfio", choice, why, warning=True))
     if "vfio-edited-this-boot" in node.traits:
-        return Vfio({}, "", Decision("vfio", "boot again", why, warning=True))
+        return Vfio({}, "", Decision("vfio", "reboot", why, warning=True))
     raise Refused(
-        f"the node has booted with our edits, and yet {why}.",
-        _FIRMWARE if off else '"lspci -k" and "dmesg | grep -i vfio" show what took it first.',
+        f"the node has rebooted with our vfio settings, but still {why}.",
+        _FIRMWARE
+        if off
+        else '"lspci -k" and "dmesg | grep -i vfio" show which driver bound the card first.',
     )
 
 

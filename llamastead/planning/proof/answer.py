@@ -62,8 +62,8 @@ def check_answer(question: Question | None, reply: str) -> str | None:
         return None
     if not reply.strip():
         raise Refused(
-            f'asked "{question.prompt}", it gave no reply: it hangs, or has crashed.',
-            'Its journal says which, and "dmesg" shows a fault of its card.',
+            f'it was asked "{question.prompt}", but gave no reply: it hangs, or has crashed.',
+            'Check its journal, and check "dmesg" for GPU errors.',
         )
     said = said_in(reply)
     if _is_right(question, said) and not is_gibberish(reply):
@@ -75,12 +75,12 @@ def check_answer(question: Question | None, reply: str) -> str | None:
     elif is_cut_off(reply) and not said:
         fault += f", and was still thinking after {ANSWER_TOKENS[-1]} tokens"
     raise Refused(
-        f'asked "{question.prompt}", it {fault}:'
+        f'it was asked "{question.prompt}", but {fault}:'
         + quoted_lines([said or reply.strip() or "(nothing)"]),
-        'A miscompiled build or a broken quant does this: try another "llama_ref" or quant. '
+        'A miscompiled build or a broken quant can cause this: try another "llama_ref" or quant. '
         'An embedding model needs "embeddings": True in "args", and a reranker "reranking": True. '
-        'If this model is not meant to answer that, set "known_answer" to False, or to '
-        '{"prompt": TEXT, "expect": TEXT}.',
+        'If this model is not meant to answer that, set "known_answer" to False, or to {"prompt": '
+        'TEXT, "expect": TEXT}.',
     )
 
 

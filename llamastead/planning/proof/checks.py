@@ -77,7 +77,8 @@ def judge(server: ServerPlan, evidence: Evidence) -> Proof:
     locked = procfs.kilobytes(evidence.get("status", ""), "VmLck")
     if server.settings.mlock and log.repacked:
         raise Refused(
-            f"{size(log.repacked)} of its weights are repacked, and llama.cpp does not lock those.",
+            f"{size(log.repacked)} of its weights are repacked, and llama.cpp does not lock those "
+            "in memory.",
             'Remove "repack" from "args", or set "mlock" to False.',
         )
     driver_may_hold_all = any(each.held_by_driver for each in server.placement.backends)
@@ -126,13 +127,15 @@ def reply_in(evidence: Evidence, name: str) -> dict[str, Any]:
 
 
 def _check_identity(server: ServerPlan, props: Mapping[str, Any], evidence: Evidence) -> None:
-    restart = f'Check its drop-ins, and run "systemctl restart {server.unit}".'
+    restart = f'Check its systemd drop-ins, and run "systemctl restart {server.unit}".'
     # A request that names the wrong model is still answered, so only /props can tell.
     name = props.get("model_alias") or dig(reply_in(evidence, "models"), "data", 0, "id")
     found = (name, props.get("model_path"))
     if not props.get("model_path"):
         raise Refused(
-            f"it does not describe itself:{quoted_lines([evidence.get('props', '')])}", restart
+            "its /props endpoint does not name a "
+            f"model:{quoted_lines([evidence.get('props', '')])}",
+            restart,
         )
     if found != (server.name, server.files.weights[0].path):
         raise Refused(f'its port answers as "{found[0]}", with the model {found[1]}.', restart)
@@ -173,7 +176,7 @@ def _check_placement(server: ServerPlan, log: LoadLog) -> None:
     if wanted is not None and log.offloaded != wanted:
         raise Refused(
             f"it has {log.offloaded or 0} layers on the GPU, not the planned {wanted}.",
-            'Set "n-gpu-layers" in "args" to what fits, and check its drop-ins.',
+            'Set "n-gpu-layers" in "args" to what fits, and check its systemd drop-ins.',
         )
 
 
@@ -182,5 +185,5 @@ def _check_context(server: ServerPlan, log: LoadLog, slots: int) -> None:
     if wanted and not wanted - slots <= (log.context or 0) <= wanted + _CONTEXT_STEP * slots:
         raise Refused(
             f"it has a context of {log.context} tokens, not the planned {wanted}.",
-            'Set "ctx-size" in "args" to what the memory allows, and check its drop-ins.',
+            'Set "ctx-size" in "args" to what the memory allows, and check its systemd drop-ins.',
         )

@@ -1,4 +1,4 @@
-"""Which layer keeps a server from locking: the hypervisor, Docker, the unit or llama.cpp."""
+"""Which layer prevents a server's memory lock: the hypervisor, Docker, the unit or llama.cpp."""
 
 from collections.abc import Mapping
 
@@ -28,7 +28,7 @@ def check_limits(name: str, need: int, survey: Survey, in_docker: bool) -> Probl
         return Problem(
             f'server "{name}" wants mlock, but this container may lock only '
             f"{size(survey.memory.lockable)}, and it needs at least {size(need)}: that is the "
-            "hypervisor's limit.",
+            "hypervisor's memlock limit.",
             f'{hypervisor_lines.for_mlock(survey.guest)} Or set "mlock" to False.',
         )
     engine = survey.docker.memlock
@@ -64,7 +64,10 @@ def not_locked(
             f'Check that nothing in {own or unit} or in "env" changes its load mode.',
         )
     if not (limit := low("limits", soft=True)):
-        return Refused(f"{cause}, though no limit stops it.", "Free that much of the host's RAM.")
+        return Refused(
+            f"{cause}, although its memlock limit is high enough.",
+            "Free that much of the host's RAM.",
+        )
 
     guest = parse_guest(evidence)
     may_be_capable = (
@@ -73,12 +76,13 @@ def not_locked(
     )
     if "init-limits" in evidence and not may_be_capable and low("init-limits"):
         return Refused(
-            f"{cause}: the hypervisor's limit for this container is {low('init-limits')}.",
+            f"{cause}: the hypervisor's memlock limit for this container is {low('init-limits')}.",
             hypervisor_lines.for_mlock(guest),
         )
     if in_docker and not may_be_capable and low("docker-limits"):
         return Refused(
-            f"{cause}: the limit of Docker's engine is {low('docker-limits')}.", _FOR_THE_ENGINE
+            f"{cause}: the memlock limit of Docker's engine is {low('docker-limits')}.",
+            _FOR_THE_ENGINE,
         )
     capable = procfs.capabilities(evidence.get("status", ""), "CapEff") & procfs.CAP_IPC_LOCK
     capability = (
@@ -86,10 +90,10 @@ def not_locked(
     )
     if in_docker:
         return Refused(
-            f"{cause}: its limit is {limit}, from its Docker container, and {capability}.",
+            f"{cause}: its memlock limit is {limit}, from its Docker container, and {capability}.",
             f"Remove ulimits, entrypoint and capability settings from {own}.",
         )
     return Refused(
-        f"{cause}: its limit is {limit}, from its systemd unit, and {capability}.",
+        f"{cause}: its memlock limit is {limit}, from its systemd unit, and {capability}.",
         f"Remove PrivateUsers, LimitMEMLOCK and capability settings from {own or unit}.",
     )

@@ -1,4 +1,4 @@
-"""Judges each member of a swap group as a server on its own, and the router that offers them."""
+"""Judges each member of a swap group as a server on its own, and the router that serves them."""
 
 import json
 from collections.abc import Mapping
@@ -18,14 +18,14 @@ def judge_member(group: ServerPlan, member: ServerPlan, evidence: Evidence) -> P
     offered = {str(m.get("id")): m for m in listed or () if isinstance(m, dict)}
     if strangers := sorted(offered.keys() - {each.name for each in group.members}):
         raise Refused(
-            f'its router also offers "{strangers[0]}", which is no member of the group.',
+            f'its router also offers "{strangers[0]}", which is not a member of the group.',
             f"Check /etc/llama.cpp/config.ini, and the drop-ins of {layout.unit_name(group.name)}.",
         )
     return judge(member, {**evidence, "models": json.dumps({"data": [offered.get(member.name)]})})
 
 
 def group_proof(group: ServerPlan, proofs: Mapping[str, Proof]) -> Proof:
-    """It claims no memory of its own, so it stands whichever member is loaded later, or none."""
+    """It records no memory of its own, so it stands whichever member is loaded later, or none."""
     starts = [proof.invocation for proof in proofs.values()]
     return Proof(
         generation=group.generation.name,

@@ -23,7 +23,7 @@ from llamastead.commands.bug_report.view import markdown
         ("GPU-011c035e-51a7 at 0000:01:00.0", "[uuid] at [slot]"),
         ("/home/ada/m.gguf", "/home/[user]/m.gguf"),
         ("since it changes: with --api-prefix /mine, without --x Acme…", "since it changes."),
-        ("\"listen\" is 'nas.fritz.box', which is no", "\"listen\" is '…', which is no"),
+        ("\"listen\" is 'nas.fritz.box', which is not", "\"listen\" is '…', which is not"),
     ],
 )
 def test_what_looks_private_is_replaced(text, clean):

@@ -47,7 +47,7 @@ ONE_KEY = b"GGUF" + struct.pack("<IQQ", 3, 0, 1) + gguf.string("k")
 @pytest.mark.parametrize(
     ("data", "phrase"),
     [
-        (b"<html>", "no GGUF"),
+        (b"<html>", "not a GGUF"),
         (b"GGUF" + struct.pack(">IQQ", 3, 0, 0), "version"),
         (b"GGUF" + struct.pack("<IQQ", 3, 0, 2**40), "keys"),
         (ONE_KEY + struct.pack("<IQ", 8, 2**40), "64 MiB"),

@@ -66,7 +66,7 @@ def test_an_editors_variations_read_the_same(tmp_path, vary):
         ("format: 1\na: &a [1]\nb: *a", "alias"),
         ("format: 1\na: " + "[" * 17 + "]" * 17, "nested more than 16"),
         ("format: 1\nb: " + "[" * 100_000, "is damaged"),
-        ("format: 1\nmodels: !!python/object:os.system {}", "not YAML"),
+        ("format: 1\nmodels: !!python/object:os.system {}", "has a YAML tag"),
         ("format: 1\nllama_cpp: {r: {latest: {commit: abc}}}", "llama_cpp > r > latest > commit"),
         (FORMAT_1.read_text().replace("00fe7986ff", ""), "sha256"),
         ("#" * (4 * 2**20 + 1), "larger than 4 MiB"),

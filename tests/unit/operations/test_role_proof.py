@@ -30,7 +30,7 @@ def scores(*values):
         ("--embeddings", vectors([1, 0], [1, 0.1], [1, 1], [0, 1]), "does not put"),
         ("--embeddings", vectors(*[[1, 2]] * 4), "does not put"),
         ("--embeddings", vectors(*[[0, 0]] * 4), "all zero"),
-        ("--embeddings", vectors(*[[None, 1]] * 4), "no numbers"),
+        ("--embeddings", vectors(*[[None, 1]] * 4), "not numbers"),
         ("--reranking", scores(2, 1, 0), "does not put"),
         ("--pooling rank", scores(0, 0, 0), "does not put"),
         ("--reranking", scores(0, None, 0), "ranks no documents"),

@@ -68,12 +68,12 @@ def nested(depth):
     ("args", "phrase"),
     [
         ("--prompt 'open", "no closing quotation"),
-        ("4096 -c", "no option"),
+        ("4096 -c", "not an option"),
         ({"a": "\0"}, "NUL"),
         ({"a": object()}, "type object"),
-        ({"a": nested(10_000)}, "past the limit"),
-        ({"a": "x" * 100_001}, "past the limit"),
-        ("-a " * 501, "past the limit"),
+        ({"a": nested(10_000)}, "exceeds the limit"),
+        ({"a": "x" * 100_001}, "exceeds the limit"),
+        ("-a " * 501, "exceeds the limit"),
     ],
 )
 def test_what_cannot_be_passed_on_is_refused(args, phrase):

@@ -93,14 +93,14 @@ def test_a_rate_is_read_in_bits_or_bytes(given, rate):
     ("settings", "phrase"),
     [
         ({"llama_download_rate": "20 Mb/s"}, "bits or bytes"),
-        ({"llama_download_rate": 20}, "below the least"),
-        ({"llama_download_rate": "fast"}, "no rate"),
-        ({"llama_download_connections": 0}, "greater than or equal to 1"),
+        ({"llama_download_rate": 20}, "below the minimum"),
+        ({"llama_download_rate": "fast"}, "not a download rate"),
+        ({"llama_download_connections": 0}, "is 0, but must be at least 1"),
         ({"llama_download_via": "nas"}, "controller"),
         ({"llama_proxy": "http://me:pw@proxy:3128"}, "/etc/environment"),
-        ({"llama_model_sources": ["~/models"]}, "no absolute path"),
+        ({"llama_model_sources": ["~/models"]}, "not an absolute path"),
         ({"llama_model_sources": ["/a"] * 65}, "up to 64"),
-        ({"llama_model_archive": "/m/", "llama_models_dir": "/m"}, "gets pruned"),
+        ({"llama_model_archive": "/m/", "llama_models_dir": "/m"}, "the prune task deletes"),
     ],
 )
 def test_bad_download_settings_are_explained(settings, phrase):

@@ -204,9 +204,9 @@ def test_a_value_reaches_the_server_as_it_was_written(mine, value):
     ("content", "phrase"),
     [
         ("format: 2\nnovelty: 1", "from a newer llamastead"),
-        ("format: one", "no version"),
-        ("", "no keys"),
-        ("- a", "no keys"),
+        ("format: one", "not a version"),
+        ("", "not a mapping"),
+        ("- a", "not a mapping"),
         ("modle: o/r", 'Did you mean "model"?'),
         ("sumary: x", 'Did you mean "summary"?'),
         ("profile: qwen3.5-4b", "not a key of a profile"),
@@ -242,7 +242,7 @@ def test_two_files_for_one_name_and_a_pipe_are_refused(mine, tmp_path):
     with pytest.raises(Refused, match="the same profile"):
         mine(MINE, "MINE.yml")
     os.mkfifo(tmp_path / "profiles/pipe.yaml")
-    with pytest.raises(Refused, match="no file"):
+    with pytest.raises(Refused, match="not a regular file"):
         server("pipe", tmp_path)
 
 

@@ -78,7 +78,7 @@ def record(driver_source="debian", version="550.163.01", module="proprietary", f
         (
             working("595.84") | {"power": "00000000:01:00.0, [N/A], [N/A], [N/A]"},
             {"nvidia_power_limit": 200},
-            "no power limit to set",
+            "does not support setting a power limit",
         ),
     ],
 )
@@ -343,7 +343,7 @@ def test_a_card_that_the_driver_passes_over_is_named_and_counts_for_a_replacemen
         ),
         (
             working("550.120") | {"nvidia-smi": MISMATCH, "container": "docker"},
-            "exactly that",
+            "exactly the version",
             False,
         ),
     ],

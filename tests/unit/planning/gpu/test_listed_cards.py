@@ -14,7 +14,7 @@ NOT_IN_535 += ["2788", "2808", "2822", "28a3", "28b0", "28e3"]
 def test_debians_driver_is_passed_over_for_a_card_that_it_does_not_list(device):
     driver = plan(system("Debian 12") | cards(device)).driver
     assert (driver.source, driver.branch) == ("nvidia", 580)
-    assert "not 535 from Debian's archive, since NVIDIA lists" in driver.decision.reason
+    assert "535 from Debian's archive was ruled out, since NVIDIA lists" in driver.decision.reason
     assert plan(cards("2204", device)).driver.branch == (595 if device in NOT_IN_550 else 550)
 
 

@@ -47,7 +47,7 @@ def test_a_container_has_its_hosts_module():
     [
         (cards("2b85"), "proprietary", "auto", "needs the open module"),
         (cards("1c03"), "open", "auto", "needs the proprietary module"),
-        (cards("2204"), "proprietary", 620, "620 has no usable one"),
+        (cards("2204"), "proprietary", 620, "620 has no usable module"),
         (OPEN, "proprietary", "keep", '"nvidia_driver" is "keep"'),
         (working("575.64"), "proprietary", "auto", "no source of driver 575"),
     ],

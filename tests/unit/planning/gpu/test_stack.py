@@ -162,8 +162,8 @@ def test_every_accepted_plan_keeps_the_limits(
     assert gcc <= MOST_GCC[version]
     clashing = {"sinpi", "cospi"} if OWN_GLIBC[name] >= 41 and numbers(version) < (13, 0) else set()
     clashing |= {"rsqrt"} if OWN_GLIBC[name] >= 42 and numbers(version) < (13, 2) else set()
-    mended = {function for tool in planned.packages.tools for function in tool.mends}
-    assert mended == clashing or planned.cuda.source == "debian"
+    patched = {function for tool in planned.packages.tools for function in tool.patches}
+    assert patched == clashing or planned.cuda.source == "debian"
     assert (planned.cuda.cmake != "cmake") == (name == "Ubuntu 22.04" and version >= "13")
     # NVIDIA's repository beside another driver would replace it at the next upgrade.
     assert planned.cuda.source != "nvidia" or planned.driver.source == "nvidia"
@@ -235,7 +235,11 @@ def test_kernels_overrides_and_kept_drivers_steer_the_choice(sections, overrides
         (working("470.256.02"), {}, 'not 470.256.02.\nSet "nvidia_driver" to a newer'),
         (working("550.163.01"), {"nvidia_cuda": "13.3"}, "needs driver 580"),
         (working("595.84") | toolkit("12.9"), {"nvidia_cuda": "/usr/local/cuda-12.9"}, "clash"),
-        (cards("2b85") | packages("libcuda1"), {}, "libcuda1 of another driver must go first"),
+        (
+            cards("2b85") | packages("libcuda1"),
+            {},
+            "libcuda1 of another driver must be removed first",
+        ),
     ],
 )
 def test_what_cannot_run_the_card_is_refused_with_the_way_out(sections, overrides, phrase):
@@ -252,7 +256,7 @@ def test_a_card_newer_than_the_tables_is_told_how_to_go_on():
     )
     assert (bare.driver.branch, bare.driver.module) == (620, "open")
     newest = working("640.1", "3100", "13.0")
-    assert "Install a toolkit from NVIDIA that knows the card" in refusal(newest)
+    assert "Install a toolkit from NVIDIA that supports the card" in refusal(newest)
     planned = plan(newest | toolkit("14.0", more="sm_120\nsm_130\n"))
     assert (planned.cuda.version, planned.build.architectures) == ("14.0", ("130",))
     assert plan(working("595.84") | toolkit("14.0") | toolkit("13.1")).cuda.version == "13.1"

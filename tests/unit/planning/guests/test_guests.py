@@ -203,10 +203,10 @@ def new(**keys):
         ({}, new(disk=8) | {"gpu": True}, "its disk is 8.0 GiB, and guest.lan needs 17.0 GiB"),
         ({"guest 101": CT.replace("8192", "512")}, {}, "pct set 101 --memory 5120"),
         ({"guest 101": CT.replace("32G", "2G")}, {}, "pct resize 101 rootfs"),
-        ({"guest 101": CT + "lock: backup\n"}, {"mlock": True}, "it is locked (backup)"),
+        ({"guest 101": CT + "lock: backup\n"}, {"mlock": True}, "locked it for a task (backup)"),
         ({"guest 101": CT + "template: 1\n"}, {"mlock": True}, "it is a template"),
         ({"guest 101": CT + "#caf\ufffd\n"}, {"mlock": True}, "not UTF-8"),
-        ({"guest 101": CT}, {"gpu": "02:00"}, "could have are: 0000:01:00.0"),
+        ({"guest 101": CT}, {"gpu": "02:00"}, "available to it are: 0000:01:00.0"),
         (
             {"guest 101": CT, "vm 201": "hostpci0: 01:00\nonboot: 1\n"},
             {"gpu": True},
@@ -216,7 +216,7 @@ def new(**keys):
         (
             {"guest 101": CT, "shared 101": "/etc\nstat 0 755 directory"},
             {"models": "/l"},
-            "no folder",
+            "is a system folder",
         ),
         (
             {"guest 101": CT, "shared 101": "/srv/m\nempty", "running 101": "has-models"},
@@ -247,7 +247,9 @@ def test_c6_an_old_apparmor_profile_asks_for_the_nodes_upgrade(name, version, re
 
 
 def test_c9_an_api_token_is_refused_and_never_shown():
-    with pytest.raises(Refused, match=r'no API token.*\n.*"ssh_user": "root"') as caught:
+    with pytest.raises(
+        Refused, match=r'does not let an API token.*\n.*"ssh_user": "root"'
+    ) as caught:
         read_settings({"proxmox_api_token": "root@pam!me=sesame"})
     assert "sesame" not in str(caught.value)
 
@@ -308,8 +310,8 @@ NO_IOMMU = {"functions": "0000:01:00.0 0x030000 0x10de 0x2204 driver= group="}
             {200: {"gpu": True, "restart": True}},
             "pending change of bios",
         ),
-        ({"guest 101": CT}, {101: {"gpu": True}}, "also promised to container 101"),
-        (working("595.84") | {"guest 105": CT + RAW}, {}, "also promised to container 105"),
+        ({"guest 101": CT}, {101: {"gpu": True}}, "also assigned to container 101"),
+        (working("595.84") | {"guest 105": CT + RAW}, {}, "also assigned to container 105"),
         ({"vm 201": "hostpci0: 0000:01:00\nonboot: 1\n"}, {}, "VM 201, which runs or starts"),
         ({"vm 201": "hostpci0: 01:00.0\n", "running 201": ""}, {}, "VM 201, which runs or starts"),
         (
@@ -317,9 +319,9 @@ NO_IOMMU = {"functions": "0000:01:00.0 0x030000 0x10de 0x2204 driver= group="}
             {200: {"gpu": "01:00"}},
             "container 105 would not start",
         ),
-        ({"vm 200": VM.replace("8192", "32768")}, {}, "would be held for good"),
+        ({"vm 200": VM.replace("8192", "32768")}, {}, "would be reserved permanently"),
         (TWINS, {}, "this node has 2 cards"),
-        (TWINS, {200: {"gpu": "01:00"}}, "would take 0000:02:00.0 too"),
+        (TWINS, {200: {"gpu": "01:00"}}, "would bind 0000:02:00.0 too"),
         (NO_IOMMU | {"hypervisor-traits": "intel"}, {}, "intel_iommu=on iommu=pt"),
         ({}, {200: {"models": "/srv/m"}}, "are for containers"),
     ],
@@ -392,9 +394,9 @@ def test_ordinary_variations_give_the_same_guest():
 @pytest.mark.parametrize(
     ("guests", "phrase"),
     [
-        ([101], "is no dict"),
-        ({"llama": {}}, "no guest's id"),
-        ({101: {}, "101": {}}, "there twice"),
+        ([101], "is not a dict"),
+        ({"llama": {}}, "not a valid guest id"),
+        ({101: {}, "101": {}}, "listed twice"),
         ({101: {"mlok": True}}, 'Did you mean "mlock"?'),
         ({101: {"gpu": 0}}, "a PCI address"),
         ({101: {"models": "/"}}, "system's own folders"),

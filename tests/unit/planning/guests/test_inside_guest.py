@@ -160,7 +160,7 @@ def test_c5_docker_is_asked_for_no_more_than_the_host_can_grant():
     assert limit({}) == -1
     assert limit({"init-limits": LOW.replace("8388608", str(2**34))}) == 2**34
     assert limit({"init-limits": LOW, "uid-map": "0 0 4294967295"}) == -1
-    assert "hypervisor's limit" in refusal(
+    assert "hypervisor's memlock limit" in refusal(
         LXC | {"init-limits": LOW}, {"mlock": True}, llama_runtime="docker"
     )
 

@@ -93,7 +93,7 @@ def test_the_trial_load_of_a_verbose_log_is_passed_over():
             "57 MiB of its weights are repacked",
         ),
         ({"evidence": {"log": ""}}, "does not say where"),
-        ({"evidence": {"props": "<html>"}}, "does not describe itself"),
+        ({"evidence": {"props": "<html>"}}, "does not name a model"),
         ({"evidence": {"completion": reply(content="In comparison, ////")}}, 'did not say "Paris"'),
         ({"evidence": {"completion": '{"error": {"message": "no logits"}}'}}, "no logits"),
         (
@@ -115,13 +115,18 @@ LXC = {"container": "lxc", "uid-map": "0 100000 65536", "kernel": "6.17.4-2-pve"
 @pytest.mark.parametrize(
     ("runtime", "evidence", "layer", "fix"),
     [
-        ("systemd", {"init-limits": LOW}, "the hypervisor's limit", "lxc.prlimit.memlock: unl"),
+        (
+            "systemd",
+            {"init-limits": LOW},
+            "the hypervisor's memlock limit",
+            "lxc.prlimit.memlock: unl",
+        ),
         ("docker", {"init-limits": LOW, "docker-limits": LOW}, "the hypervisor's", "lxc.prlimit"),
-        ("docker", {"docker-limits": LOW}, "the limit of Docker's engine", "containerd"),
+        ("docker", {"docker-limits": LOW}, "the memlock limit of Docker's engine", "containerd"),
         ("docker", {}, "from its Docker container", "chat.compose.yaml"),
         ("systemd", {"docker-limits": LOW, "drop-ins": "/x.conf"}, "its systemd unit", "/x.conf"),
         ("systemd", {"log": recorded("vulkan-all")}, "llama.cpp did not ask", "load mode"),
-        ("systemd", {"limits": ""}, "no limit stops it", "RAM"),
+        ("systemd", {"limits": ""}, "its memlock limit is high enough", "RAM"),
     ],
 )
 def test_c4_a_lock_that_fails_names_the_outermost_layer_at_fault(runtime, evidence, layer, fix):
