@@ -25,7 +25,7 @@ ON_PATH = "/usr/local/bin"
 INSTALLED = "/var/lib/llamastead/installed.yaml"
 ADDED_PACKAGES = "/var/lib/llamastead/packages"
 
-LEASE = "/run/llamastead/turn"
+LEASE = "/run/llamastead/turn"  # the name that a run of the last release looks for too
 TRIAL = "/run/llamastead/trial"
 LEASE_SECONDS = 45  # of silence, after which a run counts as gone
 SWITCHES = "/var/lib/llamastead/switches"

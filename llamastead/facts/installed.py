@@ -3,10 +3,11 @@
 import json
 import posixpath
 import re
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, TypeVar
 
 from llamastead.base.layout import HOST_FORMAT
+from llamastead.facts.launch_record import Recorded
 from llamastead.facts.procfs import kilobytes
 
 
@@ -78,7 +79,7 @@ class Failure(Record):
 
 
 @dataclass(frozen=True)
-class Hold(Record):
+class Hold(Record, Recorded):
     """A rollback: the generation that a server stays on, while its intent is the same."""
 
     intent: str
@@ -87,6 +88,13 @@ class Hold(Record):
     unit: str
     question: str
     compose: str = ""
+    record: str = field(default="", compare=False)
+
+    def to_json(self) -> str:
+        """Without the record, which is in the generation's folder."""
+        values = asdict(self)
+        del values["record"]
+        return json.dumps({"format": HOST_FORMAT, **values}, indent=2)
 
 
 @dataclass(frozen=True)
@@ -109,7 +117,7 @@ class Owner(Record):
 
 
 @dataclass(frozen=True)
-class InstalledServer:
+class InstalledServer(Recorded):
     generation: str | None
     launcher: str
     unit: str
@@ -129,6 +137,7 @@ class InstalledServer:
     tls_changed: bool = False  # since its last switch
     sleeping: bool = False
     hung: bool = False
+    record: str = ""
 
     @property
     def serving(self) -> bool:
@@ -156,10 +165,11 @@ def parse_named(text: str, access: str) -> NamedFile:
 
 
 def parse_server(
-    properties: str, launcher: str, unit: str, proof: str, hold: str = "", compose: str = ""
+    properties: str, launcher: str, unit: str, proof: str, hold: str, compose: str, record: str
 ) -> InstalledServer:
     values = dict(line.partition("=")[::2] for line in properties.splitlines())
     port = re.match(r"\w+://[^/]*:(\d+)", values.get("Url", ""))
+    held = parse_record(Hold, hold)
     return InstalledServer(
         generation=posixpath.basename(posixpath.dirname(values.get("Launcher", ""))) or None,
         launcher=launcher,
@@ -174,12 +184,13 @@ def parse_server(
         locked=kilobytes(properties, "VmLck"),
         sockets=frozenset(re.findall(r"\d+", values.get("Sockets", ""))),
         proof=parse_proof(proof),
-        hold=parse_record(Hold, hold),
+        hold=held and replace(held, record=record),
         compose=compose,
         secrets=values.get("Secrets"),
         tls_changed="TlsChanged" in values,
         sleeping="Sleeping" in values,
         hung="Hung" in values,
+        record=record,
     )
 
 

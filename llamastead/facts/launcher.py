@@ -1,26 +1,15 @@
-"""What a stored launcher starts. It is all that is left of the settings behind it."""
+"""What a launcher starts. On a host, it is all that is left of the settings behind it."""
 
 import posixpath
 import re
-import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
 
-from llamastead.data.tables import column, table
-from llamastead.formats.device_names import (
-    UsedCard,
-    outer_names,
-    renamed_variables,
-    renamed_words,
-)
-from llamastead.formats.preset import read_preset
+from llamastead.formats.device_names import UsedCard, renamed_words
 from llamastead.formats.quants import shard_paths
 from llamastead.settings.args import Option, Options, value_of
 
 FILE_FLAGS = ("--model", "--mmproj", "--model-draft")
-_PRESET = "llamastead_preset="
-_CARD = re.compile(r"(?m)^# (\w+) is card (\d{1,3}), at ([\da-f:.]+)(?:, ([\w-]+))?$")
 
 
 @dataclass(frozen=True)
@@ -28,16 +17,27 @@ class Launch:
     """With its devices under the names that the user knows."""
 
     program: str
-    args: tuple[str, ...]
     options: Options
+    env: Mapping[str, str]  # without secrets, and without the variables that `shown` stands for
     shown: Mapping[str, tuple[str, ...]]  # as in a Placement
-    env: Mapping[str, str] = field(default_factory=dict)
+    cards: tuple[UsedCard, ...]
+    contents: Mapping[str, str]  # each of the user's files, with its `hashed` or `stamped`
+    on_nvidia: bool
+    needs_secrets: bool
     members: Mapping[str, "Launch"] = field(default_factory=dict)  # what a router starts
-    cards: tuple[UsedCard, ...] = ()
+
+    @property
+    def args(self) -> tuple[str, ...]:
+        return words_of(self.options)
 
     @property
     def build(self) -> str:
         return posixpath.dirname(self.program)
+
+    @property
+    def models(self) -> list["Launch"]:
+        """Itself, or a router's members."""
+        return list(self.members.values()) or [self]
 
     def paths(self, flag: str) -> list[str]:
         path = value_of(self.options, flag)
@@ -45,8 +45,38 @@ class Launch:
 
     @property
     def files(self) -> list[str]:
-        launches = self.members.values() or [self]
-        return [path for each in launches for flag in FILE_FLAGS for path in each.paths(flag)]
+        return [path for each in self.models for flag in FILE_FLAGS for path in each.paths(flag)]
+
+    @property
+    def copies(self) -> dict[str, str]:
+        """The named files that it reads a copy of, with their hashes."""
+        return {
+            path: found[1]
+            for path, content in self.contents.items()
+            if (found := re.fullmatch(hashed("([0-9a-f]{64})"), content))
+        }
+
+    @property
+    def is_whole(self) -> bool:
+        has_port = re.fullmatch(r"[0-9]{1,5}", value_of(self.options, "--port") or "")
+        return bool(has_port) and all(each.paths("--model") for each in self.models)
+
+    def with_members(self, own_options: Mapping[str, Options]) -> "Launch":
+        """Each as the server that its clients see."""
+        shared = [option for option in self.options if not option.flag.startswith("--models-")]
+        members = {
+            name: replace(self, options=(*own, Option("--alias", (name,)), *shared))
+            for name, own in own_options.items()
+        }
+        return replace(self, members=members)
+
+
+def hashed(sha256: str) -> str:
+    return f"SHA-256 {sha256}"
+
+
+def stamped(size: int, modified: str) -> str:
+    return f"{size} bytes, modified at {modified}"
 
 
 def words_of(options: Iterable[Option]) -> tuple[str, ...]:
@@ -55,56 +85,3 @@ def words_of(options: Iterable[Option]) -> tuple[str, ...]:
 
 def renamed_options(options: Iterable[Option], names: Mapping[str, str]) -> Options:
     return tuple(replace(o, values=renamed_words(words_of([o]), names)[1:]) for o in options)
-
-
-def parse_launcher(text: str) -> Launch | None:
-    """None for one that is not as templates/launch.sh.j2 makes them."""
-    try:
-        # shlex reads an escaped line break as a word.
-        words = [word for word in shlex.split(text, comments=True) if word != "\n"]
-        start = words.index("exec")
-        preset = next((word for word in reversed(words[:start]) if word.startswith(_PRESET)), "")
-        if words[start + 1 :][:1] == ["3<$llamastead_file"]:
-            start = words.index("exec", start + 1)
-        program, *given, _ = words[start + 1 :]
-    except ValueError:
-        return None
-    head = text.partition("\nexport ")[0]
-    used = tuple(UsedCard(int(n), at, device, uuid) for device, n, at, uuid in _CARD.findall(head))
-    args = renamed_words(given, outer_names(used))
-    groups: list[list[str]] = []
-    for word in args:
-        if re.match(r"--?[A-Za-z]", word) or not groups:
-            groups.append([])
-        groups[-1].append(word)
-    options = tuple(Option(flag, tuple(values)) for flag, *values in groups)
-    shown = {
-        backend: tuple(found[1].split())
-        for backend, pattern in column("backends", "in_launcher").items()
-        if (found := re.search(pattern, text))
-    }
-    exported = (word for before, word in pairwise(words[:start]) if before == "export")
-    env = dict(word.partition("=")[::2] for word in exported if "=" in word)
-    env = renamed_variables(env, outer_names(used))
-    for backend in shown:
-        env.pop(table("backends")[backend]["variable"], None)
-    launch = Launch(program, args, options, shown, env, {}, used)
-    members = {} if launch.files else _members(launch, preset.removeprefix(_PRESET))
-    has_models = all(each.files for each in members.values() or [launch])
-    if not (has_models and (value_of(options, "--port") or "").isdecimal()):
-        return None
-    return replace(launch, members=members)
-
-
-def _members(router: Launch, preset: str) -> dict[str, Launch]:
-    """Each as the server that its clients see."""
-    shared = [option for option in router.options if not option.flag.startswith("--models-")]
-    members = {}
-    for name, own in read_preset(preset).items():
-        options = (
-            *renamed_options(own, outer_names(router.cards)),
-            Option("--alias", (name,)),
-            *shared,
-        )
-        members[name] = replace(router, args=words_of(options), options=options)
-    return members

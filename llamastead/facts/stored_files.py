@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from llamastead.facts.installed import Proof, parse_proof
+from llamastead.facts.launch_record import Recorded
 from llamastead.facts.sections import sections_of
 
 
@@ -16,7 +17,7 @@ class Item:
 
 
 @dataclass(frozen=True)
-class StoredGeneration:
+class StoredGeneration(Recorded):
     folder: str
     used_at: float
     untried: bool  # it never came into use
@@ -24,6 +25,7 @@ class StoredGeneration:
     unit: str = ""
     proof: Proof | None = None  # its last one
     compose: str = ""
+    record: str = ""
 
 
 @dataclass(frozen=True)
@@ -46,8 +48,8 @@ def parse_stored_files(sections: Mapping[str, str]) -> StoredFiles:
     for folder, text in sections_of("generation", sections).items():
         state, _, launcher = text.partition("\n")
         used_at, _, untried = state.partition(" ")
-        kinds = ("unit", "proof", "compose")
-        unit, proof, compose = (sections.get(f"{kind} {folder}", "") for kind in kinds)
+        kinds = ("unit", "proof", "compose", "launch-record")
+        unit, proof, compose, record = (sections.get(f"{kind} {folder}", "") for kind in kinds)
         generations.append(
             StoredGeneration(
                 folder,
@@ -57,6 +59,7 @@ def parse_stored_files(sections: Mapping[str, str]) -> StoredFiles:
                 unit,
                 parse_proof(proof),
                 compose,
+                record,
             )
         )
     return StoredFiles(

@@ -51,17 +51,3 @@ def _line(option: Option) -> str:
     # The line alone would not tell a flag from the text "true", or a short name from a long one.
     plain = option.values and option.flag.startswith("--")
     return f"{line}\n" if plain else f"{line} ; {option}\n"
-
-
-def read_preset(text: str) -> dict[str, Options]:
-    """Of one that `write_preset` wrote."""
-    models: dict[str, Options] = {}
-    name = ""
-    for line in filter(None, text.split("\n")):
-        if line.startswith("["):
-            name = line.strip("[]")
-            continue
-        setting, _, spelled = line.partition(" ; ")
-        flag, has_value, value = (spelled or "--" + setting.replace(" = ", " ", 1)).partition(" ")
-        models[name] = (*models.get(name, ()), Option(flag, (value,) if has_value else ()))
-    return models

@@ -104,6 +104,6 @@ def _still_serving(deployment: Deployment) -> list[str]:
     survey = deployment.survey
     for name, server in survey.servers.deployed.items():
         if server.active and name not in deployment.plan.retired:
-            said = f'No server was touched: "{name}" stays on {describe(server.launcher, survey)}.'
-            return [said, revert_hint(deployment, name, server.launcher)]
+            said = f'No server was touched: "{name}" stays on {describe(server.launch, survey)}.'
+            return [said, revert_hint(deployment, name, server.launch)]
     return []

@@ -5,7 +5,6 @@ import re
 
 from llamastead.base.project import ID_NAME
 from llamastead.facts.installed import Owner
-from llamastead.facts.launcher import parse_launcher
 from llamastead.operations.step import Changes, step
 from llamastead.output import report
 from llamastead.planning.models.unused_files import needed_folders
@@ -25,9 +24,7 @@ def mark(deployment: Deployment) -> Changes:
     takes_host = not is_ours and bool(own_id or not settings.llama_locked)
     disk, needed = survey.storage.disks.get(settings.llama_models_dir), needed_folders(plan)
     tells = bool(disk and disk.writable and not needed <= survey.models.in_use)
-    launches = filter(
-        None, (parse_launcher(each.launcher) for each in survey.servers.deployed.values())
-    )
+    launches = filter(None, (each.launch for each in survey.servers.deployed.values()))
     stored = (p for each in launches for p in each.files if re.search(r"/[0-9a-f]{64}/[^/]+$", p))
     folders = {*survey.models.folders, settings.llama_models_dir}
     folders |= {posixpath.dirname(posixpath.dirname(path)) for path in stored}

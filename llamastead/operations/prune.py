@@ -26,6 +26,7 @@ def announce(deployment: Deployment) -> Step:
         found = stored_files(deployment)
         paths = [path for path in _pruning(deployment, found).paths if path in listed.paths]
         # Another host may be waiting to delete a model that this one has stopped using.
+        # The script keeps a model marked while any launcher's text has its folder.
         launchers = "".join(generation.launcher for generation in found.generations)
         marked = deployment.survey.models.in_use - needed_folders(deployment.plan)
         if paths or any(folder not in launchers for folder in marked):

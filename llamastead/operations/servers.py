@@ -149,12 +149,12 @@ def report_on(deployment: Deployment, server: ServerPlan) -> None:
             f'server "{server.name}" was proven just now, but {server.reason}.',
             f'"journalctl -u {layout.unit_name(server.name)}" shows what happened to it.',
         )
-    launcher, notes = server.generation.launcher, []
+    launch, notes = server.generation.launch, []
     if server.hold:
         notes = [
-            f"It is rolled back to {describe(launcher, deployment.survey)}, until its pins or "
+            f"It is rolled back to {describe(launch, deployment.survey)}, until its pins or "
             "settings change, or you deploy with --data llama_retry=true.",
-            revert_hint(deployment, server.name, launcher),
+            revert_hint(deployment, server.name, launch),
         ]
         if server.hold.intent == deployment.plan.intent:
             notes = [

@@ -6,11 +6,12 @@ import shlex
 from llamastead.base import layout
 from llamastead.base.problems import Refused
 from llamastead.facts.devices import parse_devices
+from llamastead.facts.launch_record import write_record
 from llamastead.facts.usage import parse_usage
 from llamastead.formats.device_names import inner_names, outer_names, renamed, renamed_words
 from llamastead.planning.servers import option_check
 from llamastead.planning.servers.compose import project
-from llamastead.planning.servers.named_files import copies_in, references, tls_files
+from llamastead.planning.servers.named_files import references, tls_files
 from llamastead.planning.servers.server import ServerPlan, key_file_content, url
 from llamastead.planning.servers.translation import translate
 from llamastead.remote.scripts import script
@@ -30,8 +31,9 @@ def _stage(deployment: Deployment, server: ServerPlan, members: list[str]) -> No
     # The plan could not read a file that came from a copy, or that only the host can reach.
     deployment.model_sources.check_projector(server.files)
     name, cards = server.generation.server, server.placement.cards
-    old, model = server.installed, server.files.weights[0].path
-    has_run = old and server.program in old.launcher and model in old.launcher
+    launch, old = server.generation.launch, server.installed and server.installed.launch
+    assert launch  # planning refuses a damaged generation
+    has_run = old and old.program == server.program and server.files.weights[0].path in old.files
     would_stop = server.runs and any(
         other.active for other in deployment.survey.servers.deployed.values()
     )
@@ -52,6 +54,7 @@ def _stage(deployment: Deployment, server: ServerPlan, members: list[str]) -> No
         generation=server.generation.folder,
         program=server.program,
         launcher=server.generation.launcher,
+        record=write_record(launch, server.generation.launcher),
         unit=server.generation.unit,
         compose=server.generation.compose,
         compose_command=f"{deployment.survey.docker.compose} -p {project(name)}",
@@ -60,9 +63,7 @@ def _stage(deployment: Deployment, server: ServerPlan, members: list[str]) -> No
         key=key_file_content(server.key),
         secrets=server.secrets,
         restores="yes" if server.hold else "",
-        copies=shlex.join(
-            word for pair in copies_in(server.generation.launcher).items() for word in pair
-        ),
+        copies=shlex.join(word for pair in launch.copies.items() for word in pair),
         tls_cert=cert,
         tls_key=tls_key if sees_ours else "",
         on_nvidia="yes" if server.placement.on_nvidia else "",

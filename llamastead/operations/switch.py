@@ -122,7 +122,7 @@ def note_undo(deployment: Deployment, names: list[str]) -> None:
         guard=script("guard", load_seconds=LOAD_SECONDS),
         guard_unit=guard_unit() if has_units and "systemd" in survey.os.traits else "",
     )
-    deployment.shell.must("prepare the way back", text)
+    deployment.shell.must("record how to undo the switch", text)
 
 
 def end_requests(deployment: Deployment, how: str, name: str, **values: object) -> None:
@@ -207,14 +207,14 @@ def _go_back(deployment: Deployment, names: list[str], planned: dict[str, Server
             deployment.shell.must(
                 "record the proof", script("settle_proof", name=name, proof=proof)
             )
-            what = describe(old.launcher, before)
+            what = describe(old.launch, before)
             outcomes.append(f'"{name}" is serving again, and proven: {what}.')
             if name in planned and planned[name].secrets:
                 outcomes.append('Its "env" is as it was too.')
             if name in planned and planned[name].keyed and not restored.keyed:
                 outcomes.append(f'As before, "{name}" asks for no API key.')
             if name in planned and old.generation != planned[name].generation.name:
-                outcomes.append(revert_hint(deployment, name, old.launcher))
+                outcomes.append(revert_hint(deployment, name, old.launch))
     return [*outcomes, *(f"Going back failed too, for {refused}" for refused in failures.values())]
 
 

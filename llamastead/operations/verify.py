@@ -27,11 +27,10 @@ def verify(deployment: Deployment) -> Changes:
 def _rotten(deployment: Deployment) -> list[str]:
     """The files that are damaged or gone, or whose copy in the archive is damaged."""
     files, survey = deployment.plan.files, deployment.survey
-    launchers = "".join(server.launcher for server in survey.servers.deployed.values())
+    launches = filter(None, (server.launch for server in survey.servers.deployed.values()))
+    served = "\n".join(path for launch in launches for path in launch.files)
     had = [
-        f
-        for f in files
-        if f.path in survey.models.files or f"/{f.path.split('/')[-2]}/" in launchers
+        f for f in files if f.path in survey.models.files or f"/{f.path.split('/')[-2]}/" in served
     ]
     used = {file.path for file in files}
     hashes = {p: f.recorded for p, f in survey.models.files.items() if f.recorded and p not in used}

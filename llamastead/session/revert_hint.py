@@ -9,21 +9,20 @@ from pathlib import Path
 from llamastead.base import layout
 from llamastead.base.problems import Refused
 from llamastead.base.project import LOCK_NAME
-from llamastead.facts.launcher import Launch, parse_launcher
+from llamastead.facts.launcher import Launch
 from llamastead.formats.lock_file import Lock, parse_lock
 from llamastead.planning.models.files import plan_files
 from llamastead.planning.servers.difference import settings_changed
-from llamastead.planning.servers.named_files import copies_in
 from llamastead.session.deployment import Deployment
 from llamastead.upstream.git import git
 
 MAX_REVISIONS = 50
 
 
-def revert_hint(deployment: Deployment, name: str, launcher: str) -> str:
+def revert_hint(deployment: Deployment, name: str, launch: Launch | None) -> str:
     """An older lock file alone would end a rollback, and deploy the newer settings again."""
-    for_lock = _for_the_lock(deployment, name, launcher)
-    undo = _for_the_settings(deployment, name, launcher)
+    for_lock = _for_the_lock(deployment, name, launch)
+    undo = _for_the_settings(deployment, name, launch)
     if not for_lock:
         what = f": it ran {undo}" if undo else ""
         return f"The lock is as it was then. To stay there, undo the change to the settings{what}."
@@ -33,18 +32,17 @@ def revert_hint(deployment: Deployment, name: str, launcher: str) -> str:
     return for_lock
 
 
-def _for_the_settings(deployment: Deployment, name: str, launcher: str) -> str:
+def _for_the_settings(deployment: Deployment, name: str, then: Launch | None) -> str:
     planned = next((server for server in deployment.plan.servers if server.name == name), None)
-    wanted = planned.wanted or planned.generation.launcher if planned else ""
-    then, now = parse_launcher(launcher), parse_launcher(wanted)
+    now = planned.wanted or planned.generation.launch if planned else None
     if not (then and now):
         return ""
     words = settings_changed(_less_ours(now), _less_ours(then))
     words += ['with another "env"'] * (now.env != then.env)
-    copies = copies_in(launcher)
+    copies = then.copies
     words += [
         f"with {path} as it is in {layout.COPIES}/{copies[path]}"
-        for path, sha256 in copies_in(wanted).items()
+        for path, sha256 in now.copies.items()
         if copies.get(path, sha256) != sha256
     ]
     return ", ".join(words)
@@ -56,8 +54,8 @@ def _less_ours(launch: Launch) -> Launch:
     return replace(launch, options=options, members=members)
 
 
-def _for_the_lock(deployment: Deployment, name: str, launcher: str) -> str:
-    settings, survey, launch = deployment.settings, deployment.survey, parse_launcher(launcher)
+def _for_the_lock(deployment: Deployment, name: str, launch: Launch | None) -> str:
+    settings, survey = deployment.settings, deployment.survey
     source = survey.builds.sources.get(launch.build) if launch else None
     paths = launch.files if launch else []
     # Of a swap group, the members that it had then and still has.

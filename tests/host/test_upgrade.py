@@ -35,8 +35,17 @@ def test_they_are_taken_up_with_no_download_build_or_lost_pin_or_rollback(fresh)
     assert machine.unit("chat", "InvocationID") == held
     assert machine.sh("stat -Lc %a /opt/llamastead/bin/llama-chat") == "750"
     assert (site.folder.path / "llamastead.id").exists() and site.status()["problems"] == []
+    # The group has a new generation, and so a record.
+    assert machine.sh('stat -c %a "$(readlink /opt/llamastead/bin/llama-pair).json"') == "644"
 
     assert (
         "is rolled back"
         in site.task("rollback", "--data", "llama_rollback_servers=pair").succeeds().text
     )
+
+    site.deploy("-y", "--data", "llama_retry=true").succeeds()
+    record = '"$(readlink /opt/llamastead/bin/llama-chat).json"'
+    assert machine.sh(f"stat -c %a {record}") == "640"
+    machine.sh(f"echo damaged >{record}")
+    site.converge()
+    assert "staple" in machine.sh(f"cat {record}")

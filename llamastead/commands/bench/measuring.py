@@ -10,7 +10,6 @@ from llamastead.base.problems import Refused
 from llamastead.commands.bench.prompts import Prompts
 from llamastead.commands.bench.requests import time_requests
 from llamastead.commands.bench.results import Hardware, Result, Run
-from llamastead.facts.launcher import parse_launcher
 from llamastead.operations import trial
 from llamastead.operations.proof.evidence import LOAD_SECONDS
 from llamastead.output import report
@@ -121,7 +120,7 @@ def _result(
     text = script("identify", file="" if known else file.path)
     output = host.shell.must("identify the hardware and the model", text, timeout=LOAD_SECONDS)
     source = survey.builds.sources.get(posixpath.dirname(server.program))
-    launch = parse_launcher(server.generation.launcher)
+    launch = server.generation.launch
     assert launch
     return Result(
         host=host.host.name,

@@ -98,7 +98,7 @@ class Dimensions:
 
     def _threads(self, present: Changes, _: _Speeds) -> Round | str:
         generating, reading = threads_of(self._subject, present)
-        # Prompts follow --threads, and have their own turn next.
+        # Prompts follow --threads, and their own threads are tuned next.
         held = {"--threads-batch": str(reading)} if "prompt" in self._goal else {}
         candidates = [{"--threads": count, **held} for count in self._counts(generating)]
         return self._round(present, Round(candidates, ("generation",)), "it has one core")

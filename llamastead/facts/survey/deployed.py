@@ -95,7 +95,7 @@ class Servers:
         def with_drop_ins(section: str) -> frozenset[str]:
             return frozenset(re.findall(r"/llama-([^/]+)\.service\.d/", said.text(section)))
 
-        parts = ("launcher", "unit", "proof", "hold", "compose")
+        parts = ("launcher", "unit", "proof", "hold", "compose", "launch-record")
         failures = {key: parse_record(Failure, text) for key, text in said.each("failed").items()}
         removals = {key: parse_record(Removal, text) for key, text in said.each("removal").items()}
         return cls(

@@ -82,6 +82,7 @@ class LauncherPart:
     defaults: Mapping[str, str] = field(default_factory=dict)  # variables that "env" overrides
     variables: Mapping[str, str] = field(default_factory=dict)  # those that override "env"
     script: str = ""
+    exports: Mapping[str, str] = field(default_factory=dict)  # fixed values that `script` sets
 
 
 class Backend:
@@ -160,7 +161,7 @@ class Backend:
         return View(cards=own, on_nvidia=any(cards[card.number].capability for card in own))
 
     def launcher_part(self, shown: Sequence[str], cards: Sequence[UsedCard]) -> LauncherPart:
-        """Asked only where its view sets a limit. `in_launcher` must find what it writes."""
+        """Asked only where its view sets a limit."""
         return LauncherPart()
 
 

@@ -86,7 +86,8 @@ class VulkanBackend(Backend):
     def launcher_part(self, shown: Sequence[str], cards: Sequence[UsedCard]) -> LauncherPart:
         if not shown:
             return LauncherPart(defaults={"GGML_DISABLE_VULKAN": "1"})
-        return LauncherPart(script=_LOOKUP.replace("@CARDS@", shlex.quote(" ".join(shown))))
+        script = _LOOKUP.replace("@CARDS@", shlex.quote(" ".join(shown)))
+        return LauncherPart(script=script, exports={"NODEVICE_SELECT": "1"})
 
 
 BACKEND = VulkanBackend("vulkan")

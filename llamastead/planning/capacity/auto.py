@@ -32,7 +32,7 @@ class _Unsettled(Exception):
 
 def settle(budget: Budget, pending: bool) -> tuple[dict[str, Server], list[Decision | Problem]]:
     """The servers with a number for each "auto". With `pending`, the driver is yet to run."""
-    # Left unset, llama.cpp would take all the room that it finds, and leave none for the next.
+    # Left unset, llama.cpp would take all the memory that it finds, and leave none for the next.
     unset = [
         name
         for name, demand in budget.demands.items()
@@ -147,7 +147,7 @@ def _resolve(budget: Budget, demand: Demand, pending: bool) -> tuple[Choices, st
     choices = _measured(budget, demand) if unknown else _most(budget, demand)
     if pending and not all(budget.capacity[key].certain for key in demand.places):
         return choices, "for now, by the usual size of that card"
-    # The tool needs room on the card, which the running server may have taken.
+    # The tool needs free memory on the card, which the running server may have taken.
     if demand.name in budget.known.unmeasured and (running := _running(budget, demand)):
         now, then = (demand.totals(demand.estimate(None, c), 0) for c in (choices, running))
         choices = running if all(abs(now[key] - then[key]) < _NEAR for key in now) else choices

@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 from llamastead.base.problems import Refused
-from llamastead.facts.launcher import parse_launcher
 from llamastead.facts.survey import Survey
 from llamastead.formats.lock_file import FitPin, Lock
 from llamastead.memory import search
@@ -100,7 +99,7 @@ class Budget:
         return list(others) if demand.server.enabled else []
 
     def as_running(self, demand: Demand) -> Demand:
-        """One that is disabled counts alone. This is its claim beside the others."""
+        """One that is disabled counts alone. This is its demand beside the others."""
         return replace(demand, server=demand.server.model_copy(update={"enabled": True}))
 
     def proven_with(self, demand: Demand) -> Choices | None:
@@ -111,7 +110,7 @@ class Budget:
             or (installed.proof and installed.proof.generation == installed.generation)
         ):
             return None
-        launch = parse_launcher(installed.launcher)
+        launch = installed.launch
         launch = launch.members.get(demand.name, launch) if launch else None
         if launch is None or launch.files != [file.path for file in demand.files.all]:
             return None

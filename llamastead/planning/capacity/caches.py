@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from llamastead.base.problems import Refused
 from llamastead.data.tables import table
-from llamastead.facts.launcher import parse_launcher
 from llamastead.memory import search
 from llamastead.memory.choices import Choices, read_choices
 from llamastead.memory.estimate import MIB, estimate
@@ -20,7 +19,7 @@ _SLACK = 2**30
 
 
 def limit_caches(budget: Budget, known: Known) -> dict[str, Options]:
-    """The options to add to each server. The budget's claims then have them too."""
+    """The options to add to each server. The budget's demands then have them too."""
     demands = [demand for demand in budget.running if demand.group]
     budget.want_headers(budget.running)
     chosen = {
@@ -113,7 +112,7 @@ def _unset(demand: Demand, known: Known) -> dict[str, str]:
 def _installed(budget: Budget, demand: Demand, known: Known) -> Choices | None:
     """With the limits that it runs with."""
     installed = budget.survey.servers.deployed.get(unit_of(demand.name, demand.server))
-    launch = parse_launcher(installed.launcher) if installed else None
+    launch = installed.launch if installed else None
     if launch is None or (launch.members and demand.name not in launch.members):
         return None
     try:

@@ -72,7 +72,7 @@ class Demand:
     places: tuple[str, ...]
     vram: tuple[int, ...]
     choices: Choices
-    group: str  # those of one take turns
+    group: str  # its swap group, of which one model is loaded at a time
     model: Model | None  # None until its headers are read
     measures: tuple[Measure, ...]
 
@@ -99,12 +99,12 @@ class Demand:
         """What it cannot do without. Weights that are mapped and not locked can be read again."""
         pageable = self.choices.mapped and not self.choices.mlock
         host = replace(result.host, weights=0) if pageable else result.host
-        # What is left to llama.cpp to place goes where there is room.
+        # What is left to llama.cpp to place goes where memory is free.
         cards = [] if self.choices.layers is None else zip(self.places, result.cards, strict=True)
         return {**dict(cards), RAM: host}
 
     def totals(self, result: Estimate, ram: int, generous: bool = False) -> dict[str, int]:
-        """The `generous` figure has all of its weights, and room for its caches to grow."""
+        """The `generous` figure has all of its weights, and space for its caches to grow."""
         totals = {key: use.total for key, use in self.uses(result).items()}
         if generous:
             totals[RAM] = result.host.total + min(result.growth, ram // 8)

@@ -42,7 +42,7 @@ def check(budget: Budget) -> Iterator[Decision | Problem]:
 
 
 def _placed(budget: Budget, demand: Demand) -> Demand:
-    """What is left to llama.cpp goes on the cards as far as they have room, and the rest in RAM."""
+    """What is left to llama.cpp goes on the cards as far as it fits, and the rest in RAM."""
     if demand.choices.layers is not None or not (
         demand.model and demand.places and all(demand.vram)
     ):

@@ -1,7 +1,7 @@
 """When a card drops off the bus, the others take its number, and "all" is one fewer."""
 
 from llamastead.base.problems import Refused
-from llamastead.facts.launcher import Launch, parse_launcher
+from llamastead.facts.launcher import Launch
 from llamastead.facts.survey import Survey
 from llamastead.formats.device_names import UsedCard, split_device
 from llamastead.planning.backends.backend import backend_of, backends
@@ -17,10 +17,13 @@ _FIX = (
 
 
 def check_cards(
-    server: Server, placement: Placement | None, launcher: str, hardware: Hardware, survey: Survey
+    server: Server,
+    placement: Placement | None,
+    launch: Launch | None,
+    hardware: Hardware,
+    survey: Survey,
 ) -> None:
     """With no `placement`, its settings no longer suit the cards, and this may be why."""
-    launch = parse_launcher(launcher)
     before = _cards_of(launch, hardware) if launch else ()
     now = placement.cards if placement else ()
     if placement and not now:
@@ -55,7 +58,7 @@ def _cards_of(launch: Launch, hardware: Hardware) -> tuple[UsedCard, ...]:
     """A launcher that lists none has the addresses that it looks up, and else only numbers."""
     if launch.cards:
         return launch.cards
-    named = (value_of(each.options, "--device") for each in launch.members.values() or [launch])
+    named = (value_of(each.options, "--device") for each in launch.models)
     devices = {name for names in named for name in (names or "").split(",")}
     found = []
     for backend in backends():

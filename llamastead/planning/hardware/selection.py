@@ -21,6 +21,7 @@ from llamastead.planning.hardware.cards import (
     other_cards,
 )
 from llamastead.planning.hardware.system import System
+from llamastead.settings.args import value_of
 from llamastead.settings.host import Settings
 
 
@@ -71,8 +72,8 @@ def find_hardware(
     elif not used and others and not others[0].integrated:
         best = _best_for(others[0], system)
         # A card that the kernel does not drive is no reason to stop what serves from the CPU.
-        launchers = [server.launcher for server in survey.servers.deployed.values()]
-        on_cpu = any(launchers) and not _was_deployed_on(best, settings, survey)
+        has_servers = any(server.launcher for server in survey.servers.deployed.values())
+        on_cpu = has_servers and not _was_deployed_on(best, settings, survey)
         used = () if best.why_unbuildable(system) or (on_cpu and not others[0].driven) else (best,)
     cards = (*nvidia, *(card for card in others if any(each.drives(card) for each in used)))
     _check_buildable(used, survey, system)
@@ -144,9 +145,11 @@ def _needs_driver_without_servers(settings: Settings, survey: Survey) -> bool:
 
 
 def _was_deployed_on(backend: Backend, settings: Settings, survey: Survey) -> bool:
-    launchers = (server.launcher for server in survey.servers.deployed.values())
-    signs = (f"--device {backend.prefix}", f"\ndevice = {backend.prefix}")  # or a swap group's
-    return bool(settings.llama_servers) and any(sign in t for t in launchers for sign in signs)
+    launches = filter(None, (server.launch for server in survey.servers.deployed.values()))
+    lists = (
+        value_of(model.options, "--device") or "" for each in launches for model in each.models
+    )
+    return bool(settings.llama_servers) and any(each.startswith(backend.prefix) for each in lists)
 
 
 def _check_none_is_missing(settings: Settings, survey: Survey, used: Sequence[Backend]) -> None:

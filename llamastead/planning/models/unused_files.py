@@ -67,7 +67,8 @@ def plan_pruning(
     settings: Settings,
     shared_models: SharedModels,
 ) -> Pruning:
-    # Each reason to keep something, with a text that names what it keeps.
+    # Each reason to keep something, with a text that names what it keeps. For a generation that is
+    # the launcher itself, so that nothing it names is deleted, whatever state its record is in.
     planned = [server.generation.launcher for server in plan.servers]
     planned += [file.real_path for file in plan.files]
     planned += [f"{plan.build.folder}/"] if plan.build else []  # no launcher names it in a rollback
@@ -98,7 +99,7 @@ def plan_pruning(
         if item.kind == "partial":
             reason = "" if item.path.rpartition(".")[0] in {f.path for f in lacking} else None
             reason = reason_to_keep(item, others) if reason is None else reason
-        elif reason is None and any(_may_supply(item, file) for file in lacking):
+        elif reason is None and any(_may_be_source(item, file) for file in lacking):
             reason = "the next deploy takes a model from it"
         elif reason is None and item.path in stored_files.linked.splitlines():
             reason = "the archive holds no other copy of it"
@@ -162,7 +163,7 @@ def _removed(
                 yield generation, None
 
 
-def _may_supply(item: Item, file: ModelFile) -> bool:
+def _may_be_source(item: Item, file: ModelFile) -> bool:
     same_place = item.path.split("/")[-2:] == file.path.split("/")[-2:]
     return same_place or item.record.strip() == file.sha256
 
@@ -181,7 +182,7 @@ def outdated_builds(pruning: Pruning, stored_files: StoredFiles, depth: int) -> 
     """Of what prune would delete, the builds that have served, less the `depth` latest ones.
 
     Their generations come first. Counting builds keeps a few changes of settings from using up
-    the way back to the last llama.cpp.
+    the rollback to the last llama.cpp.
     """
     builds = [item for item in stored_files.items if item.kind == "build"]
     users = {

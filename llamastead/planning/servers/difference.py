@@ -1,19 +1,16 @@
 """What sets one generation apart from another, in a few words."""
 
-import re
 from collections.abc import Container, Iterator
 
 from llamastead.base import layout
-from llamastead.facts.launcher import FILE_FLAGS, Launch, parse_launcher
+from llamastead.facts.launcher import FILE_FLAGS, Launch
 from llamastead.settings.args import Option, value_of
 
 _MOST_OPTIONS, _LONGEST = 6, 50
-_CONTENT = re.compile(r"(?m)^# (/.*): (SHA-256 \w+|\d+ bytes, modified at [\d.]+)$")
 
 
-def difference(old_launcher: str, new_launcher: str) -> str:
+def difference(old: Launch | None, new: Launch | None) -> str:
     """Variables are not shown: one may be a secret."""
-    old, new = parse_launcher(old_launcher), parse_launcher(new_launcher)
     if old is None or new is None:
         return "another launcher"
     words = []
@@ -21,7 +18,7 @@ def difference(old_launcher: str, new_launcher: str) -> str:
         words.append("another build")
     if old.files != new.files:
         words.append("other model files")
-    before, now = (dict(_CONTENT.findall(text)) for text in (old_launcher, new_launcher))
+    before, now = old.contents, new.contents
     words += [f"{path} has changed" for path in now if before.get(path, now[path]) != now[path]]
     if old.cards != new.cards:
         words.append("other cards" if old.cards else "it is tied to its cards")

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
-from llamastead.facts.launcher import parse_launcher
 from llamastead.facts.stored_files import StoredGeneration
 from llamastead.facts.survey import Survey
 from llamastead.planning.servers.server import Generation, generation_folder
@@ -76,9 +75,7 @@ class History:
         }
         # One that joined a swap group comes back with the group as it was before that.
         oldest = min((generation.used_at for generation in own), default=2**63)
-        is_group = any(
-            (launch := parse_launcher(generation.launcher)) and launch.members for generation in own
-        )
+        is_group = any(generation.launch and generation.launch.members for generation in own)
         joined = {
             o for o, its in former.items() if its and is_group and self.changed_at(o) > oldest
         }

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import yaml
 
 from llamastead.base import layout
-from llamastead.facts.launcher import Launch, parse_launcher
+from llamastead.facts.launcher import Launch
 from llamastead.facts.survey import Survey
 from llamastead.planning.build.llama_cpp import TOOLS
 from llamastead.planning.plan import Plan
@@ -27,9 +27,7 @@ class Publication:
 def plan_publication(plan: Plan, survey: Survey) -> Publication:
     """From what is there, not from what is planned, so that it is true after a failure too."""
     launches = {
-        name: launch
-        for name, server in survey.servers.deployed.items()
-        if (launch := parse_launcher(server.launcher))
+        name: server.launch for name, server in survey.servers.deployed.items() if server.launch
     }
     builds = [launch.build for launch in launches.values()]
     current = plan.build.folder if plan.build and plan.build.folder in builds else None

@@ -10,6 +10,7 @@ from llamastead.base import layout
 from llamastead.base.problems import Refused, size
 from llamastead.data.tables import table
 from llamastead.facts.installed import NamedFile
+from llamastead.facts.launcher import hashed, stamped
 from llamastead.facts.survey import Survey
 from llamastead.planning.servers.unit import is_hidden
 from llamastead.settings.host import Settings
@@ -51,17 +52,12 @@ def tls_files(unit: str, server: Server) -> tuple[str, str]:
 def contents(unit: str, server: Server, survey: Survey) -> dict[str, str]:
     """What stands for each file's content in the generation."""
     return {
-        each.path: f"SHA-256 {file.sha256}"
+        each.path: hashed(file.sha256)
         if each.kind == "copied"
-        else f"{file.size} bytes, modified at {file.modified}"
+        else stamped(file.size, file.modified)
         for each in references(unit, server)
         if each.kind != "tls" and (file := survey.servers.named.get(each.path))
     }
-
-
-def copies_in(launcher: str) -> dict[str, str]:
-    """Each copy's original, and its hash."""
-    return dict(re.findall(r"(?m)^# (/.*): SHA-256 ([0-9a-f]{64})$", launcher))
 
 
 def with_copies(unit: str, server: Server, survey: Survey) -> Server:

@@ -13,7 +13,7 @@ from llamastead.planning.servers.translation import ALL_LAYERS
 from llamastead.settings.args import Options, value_of
 from llamastead.settings.server import Server
 
-_Offered = Mapping[Backend, Mapping[str, str]]  # each one's devices, with their addresses
+_Available = Mapping[Backend, Mapping[str, str]]  # each one's devices, with their addresses
 
 
 @dataclass(frozen=True)
@@ -77,11 +77,11 @@ def takes_every_card(server: Server) -> bool:
 def place(server: Server, hardware: Hardware, uuids: Mapping[str, str]) -> Placement:
     """`uuids` are by address. Until the driver runs, there are none."""
     layers = layers_of(server.args, server.env)
-    offered = {each: each.devices(server, hardware.cards, uuids) for each in hardware.used}
-    devices = _choose(server, hardware, offered) if layers != 0 else []
+    available = {each: each.devices(server, hardware.cards, uuids) for each in hardware.used}
+    devices = _choose(server, hardware, available) if layers != 0 else []
     views = {
         each.name: each.view(server, [d for d in devices if d in own], hardware.cards, uuids)
-        for each, own in offered.items()
+        for each, own in available.items()
     }
     renamed = {old: new for view in views.values() for old, new in view.renamed.items()}
     return Placement(
@@ -113,15 +113,15 @@ def joined(each: Sequence[Placement]) -> Placement:
     )
 
 
-def _numbered(server: Server, hardware: Hardware, offered: _Offered) -> dict[int, str]:
+def _numbered(server: Server, hardware: Hardware, available: _Available) -> dict[int, str]:
     """As "gpus" counts. A card goes to the first back end that drives it."""
-    for each, own in offered.items():
+    for each, own in available.items():
         # Those may be the same cards as another's, so the two are never combined by default.
         if own and each.lists_any_device and each.variable in server.env:
             return dict(enumerate(own))
     numbered: dict[int, str] = {}
     taken: set[int] = set()
-    for each, own in offered.items():
+    for each, own in available.items():
         driven = [n for n, card in enumerate(hardware.cards) if each.drives(card)]
         numbers = chain(driven, count(max(driven, default=-1) + 1))  # a card may be in parts
         numbered |= {n: name for n, name in zip(numbers, own, strict=False) if n not in taken}
@@ -129,14 +129,14 @@ def _numbered(server: Server, hardware: Hardware, offered: _Offered) -> dict[int
     return numbered
 
 
-def _choose(server: Server, hardware: Hardware, offered: _Offered) -> list[str]:
-    addresses = {name: address for own in offered.values() for name, address in own.items()}
-    numbered = _numbered(server, hardware, offered)
+def _choose(server: Server, hardware: Hardware, available: _Available) -> list[str]:
+    addresses = {name: address for own in available.values() for name, address in own.items()}
+    numbered = _numbered(server, hardware, available)
     # An integrated GPU serves by default only where the host has no card at all.
     spare = {card.address for card in hardware.cards if card.integrated}
     spare = spare if len(spare) < len(hardware.cards) else set()
     devices = [name for name in numbered.values() if addresses[name] not in spare]
-    own_list = any(each.variable in server.env for each in offered)
+    own_list = any(each.variable in server.env for each in available)
 
     spelled = {name.lower(): name for name in addresses}
     in_env = server.env.get("LLAMA_ARG_DEVICE") if server.gpus is None else None

@@ -7,21 +7,20 @@ from collections.abc import Iterator, Sequence
 from llamastead.base import layout
 from llamastead.base.problems import Problem
 from llamastead.facts.installed import Removal
-from llamastead.facts.launcher import parse_launcher
 from llamastead.facts.survey import Survey
 from llamastead.planning.decision import Decision
 from llamastead.planning.servers.server import ServerPlan
 
 
 def models_in(name: str, survey: Survey) -> set[str]:
-    launch = parse_launcher(survey.servers.deployed[name].launcher)
+    launch = survey.servers.deployed[name].launch
     return set(launch.members) if launch and launch.members else {name}
 
 
 def successors(name: str, servers: Sequence[ServerPlan], survey: Survey) -> list[str]:
     """Those that serve its models by name; else a new one on its port, or with its files."""
     old, models = survey.servers.deployed[name], models_in(name, survey)
-    launch = parse_launcher(old.launcher)
+    launch = old.launch
     new = [server for server in servers if not server.installed]
     return (
         [server.name for server in servers if models & {model.name for model in server.models}]

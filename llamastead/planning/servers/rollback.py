@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from llamastead.base.problems import Refused, did_you_mean
 from llamastead.facts.installed import Hold
-from llamastead.facts.launcher import parse_launcher
+from llamastead.facts.launcher import stamped
 from llamastead.facts.stored_files import StoredGeneration
 from llamastead.facts.survey import Survey
 from llamastead.planning.decision import Decision
@@ -46,7 +46,7 @@ def plan_rollback(
     decisions: list[Decision] = []
     for name in _to_roll_back(units, history, settings.llama_rollback_servers):
         steps, server = history.steps(name), units.get(name)
-        decisions += _offers(name, steps, count, survey)
+        decisions += _choices(name, steps, count, survey)
         try:
             if server and server.installed and count == 1 and not settings.llama_rollback_servers:
                 _check_pin_has_served(server, [g for step in steps for g in step])
@@ -99,17 +99,17 @@ def plan_rollback(
     return Rollback(tuple(chosen), tuple(parked), tuple(decisions))
 
 
-def _offers(name: str, steps: Sequence[Step], count: int, survey: Survey) -> Iterator[Decision]:
+def _choices(name: str, steps: Sequence[Step], count: int, survey: Survey) -> Iterator[Decision]:
     for number, step in enumerate(steps[: max(count, 5)], 1):
         for generation in step:
             day = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(generation.used_at))
             verb = "go back" if number == count else "could go back"
             unit, now = unit_in(generation), survey.servers.deployed.get(unit_in(generation))
-            choice = f"{verb} to {describe(generation.launcher, survey)}"
+            choice = f"{verb} to {describe(generation.launch, survey)}"
             if unit != name or not now:
                 choice += f', as the removed "{unit}"'
             elif generation.launcher != now.launcher:
-                choice += f": {difference(now.launcher, generation.launcher)}"
+                choice += f": {difference(now.launch, generation.launch)}"
             reason = f'"llama_rollback_steps" {number}; last deployed {day}'
             yield Decision(f'server "{name}"', choice, reason)
 
@@ -117,7 +117,7 @@ def _offers(name: str, steps: Sequence[Step], count: int, survey: Survey) -> Ite
 def _check_pin_has_served(server: ServerPlan, earlier: Sequence[StoredGeneration]) -> None:
     """After an update that failed, the last switch is an older one, and most likely a good one."""
     assert server.installed
-    launches = map(parse_launcher, [server.installed.launcher, *(g.launcher for g in earlier)])
+    launches = [server.installed.launch, *(generation.launch for generation in earlier)]
     served = {_commit(launch.program) for launch in launches if launch}
     if not server.installed.hold and served and _commit(server.program) not in served:
         raise Refused(
@@ -159,7 +159,9 @@ def _go_back(
         )
     question = generation.proof.question if generation.proof else server.question if server else ""
     launcher, unit, compose = generation.launcher, generation.unit, generation.compose
-    hold = Hold(whole.intent, history.deployed(name), launcher, unit, question, compose)
+    hold = Hold(
+        whole.intent, history.deployed(name), launcher, unit, question, compose, generation.record
+    )
     if history.is_removed(name) or server is None:
         plan = restored(name, hold, survey.servers.removals[name], units, survey)
     else:
@@ -174,11 +176,11 @@ def _go_back(
         raise Refused(f"its build {posixpath.dirname(plan.program)} is gone or damaged.", fix)
     if (image := image_of(generation.compose)) and image not in survey.docker.images:
         raise Refused(f"its image {image} is gone, or Docker is not running.", fix)
+    own = generation.launch.contents if generation.launch else {}
     for file in plan.files.all:
         present = survey.models.files.get(file.path)
-        if present and f"# {file.path}: " in generation.launcher:  # the user's own
-            then = f"# {file.path}: {present.size} bytes, modified at {present.modified}\n"
-            changed = then not in generation.launcher
+        if present and file.path in own:
+            changed = own[file.path] != stamped(present.size, present.modified)
         else:
             changed = bool(present and present.recorded and not present.sha256)
         if changed or file.action != "keep":

@@ -8,6 +8,8 @@ from typing import Literal
 from llamastead.base import layout
 from llamastead.base.problems import Problem
 from llamastead.facts.installed import Hold, InstalledServer
+from llamastead.facts.launch_record import Recorded
+from llamastead.facts.launcher import Launch
 from llamastead.facts.stored_files import StoredGeneration
 from llamastead.planning.decision import Decision
 from llamastead.planning.models.files import ServerFiles
@@ -22,17 +24,18 @@ ANY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 @dataclass(frozen=True)
-class Generation:
+class Generation(Recorded):
     """All that one start of a server depends on, named by its content."""
 
     server: str
     launcher: str
     unit: str  # empty without systemd
     compose: str = ""  # empty without Docker
+    record: str = field(default="", compare=False)
 
     @classmethod
     def of(cls, server: str, kept: InstalledServer | StoredGeneration | Hold) -> "Generation":
-        return cls(server, kept.launcher, kept.unit, kept.compose)
+        return cls(server, kept.launcher, kept.unit, kept.compose, kept.record)
 
     @property
     def name(self) -> str:
@@ -66,7 +69,7 @@ class ServerPlan:
     intent: str = ""  # changes with its pins and settings, whether or not their build exists yet
     hold: Hold | None = None
     bad_file: Problem | None = None  # one that its options name, and that it cannot start with
-    wanted: str = ""  # the launcher that its settings ask for, while it is held on another
+    wanted: Launch | None = None  # what its settings ask for, while it is held on another
     secrets: str = field(repr=False, default="")  # the values of "env" from this machine, as shell
     options: Options = ()  # `args`, before they are words
     members: tuple["ServerPlan", ...] = ()  # of a swap group. Read them through `models`.

@@ -32,7 +32,7 @@ from llamastead.planning.servers.server import (
     url,
 )
 from llamastead.planning.servers.translation import ALL_LAYERS, translate
-from llamastead.planning.servers.unit import is_hidden, render_launcher, render_unit
+from llamastead.planning.servers.unit import is_hidden, render_launcher, render_record, render_unit
 from llamastead.settings.args import Options
 from llamastead.settings.server import Server
 from llamastead.settings.swap_groups import unit_of
@@ -99,7 +99,8 @@ def plan_server(
         elif systemd:
             unit = render_unit(name, server, files, placement)
         launcher = render_launcher(name, server, program, words_of(options), files, placement)
-        return Generation(name, launcher, unit, compose)
+        record = render_record(launcher, server, program, options, files, placement, {})
+        return Generation(name, launcher, unit, compose, record)
 
     unbuilt = generation_for(
         server,
@@ -156,7 +157,7 @@ def _place(
     finally:
         if not accepts_cards:
             check_cards(
-                server, placement, installed.launcher if installed else "", hardware, survey
+                server, placement, installed.launch if installed else None, hardware, survey
             )
     return placement
 
@@ -284,8 +285,9 @@ def next_step(
             return change, "it leaves Docker"
         if generation.compose and "docker.service" not in installed.unit:
             return change, "it moves into Docker"
-        return change, f"it changes: {difference(installed.launcher, generation.launcher)}"
-    if Generation.of(generation.server, installed) != generation:
+        return change, f"it changes: {difference(installed.launch, generation.launch)}"
+    has_other_record = installed.record and installed.launch != generation.launch
+    if has_other_record or Generation.of(generation.server, installed) != generation:
         what = "unit, launcher or compose file" if generation.compose else "unit or launcher"
         return change, f"its {what} was edited on the host"
     if has_new_key(key, installed):

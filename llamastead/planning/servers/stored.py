@@ -5,10 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from llamastead.base import layout
 from llamastead.base.problems import Problem, Refused
 from llamastead.facts.installed import Hold, Removal
-from llamastead.facts.launcher import Launch, parse_launcher
+from llamastead.facts.launcher import Launch
 from llamastead.facts.survey import Survey
 from llamastead.planning.models.files import ModelFile, ServerFiles
 from llamastead.planning.servers.named_files import check_files
@@ -24,12 +23,8 @@ from llamastead.settings.server import Server
 def stored_plan(
     generation: Generation, question: str, survey: Survey, planned: Iterable[ModelFile] = ()
 ) -> ServerPlan:
-    """What its launcher says of a generation, as a plan to start it."""
-    launch = parse_launcher(generation.launcher)
-    if launch is None:
-        raise Refused(
-            f"{generation.folder}/launch is damaged.", "Deploy with --data llama_retry=true."
-        )
+    """What its record says of a generation, as a plan to start it."""
+    launch = _launch_of(generation)
     pinned, questions = {file.path: file for file in planned}, questions_of(question)
     whole = _stored(
         generation.server, launch, generation, "" if questions else question, survey, pinned
@@ -41,6 +36,18 @@ def stored_plan(
     if not members:
         return whole
     return replace(whole, files=all_files(members), placement=all_cards(members), members=members)
+
+
+def _launch_of(generation: Generation) -> Launch:
+    if generation.launch:
+        return generation.launch
+    fix = "Deploy with --data llama_retry=true."
+    if generation.record:
+        raise Refused(
+            f"{generation.folder}/launch or its launch.json is damaged.",
+            f"{fix} To keep this generation instead, delete its launch.json and try again.",
+        )
+    raise Refused(f"{generation.folder}/launch is damaged.", fix)
 
 
 def _stored(
@@ -78,7 +85,7 @@ def _stored(
         tuple(device for device in devices if device != "none"),
         layers_of(options, launch.env),
         launch.shown,
-        on_nvidia="CUDA_DEVICE_ORDER" in generation.launcher,
+        on_nvidia=launch.on_nvidia,
         cards=launch.cards,
     )
     # A draft that "args" named was never required to be in use.
@@ -119,7 +126,7 @@ def held(planned: ServerPlan, hold: Hold, survey: Survey, restoring: bool = Fals
             "Put the lock and the settings back as they were then, and deploy with "
             "--data llama_retry=true.",
         )
-    needs_secrets = layout.secrets_file(planned.name) in hold.launcher
+    needs_secrets = _launch_of(generation).needs_secrets
     if needs_secrets and not (restoring or planned.secrets or has_secrets(planned.settings.env)):
         raise Refused(
             'the generation to go back to takes a value in "env" from this machine, and the '
@@ -143,19 +150,18 @@ def held(planned: ServerPlan, hold: Hold, survey: Survey, restoring: bool = Fals
         key=key,
         secrets=planned.secrets,
         bad_file=planned.bad_file,
-        wanted=planned.wanted or planned.generation.launcher,
+        wanted=planned.wanted or planned.generation.launch,
         intent=planned.intent,
         hold=hold,
         members=tuple(members),
     )
 
 
-def describe(launcher: str, survey: Survey) -> str:
-    launch = parse_launcher(launcher)
+def describe(launch: Launch | None, survey: Survey) -> str:
     if launch is None:
         return "a launcher that was edited"
     source = survey.builds.sources.get(launch.build) or posixpath.basename(launch.build)
-    models = (posixpath.basename(each.files[0]) for each in launch.members.values() or [launch])
+    models = (posixpath.basename(each.files[0]) for each in launch.models)
     return f"llama.cpp {source} with {', '.join(models)}"
 
 
@@ -215,11 +221,10 @@ def displaced(servers: Sequence[ServerPlan], survey: Survey, intent: str) -> lis
     ]
 
 
-def can_start(launcher: str, unit: str, survey: Survey) -> bool:
+def can_start(launch: Launch | None, unit: str, survey: Survey) -> bool:
     """Whether the files that its options name were all found, and are fit to be read."""
-    launch = parse_launcher(launcher)
     try:
-        for each in (launch.members.values() or [launch]) if launch else ():
+        for each in launch.models if launch else ():
             server = Server.model_construct(args=each.options, env=dict(each.env))
             check_files(unit, server, survey.servers.named, in_docker=False, copies=False)
     except Refused:
@@ -232,10 +237,10 @@ def staying_put(planned: ServerPlan, survey: Survey) -> ServerPlan | None:
     old = planned.installed
     if not (old and old.serving):
         return None
-    if planned.bad_file and not can_start(old.launcher, planned.name, survey):
+    if planned.bad_file and not can_start(old.launch, planned.name, survey):
         return None
     question = old.proof.question if old.proof else planned.question
-    hold = Hold(planned.intent, "", old.launcher, old.unit, question, old.compose)
+    hold = Hold(planned.intent, "", old.launcher, old.unit, question, old.compose, old.record)
     with suppress(Refused):
         return replace(held(planned, hold, survey), hold=old.hold)
     return None

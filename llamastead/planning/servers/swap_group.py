@@ -1,4 +1,4 @@
-"""Servers that take turns: one unit, whose process is llama.cpp's router."""
+"""A swap group: one unit, whose process is llama.cpp's router, with one model loaded at a time."""
 
 import hashlib
 import re
@@ -8,7 +8,7 @@ from dataclasses import replace
 from llamastead.base import layout
 from llamastead.base.problems import Problem, Refused
 from llamastead.data.tables import table
-from llamastead.facts.launcher import parse_launcher, renamed_options, words_of
+from llamastead.facts.launcher import renamed_options, words_of
 from llamastead.facts.survey import Survey
 from llamastead.formats import preset
 from llamastead.formats.device_names import inner_names
@@ -20,7 +20,7 @@ from llamastead.planning.servers.compose import render_docker
 from llamastead.planning.servers.placement import Placement, joined
 from llamastead.planning.servers.server import Generation, ServerPlan, url
 from llamastead.planning.servers.steps import step_for
-from llamastead.planning.servers.unit import render_launcher, render_unit
+from llamastead.planning.servers.unit import render_launcher, render_record, render_unit
 from llamastead.settings.args import Option, Options
 
 # templates/launch.sh.j2 opens the preset as that file.
@@ -71,10 +71,12 @@ def plan_group(
         )
     elif first.generation.unit:
         unit = render_unit(name, settings, files, placement)
-    args = words_of((*_ROUTER, *shared))
+    options = (*_ROUTER, *shared)
+    args = words_of(options)
     names = inner_names(placement.cards)
     text = preset.write_preset({each: renamed_options(own[each], names) for each in own})
     launcher = render_launcher(name, settings, first.program, args, files, placement, text)
+    record = render_record(launcher, settings, first.program, options, files, placement, own)
     group = replace(
         first,
         name=name,
@@ -82,7 +84,7 @@ def plan_group(
         files=files,
         placement=placement,
         args=args,
-        generation=Generation(name, launcher, unit, compose),
+        generation=Generation(name, launcher, unit, compose, record),
         translations=(),
         options=(),
         intent=joint_intent(members),
@@ -128,7 +130,7 @@ def former_groups(undone: set[str], servers: Iterable[ServerPlan], survey: Surve
     return {
         name
         for name, old in survey.servers.deployed.items()
-        if old.serving and (launch := parse_launcher(old.launcher)) and lost & launch.members.keys()
+        if old.serving and old.launch and lost & old.launch.members.keys()
     } - undone
 
 

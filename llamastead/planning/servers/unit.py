@@ -1,9 +1,9 @@
-"""A server's launcher and systemd unit, as text."""
+"""A server's launcher, its record and its systemd unit, as text."""
 
 import json
 import posixpath
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -11,11 +11,14 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from llamastead.base import layout
 from llamastead.base.problems import Refused
 from llamastead.base.project import KIT
+from llamastead.facts.launch_record import write_record
+from llamastead.facts.launcher import Launch, renamed_options, stamped
 from llamastead.formats.device_names import inner_names, renamed_variables, renamed_words
-from llamastead.planning.backends.backend import backends
+from llamastead.planning.backends.backend import LauncherPart, backend, backends
 from llamastead.planning.models.files import ServerFiles
 from llamastead.planning.servers.placement import Placement
-from llamastead.settings.secrets import Secret
+from llamastead.settings.args import Options
+from llamastead.settings.secrets import Secret, has_secrets
 from llamastead.settings.server import Server
 
 
@@ -69,30 +72,71 @@ def render_launcher(
         if word.startswith("--") or not lines:
             lines.append([])
         lines[-1].append(word)
-    env = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"} if placement.on_nvidia else {}
-    parts = [
+    return render(
+        "launch.sh.j2",
+        name=name,
+        env=_variables(server, placement, names),
+        secrets=layout.secrets_file(name) if has_secrets(server.env) else "",
+        contents=_contents(files),
+        cards=placement.cards,
+        parts=_parts(placement),
+        program=program,
+        lines=lines,
+        preset=preset,
+    )
+
+
+def render_record(
+    launcher: str,
+    server: Server,
+    program: str,
+    options: Options,
+    files: ServerFiles,
+    placement: Placement,
+    members: Mapping[str, Options],
+) -> str:
+    """`members` has the options that a router's preset gives each of its models."""
+    spelled = {device: device for device in inner_names(placement.cards)}  # cuda1 as CUDA1
+    shown = {name: at for name, at in placement.shown.items() if at or backend(name).by_uuid}
+    env = _variables(server, placement, spelled)
+    env |= {name: value for part in _parts(placement) for name, value in part.exports.items()}
+    for name in shown:
+        env.pop(backend(name).variable, None)
+    launch = Launch(
+        program,
+        renamed_options(options, spelled),
+        env,
+        shown,
+        placement.cards,
+        dict(_contents(files)),
+        placement.on_nvidia,
+        has_secrets(server.env),
+    )
+    own = {name: renamed_options(each, spelled) for name, each in members.items()}
+    return write_record(launch.with_members(own), launcher)
+
+
+def _parts(placement: Placement) -> list[LauncherPart]:
+    return [
         each.launcher_part(
             placement.shown[each.name], [c for c in placement.cards if each.owns(c.device)]
         )
         for each in backends(placement.shown)
     ]
+
+
+def _variables(server: Server, placement: Placement, names: Mapping[str, str]) -> dict[str, str]:
+    parts = _parts(placement)
+    env = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"} if placement.on_nvidia else {}
     env |= {name: value for part in parts for name, value in part.defaults.items()}
     plain = {k: value for k, value in sorted(server.env.items()) if not isinstance(value, Secret)}
     env |= renamed_variables(plain, names)
-    env |= {name: value for part in parts for name, value in part.variables.items()}
-    return render(
-        "launch.sh.j2",
-        name=name,
-        env=env,
-        secrets=layout.secrets_file(name) if len(plain) < len(server.env) else "",
-        named=files.named,
-        cards=placement.cards,
-        parts=parts,
-        program=program,
-        lines=lines,
-        preset=preset,
-        own_files=[file for file in files.all if not file.origin],
-    )
+    return env | {name: value for part in parts for name, value in part.variables.items()}
+
+
+def _contents(files: ServerFiles) -> list[tuple[str, str]]:
+    own = [(file.path, stamped(file.size, file.modified)) for file in files.all if not file.origin]
+    return [*own, *files.named]
 
 
 def file_paths(files: ServerFiles) -> list[str]:

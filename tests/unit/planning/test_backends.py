@@ -27,7 +27,6 @@ ROW = {
     "groups": ["toy"],
     "docker_devices": ["/dev/toy"],
     "held_by_driver": ["Toy_Host"],
-    "in_launcher": r"(?m)^export TOY_CARDS=(.*)",
 }
 
 

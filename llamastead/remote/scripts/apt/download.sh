@@ -1,6 +1,6 @@
 # Makes $file hold the bytes of $url, if their hash is $sha256. A job.
 # With no hash, it is an installer of NVIDIA's, which has a checksum of its own.
-# The last line tells operations/downloads.py how it ended.
+# The last line tells operations/system/downloads.py how it ended.
 # Uses: apt_tools
 # Takes: url other_url file part size sha256
 set -e

@@ -255,6 +255,7 @@ for folder in "$GENERATIONS"/*; do
             grep -q '"is_sleeping": *true' && echo Sleeping=yes
     fi
     section "launcher $name"; [ -x "$launcher" ] && cat "$launcher"
+    section "launch-record $name"; [ -x "$launcher" ] && cat "$launcher.json"
     section "unit $name"; cat "$UNITS/$unit"
     section "compose $name"; cat "$COMPOSE/$name/compose.yaml"
     section "proof $name"; cat "$STATE/servers/$name/proof.json"

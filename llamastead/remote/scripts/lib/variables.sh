@@ -7,5 +7,6 @@ with_variables() { grep -lP "^export (?!($OUR_VARIABLES)\\b)" "$@"; }
 # Names are ours or a server's, so they need no quoting.
 # shellcheck disable=SC2046
 exposed_files() {
-    find "$STATE"/servers/*/hold.json $(with_variables "$GENERATIONS"/*/*/launch) -perm -o+r
+    find "$STATE"/servers/*/hold.json \
+        $(with_variables "$GENERATIONS"/*/*/launch | sed 'p; s/$/.json/') -perm -o+r
 } 2>/dev/null

@@ -59,6 +59,7 @@ for folder in "$GENERATIONS"/*/*; do
     echo "$(grep -x '[0-9]*' "$folder/used" || stat -c %.9Y "$folder")" \
         "$([ -e "$folder/untried" ] && echo untried)"
     cat "$folder/launch"
+    section "launch-record $folder"; cat "$folder/launch.json"
     section "unit $folder"; cat "$folder/unit"
     section "compose $folder"; cat "$folder/compose.yaml"
     section "proof $folder"; cat "$folder/proof.json"

@@ -2,8 +2,8 @@
 # "$@" is the files that it needs, its model first.
 # For a swap group it runs once for each of $members, whose options are the words of $member_args.
 # Uses: units variables
-# Takes: name members member_args generation program launcher unit compose compose_command override
-# Takes: url key secrets restores copies tls_cert tls_key on_nvidia modeset try_model
+# Takes: name members member_args generation program launcher record unit compose compose_command
+# Takes: override url key secrets restores copies tls_cert tls_key on_nvidia modeset try_model
 set -e
 for file in "$@" "$program"; do
     [ -f "$file" ] || { section missing && printf '%s\n' "$file" && exit 0; }
@@ -11,7 +11,8 @@ done
 [ -d "$generation" ] || { mkdir -p "$generation" && touch "$generation/untried"; }
 keep_date "$generation"
 mkdir -p "$STATE/servers/$name"
-printf %s "$launcher" | with_variables >/dev/null && mode=750 || mode=755
+printf %s "$launcher" | with_variables >/dev/null && mode=750 record_mode=640 || mode=755 record_mode=644
+printf %s "$record" | put "$generation/launch.json" "$record_mode" "$SERVICE_USER"
 printf %s "$launcher" | put "$generation/launch" "$mode" "$SERVICE_USER"
 # $copies is pairs of a file and its hash.
 (

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from llamastead.base.problems import Refused
 from llamastead.facts.installed import Failure, Hold, parse_record
-from llamastead.facts.launcher import parse_launcher
+from llamastead.facts.launch_migration import migrate
 from llamastead.facts.stored_files import Item, StoredFiles, StoredGeneration
 from llamastead.planning.models.unused_files import plan_pruning
 from llamastead.planning.servers.difference import difference
@@ -36,6 +36,7 @@ def running(server, **more):
         "server chat": f"Launcher={generation.folder}/launch\nUrl=http://127.0.0.1:8080\n"
         "ActiveState=active\nUnitFileState=enabled\nHealth=200",
         "launcher chat": generation.launcher,
+        "launch-record chat": generation.record,
         "unit chat": generation.unit,
     } | {f"{kind} chat": text for kind, text in more.items()}
 
@@ -43,7 +44,12 @@ def running(server, **more):
 def stored(server, used_at, untried=False):
     generation = server.generation
     return StoredGeneration(
-        generation.folder, used_at, untried, generation.launcher, generation.unit
+        generation.folder,
+        used_at,
+        untried,
+        generation.launcher,
+        generation.unit,
+        record=generation.record,
     )
 
 
@@ -83,7 +89,7 @@ def test_a_launcher_says_all_that_its_proof_needs(sections, note, layers):
 @given(st.integers(0, 400))
 def test_a_launcher_that_is_cut_short_is_no_launcher(length):
     text = planned().generation.launcher
-    assert parse_launcher(text[: min(length, text.index("--port"))]) is None
+    assert migrate(text[: min(length, text.index("--port"))]) is None
 
 
 def test_steps_count_over_generations_that_have_served():
@@ -196,7 +202,7 @@ def test_prune_keeps_the_pinned_build_during_a_rollback():
 
 def test_generations_are_told_apart_by_their_options_but_not_by_their_variables():
     def between(old, new):
-        return difference(planned(**old).generation.launcher, planned(**new).generation.launcher)
+        return difference(planned(**old).generation.launch, planned(**new).generation.launch)
 
     assert between({"args": "--temp 0.3"}, {"args": "--top-k 5"}) == (
         "with --top-k 5, without --temp 0.3"

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 
 from llamastead.base.problems import Refused
 from llamastead.facts.installed import parse_proof
-from llamastead.facts.launcher import parse_launcher
+from llamastead.facts.launch_migration import migrate, read_preset
 from llamastead.facts.stored_files import StoredGeneration
 from llamastead.facts.usage import parse_usage
-from llamastead.formats.preset import check_options, read_preset, write_preset
+from llamastead.formats.preset import check_options, write_preset
 from llamastead.planning.proof.swap_members import group_proof, judge_member
 from llamastead.planning.servers.difference import difference
 from llamastead.planning.servers.installed import plan_publication
@@ -82,6 +82,7 @@ def serving(server):
         "server pair": f"Launcher={generation.folder}/launch\nUrl=http://127.0.0.1:8080\n"
         "ActiveState=active\nUnitFileState=enabled\nHealth=200\nInvocationID=start1\nVmLck=0 kB",
         "launcher pair": generation.launcher,
+        "launch-record pair": generation.record,
         "unit pair": generation.unit,
         "proof pair": group_proof(server, proofs).to_json(),
     }
@@ -132,7 +133,7 @@ def test_the_launcher_hands_the_preset_over_and_can_be_read_back(tmp_path_factor
     first, second = said[: len(said) // 2], said[len(said) // 2 :]
     assert first == second
     assert as_the_router_reads(first.decode())["a"]["grammar"] == text
-    members = parse_launcher(launcher).members
+    members = migrate(launcher).members
     assert {name: each.args for name, each in members.items()} == {
         member.name: member.args for member in planned.members
     }
@@ -230,7 +231,7 @@ def test_the_unit_gets_the_cards_that_any_member_needs():
     assert "export CUDA_DEVICE_ORDER" in router.generation.launcher
 
     launcher = group({"gpus": []}, {"gpus": [1]}, sections=TWO_AMD_CARDS).generation.launcher
-    assert parse_launcher(launcher).shown["vulkan"] == ("0000:04:00.0",)
+    assert migrate(launcher).shown["vulkan"] == ("0000:04:00.0",)
     assert "GGML_DISABLE_VULKAN" not in launcher
     assert "different Vulkan cards" in refusal({"gpus": [0]}, {"gpus": [1]}, sections=TWO_AMD_CARDS)
 
@@ -259,8 +260,8 @@ def test_a_proven_group_is_kept_with_no_model_loaded_until_a_member_changes():
     changed = group(a, {"args": {"seed": 1}}, sections=sections)
     assert (changed.action, changed.reason) == ("start", 'it changes: "b" with --seed 1')
     assert changed.intent != kept.intent
-    smaller = plan(a, {"enabled": False}).servers[0].generation.launcher
-    assert 'without "b"' in difference(kept.generation.launcher, smaller)
+    smaller = plan(a, {"enabled": False}).servers[0].generation.launch
+    assert 'without "b"' in difference(kept.generation.launch, smaller)
 
     record = yaml.safe_load(plan_publication(plan(a), hosts.survey(sections)).record)["servers"]
     assert {name: each["swap_group"] for name, each in record.items()} == {"a": "pair", "b": "pair"}

@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from llamastead.facts.launcher import parse_launcher
 from llamastead.planning.servers.stored import stored_plan
 from tests.unit.hosts import plan, refusal, survey, system, toolkit, working
 
@@ -77,7 +76,7 @@ def test_the_members_of_a_swap_group_are_counted_within_the_groups_cards():
 def test_a_launcher_reads_back_in_the_users_names(gpus, other):
     entry = {"gpus": gpus, "args": f"-ot a=CUDA{other},b=CUDA_Host"}
     (server,) = plan(host(1, 2, 3, 4), entry).servers
-    assert parse_launcher(server.generation.launcher).args == server.args
+    assert server.generation.launch.args == server.args
     stored = stored_plan(server.generation, "", survey()).placement
     assert (stored.devices, stored.cards) == (server.placement.devices, server.placement.cards)
 
