@@ -15,7 +15,6 @@
 # nvidia_modeset   whether it also opens /dev/nvidia-modeset, which is not made unasked
 # held_by_driver   buffers in RAM that the driver maps. mlock passes over them, without an error
 # by_uuid          whether a launcher names its cards by UUID. Otherwise it goes by PCI address
-# in_launcher      finds the lines that limit its cards, with any addresses as the group
 # lacks_device     finds its own ways of saying that a card is not there
 # check            a program that lists its cards
 cuda:
@@ -27,7 +26,6 @@ cuda:
   sizes: {job: 2048, work: 2000, build: 500, image: 1500}
   nvidia_needs: [uvm]
   by_uuid: true
-  in_launcher: '\A(?:#.*\n)*# CUDA is shown no other card()'
   check: nvidia-smi
 vulkan:
   label: Vulkan
@@ -53,7 +51,6 @@ vulkan:
   image_drivers: true
   nvidia_modeset: true
   held_by_driver: [Vulkan_Host]
-  in_launcher: '\(vulkaninfo .* wanted=''?([\da-f:.]+(?: [\da-f:.]+)*)'
   lacks_device: invalid vulkan device|Vulkan does not list
   check: vulkaninfo
 cpu:
