@@ -14,7 +14,7 @@ rm -rf "$context"
 trap 'rm -rf "$context"' EXIT
 mkdir -p "$context/local/bin" "$context/local/lib"
 cd "$context"
-for program in curl setcap setpriv ${vulkan:+vulkaninfo}; do
+for program in curl setcap setpriv ${drivers:+vulkaninfo}; do
     cp -L "$(command -v "$program")" local/bin/
 done
 if [ -n "$drivers" ]; then
