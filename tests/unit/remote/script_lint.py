@@ -113,7 +113,9 @@ def _assembled(name):
     values = {key: "" for file in files for key in file.declared("Takes", "Optional")}
     inherited = [f"{key}=''" for file in files for key in file.declared("Inherits")]
     directive = "# shellcheck disable=SC2034,SC2120 extended-analysis=false"
-    return "\n".join([directive, *inherited, scripts.script(name, **values)])
+    # ShellCheck takes ${name:+word} for a test of whether it is set, so a misspelt one would pass.
+    text = re.sub(r"(\$\{[a-z_]+):?[-+]", r"\1%", scripts.script(name, **values))
+    return "\n".join([directive, *inherited, text])
 
 
 def _shellcheck(label, text):

@@ -69,6 +69,7 @@ def test_the_lint_passes_a_script_that_declares_what_it_needs(given):
         ('echo "$word"', "sample:1: SC2154 word"),
         ('echo "$word"', "sample (assembled):"),
         ('echo "$NOWHERE"', "SC2154 NOWHERE"),
+        ('echo "${word:+yes}"', "SC2154 word"),
         ('# Uses: low\nlook; echo "$own"', "SC2154 own"),
         ("# Takes: word\ntrue", "SC2034 word"),
         ("# Sets: word\ntrue", "SC2154 word"),
