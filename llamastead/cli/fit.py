@@ -99,7 +99,7 @@ def fit(
         raise click.UsageError(
             f"Missing option '--vram'. {why}Add --vram 16GiB, say, or --vram 0 for no GPU."
         )
-    space = Machine(
+    machine = Machine(
         finder.cards_among(vram),
         request.ram if ram is None else ram,
         VRAM_RESERVE if reserve is None else reserve,
@@ -108,9 +108,9 @@ def fit(
         click.echo(doubt, err=True)
     named = finder.server.model
     if isinstance(named, HubModel) and not named.choice:
-        quants = ranking.each_quant(finder, space)
-        view.print_quants(quants, request, space, as_json)
+        quants = ranking.each_quant(finder, machine)
+        view.print_quants(quants, request, machine, as_json)
         sys.exit(not any(quant.setup for quant in quants))
-    found = answer(str(named), finder.model(), finder.choices, space, finder.quants())
-    view.print_answer(found, request, space, as_json)
+    found = answer(str(named), finder.model(), finder.choices, machine, finder.quants())
+    view.print_answer(found, request, machine, as_json)
     sys.exit(not found.fits)

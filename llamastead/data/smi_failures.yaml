@@ -11,7 +11,7 @@
     Elsewhere, "dmesg | grep NVRM" shows whether the card fell off the bus.
 - pattern: No devices were found
   fix: >-
-    The module did not take the card: "dmesg | grep NVRM" says why. In a container,
+    The kernel module did not initialise the card: "dmesg | grep NVRM" says why. In a container,
     pass /dev/nvidia0 in too.
 - pattern: ""
   fix: >-

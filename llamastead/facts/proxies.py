@@ -17,7 +17,8 @@ def parse_proxies(lines: Iterable[str]) -> dict[str, str]:
         # curl and git would quote it whole in their error.
         if "@" in value and not re.fullmatch(r"(\w+://)?[^/?#@\s]*@[^/@\s]+/?", value):
             raise Refused(
-                f"the host's {name} has a login that a URL cannot hold.",
+                f"the host's {name} has a user name or password with characters that a URL does "
+                "not allow.",
                 'Write each "/", "?", "#", "@" and space in it as %2F, %3F, %23, %40 and %20.',
             )
     return proxies

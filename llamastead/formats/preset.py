@@ -20,13 +20,15 @@ def check_options(options: Options) -> None:
         seen.add(option.flag)
         if len(option.values) > 1:
             raise Refused(
-                f"{option.flag} has {len(option.values)} values, and the router passes on one.",
+                f"{option.flag} has {len(option.values)} values, but the swap group's router can "
+                "pass on only one.",
                 f"Quote them if they are one text, {_ALONE}",
             )
         if option.values and (lost := _LOST.search(option.values[0])):
             what = "a space or tab at one end" if lost[0] in " \t" else repr(lost[0])
             raise Refused(
-                f"the value of {option.flag} has {what}, which the router's preset cannot hold.",
+                f"the value of {option.flag} has {what}, which a swap group's preset file cannot "
+                "hold.",
                 'Remove it, rename the file, or put the text in a file, as with "chat-template-'
                 f'file"; {_ALONE}',
             )
@@ -35,7 +37,7 @@ def check_options(options: Options) -> None:
 def given_twice(flag: str, again: str) -> Refused:
     other = "" if flag == again else f", also as {again}"
     return Refused(
-        f"{flag} is given twice{other}, and the router keeps only one.",
+        f"{flag} is given twice{other}, and the swap group's router keeps only one.",
         f"Give it once, with commas if it takes a list, {_ALONE}",
     )
 

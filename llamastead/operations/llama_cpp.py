@@ -16,7 +16,9 @@ from llamastead.upstream import web_chat
 _FIXES = {
     "No space left": "Free some disk space, then deploy again.",
     "Killed signal": "The compiler ran out of memory. Free some, then deploy again.",
-    "UI: missing required": 'The web chat is not for this commit. Set "llama_web_chat" to False.',
+    "UI: missing required": (
+        'The pinned web chat does not match this commit. Set "llama_web_chat" to False.'
+    ),
     "== Compiling": 'Try another "llama_ref", or check "llama_cmake_args".',
     "== Configuring": 'Check "llama_cmake_args" and "nvidia_cuda", or try another "llama_ref".',
     "exception specification": 'Its headers clash with this glibc. Set "nvidia_cuda" to "13.3" or, '

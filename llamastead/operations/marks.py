@@ -40,7 +40,7 @@ def mark(deployment: Deployment) -> Changes:
         is_renamed = takes_host and owner and owner.host not in deployment.host.inventory.hosts
         values["old_name"] = owner.host if owner and is_renamed and owner.folder == own_id else ""
         text = script("mark", sorted(needed), **values, **deployment.model_sources.store)
-        deployment.shell.must("note what this host uses", text)
+        deployment.shell.must("record the host's owner and its models", text)
 
     if (
         takes_host

@@ -78,7 +78,7 @@ def delete(deployment: Deployment, paths: list[str]) -> None:
     if "busy" in output.sections:
         raise Refused(
             "a build or a download is under way, so nothing was deleted.",
-            "Deploy, which waits for it or ends it, then prune again.",
+            "Deploy, which waits for that job or cancels it. Then prune again.",
         )
     Run.of(deployment.host.state).at_the_end(
         f"{deployment.host.name}: freed {size(int(output['freed']))}."

@@ -90,8 +90,9 @@ def apply(
         switch(deployment, servers, records)
         for name, record in records.items():
             deployment.shell.must(f'remove the server "{name}"', script("retire", name=name))
-            undo = " tasks/rollback.py brings it back, while the host has its files." * bool(
-                record and not record.parked
+            undo = (
+                " tasks/rollback.py can bring it back, as long as the host has its files."
+                * bool(record and not record.parked)
             )
             Run.of(deployment.host.state).at_the_end(
                 f'{deployment.host.name}: "{name}" is removed.{undo}'
@@ -139,7 +140,10 @@ def summarise(deployment: Deployment) -> Changes:
         if deployment.plan.servers:
             for path in plan_publication(deployment.plan, deployment.survey).left_alone:
                 ours = f"{layout.CURRENT}/{path.rpartition('/')[2]}"
-                report.progress(deployment.host, f"{path} is your own. Ours is {ours}.")
+                report.progress(
+                    deployment.host,
+                    f"{path} is your own, and is left alone. The one that we built is {ours}.",
+                )
     yield from ()
 
 
@@ -165,7 +169,9 @@ def report_on(deployment: Deployment, server: ServerPlan) -> None:
     if server.members:
         names = ", ".join(f'"{member.name}"' for member in server.members)
         notes.insert(
-            0, f"It is loaded when a request names it. Taking turns in {server.unit}: {names}."
+            0,
+            f"It is loaded when a request names it. {server.unit} loads one of these at a time: "
+            f"{names}.",
         )
     for model in server.models:
         Run.of(deployment.host.state).at_the_end(

@@ -74,7 +74,8 @@ def _stage(deployment: Deployment, server: ServerPlan, members: list[str]) -> No
     if output["missing"]:
         raise Refused(
             f"{output['missing']} is gone.",
-            "Put it back, or deploy with --data llama_retry=true to get what the lock names.",
+            "Put it back, or deploy with --data llama_retry=true to fetch the file that the lock "
+            "file pins.",
         )
     if "unmatched-tls" in output.sections:
         raise Refused(

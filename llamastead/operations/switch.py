@@ -122,7 +122,7 @@ def note_undo(deployment: Deployment, names: list[str]) -> None:
         guard=script("guard", load_seconds=LOAD_SECONDS),
         guard_unit=guard_unit() if has_units and "systemd" in survey.os.traits else "",
     )
-    deployment.shell.must("record how to undo the switch", text)
+    deployment.shell.must("record how to undo the changes to the servers", text)
 
 
 def end_requests(deployment: Deployment, how: str, name: str, **values: object) -> None:
@@ -215,7 +215,13 @@ def _go_back(deployment: Deployment, names: list[str], planned: dict[str, Server
                 outcomes.append(f'As before, "{name}" asks for no API key.')
             if name in planned and old.generation != planned[name].generation.name:
                 outcomes.append(revert_hint(deployment, name, old.launch))
-    return [*outcomes, *(f"Going back failed too, for {refused}" for refused in failures.values())]
+    return [
+        *outcomes,
+        *(
+            f"Restoring the previous version failed too, for {refused}"
+            for refused in failures.values()
+        ),
+    ]
 
 
 @contextmanager

@@ -49,7 +49,8 @@ def check_may_try(host: Inspection, server: ServerPlan) -> None:
         access = host.survey.models.access.get(file.path)
         if access and not access.reachable:
             raise Refused(
-                f"outside its unit, the user llamastead may not enter a folder above {file.path}.",
+                "this test runs outside the server's systemd unit, where the user llamastead may "
+                f"not enter a folder above {file.path}.",
                 'Give that folder "chmod o+x", or move the file. "namei -l" shows which it is.',
             )
 

@@ -1,4 +1,4 @@
-"""Hashes the model files again, from the disk, and repairs those that have rotted."""
+"""Hashes the model files again, from the disk, and repairs those that are corrupt."""
 
 from llamastead.base.problems import Problem, Refused
 from llamastead.operations import jobs, models
@@ -49,7 +49,9 @@ def _rotten(deployment: Deployment) -> list[str]:
         said.append(f"{path} was damaged.{unused}")
     for path in survey.models.files.keys() - hashes.keys():
         said.append(f"{path} is not verified: we have no hash for it.")
-    said += [f"{f.name} is not on the host yet: deploy." for f in files if f not in had]
+    said += [
+        f"{f.name} is not on the host yet: a deploy fetches it." for f in files if f not in had
+    ]
     Run.of(deployment.host.state).at_the_end("\n  ".join(said))
     return [originals.get(path, path) for path in rotten]
 
@@ -90,7 +92,7 @@ def _repair(deployment: Deployment, paths: list[str]) -> None:
             except Refused as refused:
                 problems += refused.problems
         elif server.installed and server.installed.needs_restart and server.installed.active:
-            said.append(f'"{server.name}" runs on the damaged bytes until a deploy restarts it.')
+            said.append(f'"{server.name}" keeps using the damaged file until a deploy restarts it.')
     if said:
         Run.of(deployment.host.state).at_the_end(
             "\n".join(f"{deployment.host.name}: {line}" for line in said)

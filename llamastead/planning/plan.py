@@ -86,7 +86,7 @@ class Plan:
 
 def waiting_for(hypervisor: str) -> Plan:
     choice = f"plan it once {hypervisor} has made its changes"
-    reason = "what it needs depends on those; the same run then goes on with it"
+    reason = "what this guest needs depends on those changes; the same run then deploys it"
     return Plan(waits=True, decisions=[Decision("guest", choice, reason)])
 
 
@@ -185,7 +185,9 @@ def _plan_platform(
     )
     if removes := plan.packages.removes:
         choice = f"remove {', '.join(removes)}"
-        plan.decisions.append(Decision("packages", choice, "they are the old driver", warning=True))
+        plan.decisions.append(
+            Decision("packages", choice, "they belong to the old driver", warning=True)
+        )
     if missing := plan.packages.missing:
         plan.decisions.append(
             Decision("packages", f"install {', '.join(missing)}", "the steps above need them")
@@ -255,7 +257,12 @@ def _plan_servers(
     plan.blockers |= {server.name: server.bad_file for server in plan.servers if server.bad_file}
     plan.decisions += [removal.decision(name, plan.servers, survey) for name in plan.retired]
     plan.decisions += [
-        Decision(f'server "{server.name}"', "leave it out", "a rollback gave its place back", True)
+        Decision(
+            f'server "{server.name}"',
+            "leave it out",
+            "a rollback restored the server that it had replaced",
+            True,
+        )
         for server in plan.parked
     ]
     if not plan.problems:

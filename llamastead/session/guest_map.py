@@ -54,8 +54,9 @@ def named_guest_hosts(node: Host, settings: Settings) -> dict[str, Host]:
     for key, guest in settings.guests.items():
         if guest.host and (guest.host not in hosts or guest.host == node.name):
             raise Refused(
-                f'guest {key}: its "host", {guest.host}, is no other host of the inventory.',
-                f"{did_you_mean(guest.host, hosts)}Give its name as it stands there.",
+                f'guest {key}: its "host", {guest.host}, is not another host in the inventory.',
+                f"{did_you_mean(guest.host, hosts)}Give the name that the guest has in the "
+                "inventory.",
             )
         if guest.host:
             found[key] = hosts[guest.host]
@@ -67,7 +68,8 @@ def named_guest_hosts(node: Host, settings: Settings) -> dict[str, Host]:
             raise Refused(
                 f"guest {way.guest}: the host {host.name} is reached through {way.hypervisor}, "
                 "which is not in the inventory.",
-                f'If it is this guest, write "{node.name}" there. If not, give this one a "host".',
+                f'If that host is this guest, use "{node.name}" as the hypervisor in its name. If '
+                'not, set "host" in this guest\'s entry.',
             )
     return found
 

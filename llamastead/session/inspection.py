@@ -84,7 +84,7 @@ class Inspection(Deployment):
             return super()._plan(survey, check_space)
         system = check_system(self.settings, survey)
         problems = [
-            Problem(f"{cause}.", "Deploy, and commit the lock.") if locked else problem
+            Problem(f"{cause}.", "Deploy, and commit the lock file.") if locked else problem
             for problem in self._inputs.unpinned
             for cause, locked, _ in [problem.cause.partition(', and "llama_locked"')]
         ]

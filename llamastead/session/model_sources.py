@@ -61,7 +61,9 @@ class ModelSources:
         """What would otherwise fail late, after the packages and the build."""
         for folder in self._settings.llama_model_sources:
             if folder in self._empty_sources:
-                why = 'it is in "llama_model_sources", but is no folder, or is empty or unmounted'
+                why = (
+                    'it is in "llama_model_sources", but is not a folder, or is empty or unmounted'
+                )
                 yield Decision("model", f"take nothing from {folder}", why, warning=True)
         for file in plan.files:
             if file.action == "fetch" and not self._is_here(file):
@@ -91,7 +93,7 @@ class ModelSources:
             except Unreachable:
                 return []
             except NotGguf as error:
-                choice = f"leave {files.projector.name} to llama.cpp to judge"
+                choice = f"leave it to llama.cpp to check {files.projector.name}"
                 return [Decision("mmproj", choice, f"{file.name}: {error}", warning=True)]
         projector.check_pair(files.weights[0].name, headers[0], files.projector.name, headers[1])
         return []

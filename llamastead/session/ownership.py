@@ -40,7 +40,9 @@ def ensure_id(folder: Path) -> str:
         try:
             (folder / ID_NAME).write_text(new_id(), encoding="utf-8")
         except OSError as error:
-            raise Refused(f"{error.filename}: {error.strerror}.", "Let us write there.") from None
+            raise Refused(
+                f"{error.filename}: {error.strerror}.", "Make that folder writable."
+            ) from None
     return read_id(folder) or ""
 
 
@@ -98,7 +100,7 @@ def problems(
         )
     elif (other := host.inventory.hosts.get(owner.host)) and differ(host, other):
         twin = same_machine(owner.host)
-        cause = f'its servers {names} were deployed as those of "{owner.host}".'
+        cause = f'its servers {names} were deployed under the host name "{owner.host}".'
         yield Problem(cause, f"{twin.fix} If this is a copy of that machine, {consent}")
 
 

@@ -1,4 +1,4 @@
-"""How the user makes the lock and the settings say what a server has gone back to."""
+"""How the user makes the lock file and the settings match what a server has gone back to."""
 
 import shlex
 from collections.abc import Iterator
@@ -25,7 +25,10 @@ def revert_hint(deployment: Deployment, name: str, launch: Launch | None) -> str
     undo = _for_the_settings(deployment, name, launch)
     if not for_lock:
         what = f": it ran {undo}" if undo else ""
-        return f"The lock is as it was then. To stay there, undo the change to the settings{what}."
+        return (
+            "The lock file has not changed. To stay on this version, undo the change to the "
+            f"settings{what}."
+        )
     if undo:
         first = "First undo the change to the settings, or a deploy applies it again"
         return f"{first}: it ran {undo}.\n{for_lock}"
@@ -81,13 +84,16 @@ def _for_the_lock(deployment: Deployment, name: str, launch: Launch | None) -> s
                 if deployment.folder == Path.cwd()
                 else f" -C {shlex.quote(str(deployment.folder))}"
             )
-            return f"To put the lock back: git{place} checkout {revision} -- {LOCK_NAME}"
+            return f"To restore the lock file: git{place} checkout {revision} -- {LOCK_NAME}"
     changes = []
     if source and not pins_source(deployment.pins):
         changes.append(f'set "llama_ref" to "{source.tag or source.commit}"')
     if not changes or not pins_files(deployment.pins):
         changes.append('name the earlier files in "model" and "revision"')
-    return f"git has no {LOCK_NAME} to put back for this. To stay there, {' and '.join(changes)}."
+    return (
+        f"git has no earlier {LOCK_NAME} that matches. To stay on this version, "
+        f"{' and '.join(changes)}."
+    )
 
 
 def _earlier_locks(folder: Path) -> Iterator[tuple[str, Lock]]:

@@ -47,7 +47,7 @@ class Rolling:
         self._outcomes.held_by[host] = failed
         raise Refused(
             f"its servers were not switched, since {failed.name} failed before it.",
-            f"Mend {failed.name} or leave it out with --exclude, and run the same command again.",
+            f"Fix {failed.name}, or leave it out with --exclude, and run the same command again.",
         )
 
 

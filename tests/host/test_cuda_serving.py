@@ -168,7 +168,7 @@ def test_status_bench_and_tune_work_on_a_card(cuda, gpus):
     assert row["box"]["chat"]["summary"][0]["peak_vram_mib"] == gpus.used()[1]
 
     ran = cuda.folder.llamastead("tune", "chat", "-y", "--goal", "generation", "--budget", "2m")
-    assert "as it is, generation" in ran.succeeds().stderr
+    assert "current settings, generation" in ran.succeeds().stderr
     assert cuda.deploy().succeeds().changed == []
 
 

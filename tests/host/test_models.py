@@ -148,7 +148,7 @@ def test_two_projectors_of_one_name_stay_apart_and_each_must_suit_its_model(site
 def test_a_real_projector_is_accepted_and_served(site):
     site.hub.publish("lab/SmolVLM", cache.vision_model())
     site.servers["chat"] |= {"model": "lab/smolvlm:Q8_0", "mmproj": True, "known_answer": False}
-    assert "to judge" not in site.converge().text
+    assert "to llama.cpp to check" not in site.converge().text
     url = f"http://127.0.0.1:{site.servers['chat']['port']}/props"
     assert json.loads(site.machine.sh(f"curl -s {url}"))["modalities"]["vision"]
 

@@ -60,7 +60,7 @@ def test_another_folder_needs_consent_and_a_clone_needs_none(site, tmp_path):
 def test_one_machine_under_two_names_is_refused_and_a_new_name_is_not(site):
     before, entry = site.invocations(), site.machine.ssh_data()
     site.others = {"twin": entry | {"llama_servers": {"code": server()}}}
-    site.deploy("-y", "--limit", "twin").fails('deployed as those of "box"')
+    site.deploy("-y", "--limit", "twin").fails('deployed under the host name "box"')
     site.machine.sh("rm /var/lib/llamastead/owner.json")
     site.deploy().fails('the same machine as "box"', 'the same machine as "twin"')
 

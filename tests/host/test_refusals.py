@@ -35,7 +35,7 @@ def test_dry_and_plan_show_the_work_and_do_none_of_it(bare):
         assert re.search(rf"\+\+\+ \S*{file}", ran.text), file
     assert "Build llama.cpp" in ran.text.partition("Detected changes")[2]
     assert "+LimitMEMLOCK=infinity" in ran.text
-    assert "the PCI bus shows none" in bare.folder.llamastead("plan").succeeds().stdout
+    assert "no supported card on the PCI bus" in bare.folder.llamastead("plan").succeeds().stdout
 
     plan = bare.folder.plan()["box"]
     assert (plan["gpus"], plan["driver"]["action"], plan["problems"]) == ([], "none", [])

@@ -252,7 +252,7 @@ def test_a_pending_reboot_a_missing_module_and_a_narrow_link_are_found(fresh):
     machine.write(link.format("current"), "1\n")
     assert "may widen under load" in fresh.status()["notes"][0]
     machine.write("/lab/pci/max_link_width", "1\n")
-    finds(fresh, "pcie", "link of x1, and can do x16")
+    finds(fresh, "pcie", "link of x1, although it supports x16")
     is_well(fresh, "--ignore", "PCIe")
     machine.write(link.format("current"), "16\n")
 

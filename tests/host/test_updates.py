@@ -49,7 +49,7 @@ def test_an_update_and_its_rollback_fail_a_client_only_during_their_restarts(sit
     # With upstream gone: the line that it printed makes the lock say what runs.
     assert "0.5.0" in site.machine.sh("llama-server --version 2>&1")
     before = site.invocations()
-    command = re.search(r"To put the lock back: (.*)", ran.text)[1]
+    command = re.search(r"To restore the lock file: (.*)", ran.text)[1]
     subprocess.run(command, shell=True, cwd=site.folder.path, check=True)
     assert "rolled back" not in site.converge().text
     assert site.invocations() == before
@@ -69,12 +69,12 @@ def test_a_commit_that_crashes_on_load_is_undone_and_not_tried_again(site, fork)
     site.folder.llamastead("update").succeeds()
 
     ran = site.deploy().fails("status=11/SEGV", "serving again, and proven: llama.cpp v1.0.0")
-    assert re.search(r"To put the lock back: git checkout \w+ -- llamastead.lock", ran.text)
+    assert re.search(r"To restore the lock file: git checkout \w+ -- llamastead.lock", ran.text)
     assert "Paris" in site.ask("chat")
     assert cache.COMMIT[:7] in site.machine.sh("llama-server --version 2>&1")
     before = site.invocations()
     site.deploy().fails("failed before", "status=11/SEGV", "llama_retry")
-    site.task("rollback").fails("nothing to undo", "llama_rollback_servers=chat")
+    site.task("rollback").fails("no update to roll back", "llama_rollback_servers=chat")
     assert site.invocations() == before
 
 

@@ -31,7 +31,7 @@ def measure_and_tune(site):
     assert (row["peak_vram_mib"], row["watts"]) == (3072, 120) and row["cost_per_million"] > 0
 
     ran = site.folder.llamastead("tune", "chat", "-y", "--goal", "generation", "--budget", "3m")
-    assert "threads: as it is, generation" in ran.succeeds().stderr
+    assert "threads: current settings, generation" in ran.succeeds().stderr
     assert site.deploy().succeeds().changed == []
 
 

@@ -60,7 +60,10 @@ def measure(host: Inspection, server: ServerPlan, method: Method, consent: trial
 def context_of(api: Api) -> int:
     reply = api.ask("/props", seconds=LOAD_SECONDS if api.routed else 60)
     if not isinstance(context := reply.at("default_generation_settings", "n_ctx"), int):
-        raise Refused(f"it does not describe itself:{reply}", 'Run "llamastead status".')
+        raise Refused(
+            f"its /props endpoint does not give its context size:{reply}",
+            'Run "llamastead status".',
+        )
     return context
 
 

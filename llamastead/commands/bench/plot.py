@@ -20,7 +20,9 @@ def write(path: Path, results: Sequence[Result]) -> Path:
     try:
         path.write_text(draw(results), encoding="utf-8")
     except OSError as error:
-        raise Refused(f"{path} cannot be written: {error.strerror}.", "Choose another.") from None
+        raise Refused(
+            f"{path} cannot be written: {error.strerror}.", "Choose another path."
+        ) from None
     return path
 
 

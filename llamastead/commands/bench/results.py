@@ -76,7 +76,8 @@ def save(folder: Path, result: Result) -> Path:
         return path.with_suffix(".new").replace(path)
     except OSError as error:
         raise Refused(
-            f"the result cannot be kept in {place}: {error.strerror}.", "Make that writable."
+            f"the result cannot be saved in {place}: {error.strerror}.",
+            "Make that folder writable.",
         ) from None
 
 
@@ -86,7 +87,7 @@ def read(path: Path) -> Result:
         with path.open("rb") as file:
             raw = file.read(MAX_BYTES + 1)
         if len(raw) > MAX_BYTES:
-            raise Refused(f"{path} is past the limit of {MAX_BYTES // 2**20} MiB.", fix)
+            raise Refused(f"{path} exceeds the limit of {MAX_BYTES // 2**20} MiB.", fix)
         values = json.loads(raw)
         if int(values["format"]) > FORMAT:
             raise Refused(
@@ -100,7 +101,7 @@ def read(path: Path) -> Result:
         where = ".".join(map(str, error.errors()[0]["loc"]))
         raise Refused(f'{path} has no valid "{where}".', fix) from None
     except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
-        raise Refused(f"{path} is no result of bench.", fix) from None
+        raise Refused(f"{path} is not a result file from bench.", fix) from None
 
 
 def stored(folder: Path, host: str, server: str) -> list[Path]:

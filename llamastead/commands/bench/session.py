@@ -1,4 +1,4 @@
-"""One call of bench: measures the servers in turn, keeps each result, and compares."""
+"""One call of bench: measures the servers one by one, saves each result, and compares."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -64,11 +64,15 @@ class Session:
             if server.role != "chat":
                 if named:
                     raise Refused(
-                        "it generates no text, and only that is measured.", "Name another."
+                        "it generates no text, and bench measures only text generation.",
+                        "Name a chat server.",
                     )
                 return
             if all(server.generation != planned.generation for planned in host.plan.models):
-                said = "the inventory or the lock differs from what is deployed, which is measured"
+                said = (
+                    "the inventory or the lock file differs from what is deployed; measuring what "
+                    "is deployed"
+                )
                 report.progress(host.host, f'server "{name}": {said}')
             self._keep(measure(host, server, self.method, self.consent))
         except ConnectionLost:

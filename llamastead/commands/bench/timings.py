@@ -70,12 +70,12 @@ def _timed(text: str, depth: int) -> _Timed:
         said = re.sub(r"(?m)^(\w+ \d+\.\d+$|data: |error: )", "", text).strip()
         raise Refused(
             f"it did not finish a request with a prompt of {depth} tokens:{Reply(0, said)}",
-            '"llamastead status --deep" shows whether it is well.',
+            '"llamastead status --deep" checks it with long prompts.',
         ) from None
     if read != depth or timed.generated < 2:
         raise Refused(
             f"it read {read} of a prompt's {depth} tokens, and generated {timed.generated}, so "
-            "its speed cannot be told.",
+            "its speed cannot be measured.",
             'Remove any "n-predict" from "args", or try a smaller --depth.',
         )
     return timed

@@ -70,7 +70,7 @@ def print_result(result: Result, price: float | None) -> None:
     )
     _print_table(list(columns), [(cells, None) for cells in zip(*columns.values(), strict=True)])
     if price is not None and not any(row.watts for row in rows):
-        say("No card of it reports its power, so there is no cost.")
+        say("None of its cards reports its power draw, so the cost cannot be worked out.")
 
 
 def print_comparison(old: Result, new: Result) -> None:
@@ -89,11 +89,15 @@ def print_comparison(old: Result, new: Result) -> None:
     ]
     _print_table(["", "Depth", *names, "Change", ""], rows)
     if any(change.verdict == "unsure" for change in found):
-        say("Where it is unsure, the runs spread too widely. Use --runs 8, on an idle host.")
+        say(
+            'In the rows marked "unsure", the runs vary too much to compare. Use --runs 8, on an '
+            "idle host."
+        )
     if slowdowns(old, new):
         say(
-            f'{new.host}: "{new.server}" has become slower, beyond the noise.\n'
-            "If the host was idle both times, undo what differs; an update, by tasks/rollback.py."
+            f'{new.host}: "{new.server}" has become slower, beyond the noise.\nIf the host was '
+            "idle both times, undo the differences listed above. tasks/rollback.py undoes an "
+            "update."
         )
 
 

@@ -46,35 +46,39 @@ class Answer:
 
 
 def answer(
-    name: str, model: Model, choices: Choices, space: Machine, quants: dict[str, int]
+    name: str, model: Model, choices: Choices, machine: Machine, quants: dict[str, int]
 ) -> Answer:
-    choices = settled(model, choices, space)
-    result = space.estimate(model, choices)
+    choices = settled(model, choices, machine)
+    result = machine.estimate(model, choices)
     if result.unknown:
-        fits = None if space.holds(result) else False
+        fits = None if machine.holds(result) else False
         return Answer(name, model, choices, result, fits, None, {}, [])
-    fits = space.holds(result)
+    fits = machine.holds(result)
     kinds = search.CACHE_TYPES if choices.flash_attention else search.CACHE_TYPES[:1]
     by_type = {
-        kind: search.largest_context(model, replace(choices, type_k=kind, type_v=kind), space.fits)
+        kind: search.largest_context(
+            model, replace(choices, type_k=kind, type_v=kind), machine.fits
+        )
         for kind in kinds
     }
     nearest = []
     if not fits:
-        nearest = search.nearest(model, choices, space.fits, list(quants.items()))
-    elif space.ram and not space.holds(result, growth=True):
-        nearest = [search.cache_advice(result, space.ram - SPARE_RAM - result.host.total, choices)]
-    longest = search.largest_context(model, choices, space.fits)
+        nearest = search.nearest(model, choices, machine.fits, list(quants.items()))
+    elif machine.ram and not machine.holds(result, growth=True):
+        nearest = [
+            search.cache_advice(result, machine.ram - SPARE_RAM - result.host.total, choices)
+        ]
+    longest = search.largest_context(model, choices, machine.fits)
     return Answer(name, model, choices, result, fits, longest, by_type, nearest)
 
 
-def settled(model: Model, choices: Choices, space: Machine) -> Choices:
+def settled(model: Model, choices: Choices, machine: Machine) -> Choices:
     """As llama.cpp would settle what was left to it, and we what was left to us."""
-    if space.estimate(model, choices).unknown:
+    if machine.estimate(model, choices).unknown:
         return replace(choices, context=context_of(model.shape, choices))
     if choices.layers is None:
-        choices = replace(choices, layers=search.most_layers(model, choices, space.fits) or 0)
-    choices = search.resolve(model, choices, space.fits)
+        choices = replace(choices, layers=search.most_layers(model, choices, machine.fits) or 0)
+    choices = search.resolve(model, choices, machine.fits)
     if choices.context is None:
-        choices = search.resolve(model, replace(choices, auto=frozenset(["context"])), space.fits)
+        choices = search.resolve(model, replace(choices, auto=frozenset(["context"])), machine.fits)
     return replace(choices, context=context_of(model.shape, choices))

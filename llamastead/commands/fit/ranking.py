@@ -51,25 +51,25 @@ class Quant:
     setup: Setup | None = None
 
 
-def each_quant(finder: Finder, space: Machine) -> list[Quant]:
+def each_quant(finder: Finder, machine: Machine) -> list[Quant]:
     sizes, asked = finder.quants(), finder.choices
     return [
         Quant(name, sizes[name], None, remark=model.problems[0].cause)
         if isinstance(model, Refused)
-        else _quant(name, sizes[name], model, asked, space)
+        else _quant(name, sizes[name], model, asked, machine)
         for name, model in finder.every_quant().items()
     ]
 
 
-def _quant(name: str, size: int, model: Model, asked: Choices, space: Machine) -> Quant:
-    choices = settled(model, asked, space)
-    result = space.estimate(model, choices)
-    fits, cpu_moe = space.holds(result), None
+def _quant(name: str, size: int, model: Model, asked: Choices, machine: Machine) -> Quant:
+    choices = settled(model, asked, machine)
+    result = machine.estimate(model, choices)
+    fits, cpu_moe = machine.holds(result), None
     if result.unknown:
         return Quant(name, size, None if fits else False, remark=result.unknown[0])
-    longest = search.largest_context(model, choices, space.fits)
+    longest = search.largest_context(model, choices, machine.fits)
     if not fits:
-        cpu_moe = _fewest_cpu_experts(model, choices, space)
+        cpu_moe = _fewest_cpu_experts(model, choices, machine)
     elif "cpu_moe" in asked.auto:
         cpu_moe = choices.cpu_moe
 
@@ -77,41 +77,43 @@ def _quant(name: str, size: int, model: Model, asked: Choices, space: Machine) -
     found: Choices | None = choices
     if not fits:
         longer = [replace(choices, context=useful)] * (asked.context is None)
-        found = _offloaded(model, [*longer, choices], space, bool(cpu_moe))
-    elif asked.context is None and not asked.auto and not space.vram:
+        found = _offloaded(model, [*longer, choices], machine, bool(cpu_moe))
+    elif asked.context is None and not asked.auto and not machine.vram:
         found = replace(choices, context=min(context_of(model.shape, choices), useful))
-    setup = _setup(model, found, space) if found else None
+    setup = _setup(model, found, machine) if found else None
     return Quant(name, size, fits, longest, cpu_moe, setup=setup)
 
 
-def _fewest_cpu_experts(model: Model, choices: Choices, space: Machine) -> int | None:
-    if len(space.vram) != 1 or not model.shape.has_experts:
-        return search.fewest_cpu_experts(model, choices, space.fits) or None
-    if space.fits(model, replace(choices, cpu_moe=0)):
+def _fewest_cpu_experts(model: Model, choices: Choices, machine: Machine) -> int | None:
+    if len(machine.vram) != 1 or not model.shape.has_experts:
+        return search.fewest_cpu_experts(model, choices, machine.fits) or None
+    if machine.fits(model, replace(choices, cpu_moe=0)):
         return None
     # On one card, each layer that is moved frees VRAM and takes RAM, so halving finds the count.
-    card, counts = replace(space, ram=None), range(len(model.shape.layers), 0, -1)
+    card, counts = replace(machine, ram=None), range(len(model.shape.layers), 0, -1)
     count = search.last_fitting(counts, lambda n: card.fits(model, replace(choices, cpu_moe=n)))
-    return count if count and space.fits(model, replace(choices, cpu_moe=count)) else None
+    return count if count and machine.fits(model, replace(choices, cpu_moe=count)) else None
 
 
-def _offloaded(model: Model, tries: list[Choices], space: Machine, experts: bool) -> Choices | None:
+def _offloaded(
+    model: Model, tries: list[Choices], machine: Machine, experts: bool
+) -> Choices | None:
     """The first of `tries` that fits with its experts in RAM, or else with whole layers there."""
-    card, counts = replace(space, ram=None), range(1, len(model.shape.layers) + 1)
+    card, counts = replace(machine, ram=None), range(1, len(model.shape.layers) + 1)
     for choices in tries:
-        if experts and (count := _fewest_cpu_experts(model, choices, space)):
+        if experts and (count := _fewest_cpu_experts(model, choices, machine)):
             return replace(choices, cpu_moe=count)
-        if not experts and space.vram:
+        if not experts and machine.vram:
             options = {n: replace(choices, layers=n) for n in counts if n < (choices.layers or ALL)}
             most = search.last_fitting([*options.values()], lambda each: card.fits(model, each))
-            if most and space.fits(model, most):
+            if most and machine.fits(model, most):
                 return most
     return None
 
 
-def _setup(model: Model, choices: Choices, space: Machine) -> Setup:
+def _setup(model: Model, choices: Choices, machine: Machine) -> Setup:
     placement: Placement = "gpu"
-    if not space.vram or not choices.layers:
+    if not machine.vram or not choices.layers:
         placement = "cpu"
     elif choices.layers <= len(model.shape.layers) or choices.cpu_ffn:
         placement = "partly_on_gpu"
@@ -119,10 +121,10 @@ def _setup(model: Model, choices: Choices, space: Machine) -> Setup:
         placement = "experts_in_ram"
     elif any(to.upper().startswith("CPU") for _, to in choices.overrides):
         placement = "partly_on_gpu"
-    result = space.estimate(model, choices)
+    result = machine.estimate(model, choices)
     # As much as a deploy allows for them when it works out "auto".
-    result.host.overhead += min(result.growth, (space.ram or 0) // 8)
-    return Setup(model, choices, placement, space.holds(result))
+    result.host.overhead += min(result.growth, (machine.ram or 0) // 8)
+    return Setup(model, choices, placement, machine.holds(result))
 
 
 def best(quants: list[Quant]) -> Quant | None:

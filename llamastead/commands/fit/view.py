@@ -52,17 +52,17 @@ def _mib(count: int) -> float:
     return round(count / MIB, 2)
 
 
-def _columns(answer: Answer, space: Machine) -> list[tuple[str, dict[str, int], int | None]]:
+def _columns(answer: Answer, machine: Machine) -> list[tuple[str, dict[str, int], int | None]]:
     result = answer.estimate
     growth = {"prompt_cache": result.prompt_cache, "checkpoints": result.checkpoints}
-    cards = zip(result.cards, space.vram, strict=True)
+    cards = zip(result.cards, machine.vram, strict=True)
     return [
         *((f"GPU {n}", asdict(use), whole) for n, (use, whole) in enumerate(cards)),
-        ("RAM", asdict(result.host) | growth, space.ram),
+        ("RAM", asdict(result.host) | growth, machine.ram),
     ]
 
 
-def as_data(answer: Answer, space: Machine) -> dict[str, Any]:
+def as_data(answer: Answer, machine: Machine) -> dict[str, Any]:
     result = answer.estimate
 
     def figures(use: Use) -> dict[str, float | None]:
@@ -87,9 +87,9 @@ def as_data(answer: Answer, space: Machine) -> dict[str, Any]:
     }
 
 
-def print_answer(answer: Answer, request: Request, space: Machine, as_json: bool) -> None:
+def print_answer(answer: Answer, request: Request, machine: Machine, as_json: bool) -> None:
     if as_json:
-        click.echo(json.dumps(as_data(answer, space), indent=2))
+        click.echo(json.dumps(as_data(answer, machine), indent=2))
         return
     console, result, choices = _console(), answer.estimate, answer.choices
     settings = [f"{choices.context} tokens", f"{choices.slots} slot" + "s" * (choices.slots > 1)]
@@ -101,9 +101,9 @@ def print_answer(answer: Answer, request: Request, space: Machine, as_json: bool
     if choices.layers is not None and choices.layers <= layers:
         settings.append(f"{choices.layers} layers on the GPU")
     _say(console, f"{answer.name} ({answer.model.shape.architecture}): {', '.join(settings)}")
-    _say(console, _hardware(request, space), "")
+    _say(console, _hardware(request, machine), "")
 
-    columns = _columns(answer, space)
+    columns = _columns(answer, machine)
     width = max(min(_BAR, console.width - _BESIDE_BAR), 8)
     for name, parts, whole in columns:
         console.print(Text.assemble(f"{name:6}", _bar(parts, whole, width)))
@@ -133,13 +133,13 @@ def print_answer(answer: Answer, request: Request, space: Machine, as_json: bool
         f"Cannot estimate the KV cache and compute buffers: {why}."
         for why in dict.fromkeys(result.unknown)
     ]
-    lines += [*result.notes, _verdict(answer, space), *(f"  {each}" for each in answer.nearest)]
+    lines += [*result.notes, _verdict(answer, machine), *(f"  {each}" for each in answer.nearest)]
     _say(console, *lines, _ESTIMATE)
     if answer.fits:
-        _print_entry(console, request.entry_for(choices, answer.model), space)
+        _print_entry(console, request.entry_for(choices, answer.model), machine)
 
 
-def _verdict(answer: Answer, space: Machine) -> str:
+def _verdict(answer: Answer, machine: Machine) -> str:
     if answer.fits is None:
         return "The weights fit, but the whole model may not."
     if answer.fits and answer.nearest:
@@ -148,8 +148,10 @@ def _verdict(answer: Answer, space: Machine) -> str:
         return "It does not fit." + " Any one of these changes would make it fit:" * bool(
             answer.nearest
         )
-    reserve = f", with {size(space.reserve)} of VRAM kept free" * bool(space.vram and space.reserve)
-    return f"It fits{reserve}." + f" {_NO_RAM}" * (space.ram is None)
+    reserve = f", with {size(machine.reserve)} of VRAM kept free" * bool(
+        machine.vram and machine.reserve
+    )
+    return f"It fits{reserve}." + f" {_NO_RAM}" * (machine.ram is None)
 
 
 def _bar(parts: dict[str, int], whole: int | None, width: int) -> Text:
@@ -192,20 +194,20 @@ def _entry(quant: Quant, request: Request) -> dict[str, object]:
     return request.entry_for(quant.setup.choices, quant.setup.model, quant.name)
 
 
-def print_quants(quants: list[Quant], request: Request, space: Machine, as_json: bool) -> None:
+def print_quants(quants: list[Quant], request: Request, machine: Machine, as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps(_quants_as_data(quants, request), indent=2))
         return
     console, chosen = _console(), best(quants)
-    _say(console, str(request.finder.server.model), _hardware(request, space), "")
+    _say(console, str(request.finder.server.model), _hardware(request, machine), "")
     console.print(_table(quants, chosen))
     remarks = dict.fromkeys(quant.remark for quant in quants if quant.remark)
     _say(console, "", *(f"Cannot estimate: {why.rstrip('.')}." for why in remarks), _ESTIMATE)
-    if space.ram is None:
+    if machine.ram is None:
         _say(console, _NO_RAM)
     if chosen and chosen.setup:
         _say(console, "", f"Best: {_described(chosen)}.", _trade_off(chosen, alternative(quants)))
-        _print_entry(console, _entry(chosen, request), space)
+        _print_entry(console, _entry(chosen, request), machine)
     elif any(quant.fits is None for quant in quants):
         _say(console, "", "No quant is known to run on this hardware.")
     else:
@@ -256,16 +258,16 @@ def _trade_off(chosen: Quant, other: Quant | None) -> str:
     return f"{why} More accurate, but slower: {_described(other)}."
 
 
-def _hardware(request: Request, space: Machine) -> str:
-    cards = f"{' + '.join(map(size, space.vram))} of VRAM" if space.vram else "no GPU"
-    ram = f", {size(space.ram)} of RAM" if space.ram else ""
+def _hardware(request: Request, machine: Machine) -> str:
+    cards = f"{' + '.join(map(size, machine.vram))} of VRAM" if machine.vram else "no GPU"
+    ram = f", {size(machine.ram)} of RAM" if machine.ram else ""
     profile = request.finder.server.profile
     return f"Hardware: {cards}{ram}." + (f" Profile: {profile}." if profile else "")
 
 
-def _print_entry(console: Console, entry: dict[str, object], space: Machine) -> None:
-    reserve = f', and set "llama_vram_reserve" to "{space.reserve // MIB}MiB"'
-    reserve *= space.reserve != VRAM_RESERVE
+def _print_entry(console: Console, entry: dict[str, object], machine: Machine) -> None:
+    reserve = f', and set "llama_vram_reserve" to "{machine.reserve // MIB}MiB"'
+    reserve *= machine.reserve != VRAM_RESERVE
     _say(console, "", f'To deploy it, paste this into "llama_servers" in your inventory{reserve}:')
     click.echo(printable(f'\n"chat": {as_python(entry)},'))  # never wrapped: it is code
 

@@ -69,8 +69,8 @@ def _said(reply: Reply) -> str:
 
 
 def _template(api: Api) -> str:
-    turns = {"system": "Be brief.", "user": "Name a river.", "assistant": "The Seine."}
-    messages = [{"role": role, "content": text} for role, text in turns.items()]
+    conversation = {"system": "Be brief.", "user": "Name a river.", "assistant": "The Seine."}
+    messages = [{"role": role, "content": text} for role, text in conversation.items()]
     messages.append({"role": "user", "content": "Name a lake."})
     reply = api.ask("/apply-template", {"messages": messages})
     if not isinstance(prompt := reply.at("prompt"), str):

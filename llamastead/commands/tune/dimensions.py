@@ -80,7 +80,7 @@ class Dimensions:
         if not self._subject.demand.places:
             return "it runs on the CPU"
         if not all(self._subject.demand.vram):
-            return "its card does not tell its VRAM"
+            return "its card does not report its VRAM"
         most = self._subject.offload(present)
         candidates = [most] * bool(most)
         # A card that is full to the brim may be slower than one with a little to spare.
@@ -157,7 +157,7 @@ class Dimensions:
     def _cache(self, present: Changes, _: _Speeds) -> Round | str:
         now = self._subject.choices(present)
         if "kv-cache" not in self._allowed:
-            return "it costs quality; see --allow"
+            return "it costs quality; to try it, add --allow kv-cache"
         if not now.flash_attention or {now.type_k, now.type_v} - {"f16", "bf16", "f32"}:
             return "it is quantized already, or flash attention is off"
         smaller = {"--cache-type-k": "q8_0", "--cache-type-v": "q8_0"}
@@ -165,11 +165,15 @@ class Dimensions:
 
     def _context(self, present: Changes, _: _Speeds) -> Round | str:
         if "context" not in self._allowed:
-            return "it costs context; see --allow"
+            return "it halves the context; to try it, add --allow context"
         context = self._subject.choices(present).context or 0
         halves = [{"--ctx-size": str(context // 2)}] * (context >= 8192)
         candidates = [each for each in self._spending(present, halves) if len(each) > 1]
-        return self._round(present, Round(candidates), "half of it puts no more on a card")
+        return self._round(
+            present,
+            Round(candidates),
+            "halving the context would not let more of the model fit on a card",
+        )
 
     def _spending(self, present: Changes, savings: Iterable[Changes]) -> list[Changes]:
         """Each with the VRAM that it frees put to use."""

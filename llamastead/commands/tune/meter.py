@@ -114,9 +114,9 @@ class HostMeter:
         self, server: ServerPlan, sizes: Mapping[str, int], runs: int, deadline: float
     ) -> Speeds:
         with self._serving(server, deadline - time.monotonic()) as api:
-            space = context_of(api) - 8
-            tokens = min(sizes.get("generation", 2), space // 2)
-            depth = min(sizes.get("prompt", 32), space - tokens)
+            available = context_of(api) - 8
+            tokens = min(sizes.get("generation", 2), available // 2)
+            depth = min(sizes.get("prompt", 32), available - tokens)
             prompts, timed = Prompts(api, depth), []
             for size, generated in [(16, 2), *[(depth, tokens)] * runs]:  # the first warms it up
                 left = max(deadline - time.monotonic(), 1)

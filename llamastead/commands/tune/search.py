@@ -96,7 +96,9 @@ class Search:
         try:
             self._begin()
         except _BudgetSpent:
-            raise Refused("even loading it took more than the budget.", "Raise --budget.") from None
+            raise Refused(
+                "even loading the model took more than the time budget.", "Raise --budget."
+            ) from None
         self._reserve = min(1.5 * (self._clock() - began), self._left() / 2)
         for dimension in dimensions:
             try:
@@ -134,7 +136,11 @@ class Search:
                 self.steps.append(Step(dimension.name, f"not tried: {tried}"))
                 return
             if not (sizes := self._sizes(tried)):
-                self.steps.append(Step(dimension.name, "not tried: it does not bear on the goal"))
+                self.steps.append(
+                    Step(
+                        dimension.name, "not tried: it does not affect the speed that --goal names"
+                    )
+                )
                 return
             step = self._contest(dimension.name, tried, sizes)
             self.steps.append(step)
@@ -156,13 +162,13 @@ class Search:
         began = self._clock()
         to_beat = self._cost(self._learn(self._measure(present, sizes, SCREENING_RUNS, served)))
         took = self._clock() - began
-        self._tell(f"{name}: as it is, {self._said(sizes)}")
+        self._tell(f"{name}: current settings, {self._said(sizes)}")
         costs: dict[int, float] = {}
         failures = []
         for number, candidate in enumerate(tried.candidates):
             # What is left must do for confirming one that already leads.
             if costs and self._left() < 7 * took:
-                failures.append(f"{words(candidate)}: no time")
+                failures.append(f"{words(candidate)}: no time left to try it")
                 continue
             most = 3 * took + 20 + tried.slower_start
             try:
@@ -203,7 +209,9 @@ class Search:
         )
         before, after = ({m: Spread.of(arm[m]) for m in sizes} for arm in (old, new))
         if not (always and exceeds(self._score(new), self._score(old), LEAST_GAIN)):
-            outcome = f"{words(candidate)} led, and was within the noise the second time"
+            outcome = (
+                f"{words(candidate)} was fastest at first, but within the noise when measured again"
+            )
             return Step(name, outcome, {}, before, after)
         self._learn(new)
         return Step(name, f"keep {words(candidate)}", candidate, before, after)
@@ -224,7 +232,7 @@ class Search:
         return True
 
     def _failure(self, changes: Changes) -> str:
-        self._tell(f"starting the server with {words(changes)}, for its known answer")
+        self._tell(f"starting the server with {words(changes)}, to check its answer")
         try:
             self._meter.verify(changes, max(self._left(), 2 * self._reserve, 60))
         except (Failed, OutOfTime) as refused:
@@ -275,4 +283,6 @@ def _said(means: Mapping[str, float]) -> str:
 
 
 def _brief(refused: Refused) -> str:
-    return " ".join(" ".join(refused.problems[0].cause.splitlines()[:2]).split())[:200]
+    """On one line, with the first line of the program's own words in quotes."""
+    ours, *quoted = refused.problems[0].cause.splitlines()
+    return " ".join([ours, *(f'"{line.lstrip(" |")}"' for line in quoted[:1])])

@@ -51,7 +51,7 @@ class Outcome:
         if not self.changes:
             yield from ["Nothing is faster beyond the noise. Keep its settings."] * (not ran_out)
             return
-        yield f'Nothing is deployed yet. In the entry of "{name}", put this, and deploy:'
+        yield f'Nothing is deployed yet. Put this in the entry of "{name}", and deploy:'
         yield f'"args": {as_python(self.args)},'
         yield from (f'"{key}": None,' for key in self.keys_to_remove)
 
@@ -104,13 +104,21 @@ def _ready(host: Inspection, name: str) -> ServerPlan:
         raise Refused.over(host.plan.problems)
     server = next((model for model in host.plan.models if model.name == name), None)
     if server is None or server.hold:
-        raise Refused("it is rolled back.", "Put the lock and its settings back, and deploy first.")
+        raise Refused(
+            "it is rolled back.",
+            "First restore the lock file and the settings that it runs with, and deploy.",
+        )
     if server.role != "chat":
-        raise Refused("it generates no text, and only that is tuned.", "Name another.")
+        raise Refused(
+            "it generates no text, and tune works only on text generation.", "Name a chat server."
+        )
     has_files = all(file.action == "keep" for file in server.files.all)
     has_build = posixpath.dirname(server.program) in host.survey.builds.options
     has_key = not server.keyed or (server.installed and server.installed.key)
     if not (server.installed and has_files and has_build and has_key):
-        raise Refused("it is not on the host as the inventory has it.", "Deploy first.")
+        raise Refused(
+            "the host lacks the build, model files or API key that its settings need.",
+            "Deploy first.",
+        )
     trial.check_may_try(host, server)
     return server

@@ -99,7 +99,7 @@ def _download(deployment: Deployment, download: Download) -> str:
 def unpack(deployment: Deployment, tool: Tool) -> None:
     name = tool.folder.rpartition("/")[2]
     paths = [archive.path for archive in tool.archives]
-    text = script("unpack", paths, folder=tool.folder, mends=" ".join(tool.patches))
+    text = script("unpack", paths, folder=tool.folder, patches=" ".join(tool.patches))
     jobs.start(deployment, jobs.PACKAGES, text, again=True)
     result = jobs.wait(deployment, jobs.PACKAGES, name)
     if result.status != 0:

@@ -74,7 +74,7 @@ class CudaBackend(Backend):
             "GGML_CUDA_FA_(ALL_)?QUANTS", " ".join(settings.llama_cmake_args)
         ):
             return recipe
-        reason = "the servers' cache types need more than the default"
+        reason = "llama.cpp's default build lacks kernels for the servers' KV cache types"
         return replace(
             recipe,
             cmake=(*recipe.cmake, f"-DGGML_CUDA_FA_QUANTS={';'.join(kernels)}"),
@@ -135,7 +135,7 @@ def _by_compression(recipe: Recipe, cuda: Cuda, platform: Platform) -> tuple[Rec
     if numbers(platform.driver.version or "0") >= numbers(row["driver"]):
         # Any driver runs an uncompressed build, so a newer driver is no reason to compile again.
         return recipe, uncompressed
-    reason = f"a driver before {row['driver']} cannot unpack them"
+    reason = f"a driver before {row['driver']} cannot unpack compressed CUDA kernels"
     decision = Decision("build", "leave its kernels uncompressed", reason)
     return (replace(uncompressed, decisions=(*recipe.decisions, decision)),)
 
@@ -148,7 +148,7 @@ def _check_libcuda(cuda: Cuda, platform: Platform) -> Iterator[Problem]:
             f'the driver {driver.version} runs, but has no libcuda: nvidia-smi says "CUDA Version: '
             'N/A".',
             "Install the driver's libraries of exactly that version (libcuda1, or "
-            "libnvidia-compute on Ubuntu), from where the driver came.",
+            "libnvidia-compute on Ubuntu), from the same source as the driver.",
         )
 
 
@@ -166,8 +166,8 @@ def _visible(word: str, addresses: list[str], uuids: Mapping[str, str]) -> str:
     if len(found) != 1:
         cards = ", ".join(f"{n} ({uuids.get(at, at)})" for n, at in enumerate(addresses))
         raise Refused(
-            f'{BACKEND.variable} in "env" has {word[:60]!r}, which names no one card of these: '
-            f"{cards}.",
+            f'{BACKEND.variable} in "env" has {word[:60]!r}, which does not name exactly one of '
+            f"these cards: {cards}.",
             'Correct it, or remove it and choose with "gpus".',
         )
     return found[0]

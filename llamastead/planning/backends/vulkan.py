@@ -49,13 +49,19 @@ class VulkanBackend(Backend):
             makers.append("Mesa's drivers")
         choice = f"use {' and '.join(makers)}"
         doubt = next(filter(None, map(self._doubt, cards)), None)
-        decision = Decision("Vulkan", choice, doubt or "by the cards' makers", warning=bool(doubt))
+        decision = Decision(
+            "Vulkan",
+            choice,
+            doubt or "each make of card needs its own Vulkan driver",
+            warning=bool(doubt),
+        )
         return replace(setup, packages=tuple(packages), decisions=(decision,))
 
     def _doubt(self, card: Card) -> str | None:
         if not card.driven:
             return (
-                f'no kernel driver holds {card}: install its firmware, drop "nomodeset", and reboot'
+                f'no kernel driver is bound to {card}: install its firmware, drop "nomodeset", '
+                "and reboot"
             )
         if card.render_group not in (None, *self.groups):
             groups = " or ".join(self.groups)

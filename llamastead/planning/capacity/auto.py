@@ -72,8 +72,8 @@ def _shared_layers(budget: Budget) -> dict[str, tuple[int, Decision]]:
     """
     plain = [replace(demand, measures=()) for demand in budget.running]
     found = {}
-    for demand in (c for c in plain if c.choices.layers is None and c.places and all(c.vram)):
-        others = [c for c in plain if c.group != demand.group and {*c.places} & {*demand.places}]
+    for demand in (d for d in plain if d.choices.layers is None and d.places and all(d.vram)):
+        others = [d for d in plain if d.group != demand.group and {*d.places} & {*demand.places}]
         if not others or budget.want_headers([demand, *others]) or not demand.model:
             continue
         if any(not each.model or each.model.shape.unknown for each in (demand, *others)):
@@ -86,7 +86,9 @@ def _shared_layers(budget: Budget) -> dict[str, tuple[int, Decision]]:
         }
         fits = budget.fitting(replace(demand, choices=replace(demand.choices, layers=0)), space)
         layers = max(search.most_layers(demand.model, demand.choices, fits) or 0, 1)
-        reason = "it shares its card, so llama.cpp cannot be left to choose"
+        reason = (
+            "it shares its card, and llama.cpp would take the other server's VRAM if left to choose"
+        )
         found[demand.name] = (
             layers,
             Decision(f'server "{demand.name}"', f"n-gpu-layers {layers}", reason),
@@ -120,7 +122,7 @@ def _settle(
         if not unsettled.for_now:
             cause = f'{subject}: "auto" cannot be worked out, since {unsettled.why}.'
             return choices, Problem(cause, _FIX)
-        reason = f"for now: it is worked out once {unsettled.why}"
+        reason = f"this is only for now: the value is worked out once {unsettled.why}"
     words = ", ".join(f"{_FLAGS[key][2:]} {getattr(choices, key)}" for key in keys)
     reason = 'it has no "ctx-size"; ' * unset + reason
     return choices, Decision(subject, f'"auto" is {words}', reason)
@@ -133,12 +135,14 @@ def _resolve(budget: Budget, demand: Demand, pending: bool) -> tuple[Choices, st
         numbers = {"context": pin.ctx_size, "cpu_moe": pin.n_cpu_moe}
         if all(numbers[key] is not None for key in auto):
             budget.pins[demand.name] = pin
-            return _numbered(demand.choices, pin.ctx_size, pin.n_cpu_moe), "the lock holds it"
+            return _numbered(
+                demand.choices, pin.ctx_size, pin.n_cpu_moe
+            ), "the lock file pins this value"
 
     if budget.want_headers([demand, *budget.beside(demand)]) or demand.model is None:
         raise _Unsettled("the models can be read", for_now=True)
     if not all(demand.vram):
-        why = "the driver runs" if pending else "its card does not tell its VRAM"
+        why = "the driver runs" if pending else "its card does not report its VRAM"
         raise _Unsettled(why, for_now=pending)
     unknown = demand.model.shape.unknown
     if doubts := [why for why in demand.estimate().unknown if why != unknown]:
@@ -146,7 +150,7 @@ def _resolve(budget: Budget, demand: Demand, pending: bool) -> tuple[Choices, st
 
     choices = _measured(budget, demand) if unknown else _most(budget, demand)
     if pending and not all(budget.capacity[key].certain for key in demand.places):
-        return choices, "for now, by the usual size of that card"
+        return choices, "this is only for now, from the usual VRAM of that card"
     # The tool needs free memory on the card, which the running server may have taken.
     if demand.name in budget.known.unmeasured and (running := _running(budget, demand)):
         now, then = (demand.totals(demand.estimate(None, c), 0) for c in (choices, running))
@@ -214,7 +218,7 @@ def _share(budget: Budget, demand: Demand, generous: bool) -> dict[str, int]:
     space = budget.space_for(demand, generous)
     for key, left in space.items():
         others = {
-            c.group for c in budget.beside(demand) if c.choices.auto and key in (c.places or [RAM])
+            d.group for d in budget.beside(demand) if d.choices.auto and key in (d.places or [RAM])
         }
         space[key] = min(left, own[key] + (left - own[key]) // (len(others) + 1))
     return space

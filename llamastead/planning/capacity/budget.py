@@ -43,7 +43,7 @@ class Budget:
         self.capacity[RAM] = Capacity("this host's RAM", survey.memory.total, 0, True)
         self.demands: dict[str, Demand] = {}
         self.misread: dict[str, Refused] = {}  # the servers with an option that we cannot read
-        self.pins: dict[str, FitPin] = {}  # for the lock
+        self.pins: dict[str, FitPin] = {}  # for the lock file
         # What the plan should be made again with.
         self.unread: list[tuple[ModelFile, ...]] = []  # headers
         self.unpinned: list[str] = []  # the build's word on these servers' "auto"

@@ -43,7 +43,7 @@ def limit_caches(budget: Budget, known: Known) -> dict[str, Options]:
 def space_to_grow(budget: Budget, demands: list[Demand]) -> int:
     """By our own estimate, since the build's word is not asked for in every run."""
     ram, plain = budget.survey.memory.total, [replace(demand, measures=()) for demand in demands]
-    steady = sum(max(c.estimate().host.total for c in group) for group in _groups(plain))
+    steady = sum(max(d.estimate().host.total for d in group) for group in _groups(plain))
     # Weights that are only mapped give way, so the caches always get a little.
     return max(
         ram - SPARE_RAM - steady, min(ram // 8, ram - SPARE_RAM - budget.needs(plain)[RAM]), 0
@@ -59,7 +59,7 @@ def _shared_out(budget: Budget, demands: list[Demand], known: Known) -> dict[str
     defaults = {demand.name: demand.choices for demand in demands}
     # A new limit means a restart. So what runs keeps its own while that is fair to all, and new
     # limits leave a little for the RAM and the neighbours to vary by.
-    then = {c.name: old for c in demands if (old := _installed(budget, c, known))}
+    then = {d.name: old for d in demands if (old := _installed(budget, d, known))}
     share, slack = space // len(groups), min(space // 8, _SLACK)
     staying = [
         group
@@ -74,9 +74,9 @@ def _shared_out(budget: Budget, demands: list[Demand], known: Known) -> dict[str
     rest = [group for group in groups if group not in staying]
     left -= slack * (sum(growth(group, defaults) for group in rest) > left)
     # Those that cannot or need not take a whole share come first, and leave it to the others.
-    rest.sort(key=lambda g: (any(_unset(c, known) for c in g), growth(g, defaults)))
+    rest.sort(key=lambda g: (any(_unset(d, known) for d in g), growth(g, defaults)))
     for number, group in enumerate(rest):
-        chosen |= {c.name: _within(c, left // (len(rest) - number), known) for c in group}
+        chosen |= {d.name: _within(d, left // (len(rest) - number), known) for d in group}
         left -= growth(group, chosen)
     return chosen
 

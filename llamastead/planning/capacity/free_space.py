@@ -27,7 +27,9 @@ DOCKER_DATA = "/var/lib/docker"
 # Even with all layers on a card, the token embeddings stay in RAM.
 _LEAST_HOST_WEIGHTS = 64 * MIB
 _OTHER_WAYS = {
-    "models": 'or set "llama_models_dir" to one and list this in "llama_model_sources"',
+    "models": (
+        'or set "llama_models_dir" to a writable folder and list this one in "llama_model_sources"'
+    ),
     "the archive": 'or move it from "llama_model_archive" to "llama_model_sources"',
 }
 
@@ -83,7 +85,10 @@ def check_disks(
         disk = survey.storage.disks.get(folder)
         if count and (disk is None or not disk.writable):
             cause = f"{folder} is needed for {purpose}, and is not a writable folder."
-            yield Problem(cause, f"Make it one, {_OTHER_WAYS.get(purpose, 'then deploy again')}.")
+            yield Problem(
+                cause,
+                f"Make it a writable folder, {_OTHER_WAYS.get(purpose, 'then deploy again')}.",
+            )
         elif count and disk:
             by_disk[disk.device].append((folder, purpose, count))
 
@@ -93,7 +98,11 @@ def check_disks(
         parts = ", ".join(f"{size(count)} for {purpose}" for _, purpose, count in shares)
         spare = 0 if folder == "/boot" else SPARE_DISK  # often a small partition of its own
         if total + spare <= free:
-            yield Decision("disk", f"use {size(total)} of the {size(free)} free at {folder}", parts)
+            yield Decision(
+                "disk",
+                f"use {size(total)} of the {size(free)} free at {folder}",
+                f"the deploy needs {parts}",
+            )
             continue
         elsewhere = any(purpose == "models" for _, purpose, _ in shares)
         yield Problem(
@@ -101,7 +110,8 @@ def check_disks(
             + (f"{parts}, and {size(spare)} to spare." if spare else f"{parts}."),
             f"Free {size(total + spare - free)} there"
             + (', or set "llama_models_dir" to a folder on a larger disk.' if elsewhere else ".")
-            + " tasks/prune.py frees what no server needs." * bool(survey.builds.options),
+            + " tasks/prune.py deletes the files that no server needs."
+            * bool(survey.builds.options),
         )
 
 
@@ -120,13 +130,15 @@ def check_memory(survey: Survey, servers: Sequence[ServerPlan]) -> Iterator[Prob
     if locking and _weights(locking) + SPARE_RAM > survey.memory.total:
         names = ", ".join(f'"{server.name}"' for server in locking)
         yield Problem(
-            f"{names} would lock {size(_weights(locking))} of weights, and {ram}, "
-            f"of which the system needs {size(SPARE_RAM)}.",
+            f"{names} would lock {size(_weights(locking))} of weights in memory, and {ram}, of "
+            f"which the system needs {size(SPARE_RAM)}.",
             'Take a smaller quant, add memory, or set "mlock" to False.',
         )
     elif on_cpu:
         fits = _weights(on_cpu) + SPARE_RAM <= survey.memory.total
-        reason = ram if fits else f"{ram}, so they will be read from disk for each token, slowly"
+        reason = (
+            ram if fits else f"{ram}, so the weights will be read from disk for each token, slowly"
+        )
         yield Decision("RAM", f"hold {size(_weights(on_cpu))} of weights", reason, warning=not fits)
 
 

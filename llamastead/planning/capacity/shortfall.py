@@ -27,12 +27,12 @@ def check(budget: Budget) -> Iterator[Decision | Problem]:
     for key, capacity in budget.capacity.items():
         users = [demand for demand in told if key in demand.uses(demand.estimate())]
         if users and capacity.whole and needs[key] > capacity.space:
-            yield _shortage(budget, key, users, needs[key])
+            yield _shortfall(budget, key, users, needs[key])
         elif users and key == RAM:
             yield _ram(budget, users)
         elif users:
             of = (
-                f"the {size(capacity.space)} that servers may have"
+                f"the {size(capacity.space)} available to servers"
                 if capacity.whole
                 else "an unknown size"
             )
@@ -65,11 +65,14 @@ def _doubts(budget: Budget, demand: Demand) -> Iterator[Decision | Problem]:
             yield Decision(subject, "estimate its memory later", reason)
     if demand.model and demand.model.shape.is_drafter:
         yield Problem(
-            f"{subject}: {demand.files.weights[0].name} only drafts for another model.",
+            f"{subject}: {demand.files.weights[0].name} is a draft model, and cannot serve on its "
+            "own.",
             'Name that model in "model", and this file in "draft".',
         )
     for why in dict.fromkeys(demand.estimate().unknown) if demand.model else ():
-        yield Decision(subject, "count its weights alone, until the build can tell", why, True)
+        yield Decision(
+            subject, "estimate only its weights, until the build can measure the rest", why, True
+        )
 
 
 def _unless_overruled(
@@ -85,7 +88,7 @@ def _unless_overruled(
 def _ram(budget: Budget, users: list[Demand]) -> Decision:
     ram, results = budget.survey.memory.total, {demand.name: demand.estimate() for demand in users}
     groups = [
-        [results[c.name] for c in users if c.group == group] for group in {c.group for c in users}
+        [results[d.name] for d in users if d.group == group] for group in {d.group for d in users}
     ]
     steady = sum(max(result.host.total for result in group) for group in groups)
     growth = sum(max(result.growth for result in group) for group in groups)
@@ -97,32 +100,38 @@ def _ram(budget: Budget, users: list[Demand]) -> Decision:
         return Decision("RAM", choice, _by_whom(users))
     each = spare // len(groups)
     fixes = (
-        f'for "{c.name}", {search.cache_advice(results[c.name], each, c.choices)}' for c in users
+        f'for "{d.name}", {search.cache_advice(results[d.name], each, d.choices)}' for d in users
     )
     return Decision(
-        "RAM", choice, f'long use may exhaust it; in "args", set {"; ".join(fixes)}', True
+        "RAM",
+        choice,
+        f'with long use, the caches may exhaust the RAM; in "args", set {"; ".join(fixes)}',
+        True,
     )
 
 
-def _shortage(budget: Budget, key: str, users: list[Demand], need: int) -> Decision | Problem:
+def _shortfall(budget: Budget, key: str, users: list[Demand], need: int) -> Decision | Problem:
     capacity = budget.capacity[key]
     uses = {demand.name: demand.uses(demand.estimate())[key] for demand in users}
-    less = ', less its driver\'s share and "llama_vram_reserve"' * (key != RAM)
+    less = ', after its driver\'s share and "llama_vram_reserve"' * (key != RAM)
     cause = (
         f"the servers need {size(need)}, and {capacity.label} has {size(capacity.space)}{less}: "
         f"{_parts(key, users)}."
     )
     largest = sorted(users, key=lambda demand: -uses[demand.name].total)[:3]
-    lines = [f'  for "{c.name}": {change}' for c in largest for change in _nearest(budget, c, key)]
+    lines = [f'  for "{d.name}": {change}' for d in largest for change in _nearest(budget, d, key)]
     lines = (
         ["Any one of these fits:", *lines]
         if lines
         else ['Take a smaller quant, or less "ctx-size".']
     )
     if len({demand.group for demand in users}) > 1:
-        lines.append('Or give the servers one "swap_group", to take turns.')
+        lines.append('Or give the servers one "swap_group", so that only one is loaded at a time.')
     if any(demand.name in budget.pins and demand.name not in budget.unpinned for demand in users):
-        lines.append('To have "auto" worked out anew, delete its entry under "fitted" in the lock.')
+        lines.append(
+            'To have "auto" worked out again, delete the server\'s entry under "fitted" in the '
+            "lock file."
+        )
 
     doubt = max(_DOUBT, sum(use.compute for use in uses.values()) // 5)
     proven = all(uses[demand.name].total <= _proven(budget, demand, key) for demand in users)
@@ -158,7 +167,11 @@ def _proven(budget: Budget, demand: Demand, key: str) -> int:
 
 def _by_whom(users: list[Demand]) -> str:
     measured = all(demand.measures for demand in users)
-    return "by the build's llama-fit-params" if measured else "by our estimate"
+    return (
+        "as measured by the build's llama-fit-params"
+        if measured
+        else "the figures are our estimate"
+    )
 
 
 def _parts(key: str, users: list[Demand]) -> str:
@@ -168,7 +181,7 @@ def _parts(key: str, users: list[Demand]) -> str:
         assert demand.model
         use = demand.uses(demand.estimate())[key]
         parts = [f"{size(getattr(use, a))} of {b}" for a, b in names.items() if getattr(use, a)]
-        parts.append(f"{size(use.compute + use.overhead)} to work in")
+        parts.append(f"{size(use.compute + use.overhead)} of compute buffers and overhead")
         context = context_of(demand.model.shape, demand.choices)
         told.append(f'"{demand.name}" takes {", ".join(parts)}, at {context} tokens')
     return f"{'; '.join(told)}; {_by_whom(users)}"

@@ -33,7 +33,8 @@ def find_driver_fault(driver: Driver, survey: Survey, system: System) -> DriverF
         rows = table("smi_failures")
         return DriverFault(
             Problem(
-                f"the NVIDIA driver {loaded.version} is loaded, but nvidia-smi says: {complaint}",
+                f"the NVIDIA driver {loaded.version} is loaded, but nvidia-smi says: "
+                f'"{complaint}".',
                 next(row["fix"] for row in rows if re.search(row["pattern"], complaint)),
             )
         )

@@ -77,7 +77,7 @@ class GuestPlan:
     def decide(self, choice: str, reason: str, warning: bool = False) -> None:
         self.decisions.append(Decision(str(self), choice, reason, warning))
 
-    def settle_power(self, guest: Guest, running: bool, has_guest_host: bool) -> None:
+    def settle_power(self, guest: Guest, running: bool, is_in_run: bool) -> None:
         """A guest is restarted only with its own "restart". One that we make is ours to start."""
         waiting = ", ".join(dict.fromkeys(self.pending))
         if running and waiting and guest.restart:
@@ -94,10 +94,10 @@ class GuestPlan:
                 '"restart" is not set',
                 True,
             )
-        elif not running and (guest.create or (guest.restart and has_guest_host)):
+        elif not running and (guest.create or (guest.restart and is_in_run)):
             self.power = "start"
             self.decide("start it", "it is not running")
-        elif not running and has_guest_host:
+        elif not running and is_in_run:
             self.unfinished = "is not running"
             self.decide("leave it to you to start it", '"restart" is not set', warning=True)
         elif not self.has_work:

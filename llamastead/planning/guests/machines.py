@@ -17,7 +17,7 @@ _RAM_FOR_THE_NODE = 1024 * MIB
 
 
 def plan_machine(
-    plan: GuestPlan, guest: Guest, cards: Sequence[str], survey: Survey, has_guest_host: bool
+    plan: GuestPlan, guest: Guest, cards: Sequence[str], survey: Survey, is_in_run: bool
 ) -> None:
     if guest.models or guest.create:
         raise Refused(
@@ -63,7 +63,7 @@ def plan_machine(
 
     ours = r"hostpci\d+|cpu|balloon|hugepages|numa"
     plan.pending += [*plan.options, *(key for key in config.pending if re.fullmatch(ours, key))]
-    plan.settle_power(guest, plan.id in survey.hypervisor.running, has_guest_host)
+    plan.settle_power(guest, plan.id in survey.hypervisor.running, is_in_run)
     if plan.power and disks_of(config) and (risky := _pending_firmware(config)):
         raise Refused(
             f"a {plan.power} would apply its pending change of {risky}, which can stop an "

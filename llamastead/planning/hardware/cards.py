@@ -46,8 +46,8 @@ def nvidia_cards(settings: Settings, survey: Survey) -> tuple[Card, ...]:
     for _, ids, own, _ in found:
         if forced and own and not can_run(own, forced):
             raise Refused(
-                f'"nvidia_compute_capability" is {forced}, but the driver says that the card {ids} '
-                f"has {own}, which cannot run such code.",
+                f'"nvidia_compute_capability" is {forced}, but the driver says that the card '
+                f"{ids} has {own}, which cannot run code compiled for {forced}.",
                 "Remove the setting.",
             )
     return tuple(_card(address, ids, forced or own, name) for address, ids, own, name in found)
@@ -98,9 +98,9 @@ def _card(address: str, pci_id: str, capability: str | None, name: str) -> Card:
     ancient = _within(pci_id, [[1, cards["oldest_id"] - 1]])
     if row is None and capability is None and not ancient:
         raise Refused(
-            f"the card {pci_id} is not in our table.",
+            f"the card {pci_id} is not in llamastead's table of cards.",
             'Set "nvidia_compute_capability" to its value, which NVIDIA publishes, such as "8.9". '
-            "Or install a driver that runs it, and its own answer is used.",
+            "Or install a driver that runs it, and the value that the driver reports is used.",
         )
     capability = capability or (row["capability"] if row else "0.0")
     ranked = sorted(cards["generations"], key=lambda r: numbers(r["capability"]))

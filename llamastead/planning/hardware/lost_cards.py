@@ -11,8 +11,9 @@ from llamastead.settings.args import value_of
 from llamastead.settings.server import Server
 
 _FIX = (
-    '"dmesg" says whether a card fell off the bus: check its seat, power and cooling, and reboot. '
-    'If you moved or removed it, check "gpus", and deploy once with --data llama_accept_cards=true.'
+    '"dmesg" says whether a card fell off the bus: check its seating, power and cooling, and '
+    'reboot. If you moved or removed it, check "gpus", and deploy once with --data '
+    "llama_accept_cards=true."
 )
 
 

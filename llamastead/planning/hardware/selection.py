@@ -52,7 +52,9 @@ def find_hardware(
     asked = backends(settings.llama_backends or ())
     used = tuple(backend for backend in asked if backend.vendors)
     if asked and not used:
-        decision = Decision("cards", "none: the CPU serves", '"llama_backends" says so')
+        decision = Decision(
+            "cards", "none: the CPU serves", '"llama_backends" asks only for the CPU'
+        )
         return Hardware(decisions=(decision,))
     if why := _why_unneeded(settings, survey):
         return Hardware(decisions=(Decision("cards", "none", why),))
@@ -93,7 +95,7 @@ def find_hardware(
                 "no GPU: the CPU serves",
                 "no card is used"
                 if others or any(d.driver == "vfio-pci" for d in survey.cards.pci)
-                else "the PCI bus shows none",
+                else "there is no supported card on the PCI bus",
             )
         )
     return Hardware(cards, tuple(names) or Hardware.backends, tuple(decisions))
@@ -123,7 +125,7 @@ def _why_unneeded(settings: Settings, survey: Survey) -> str | None:
         return None
     why = "it has no servers" + ", and no container asks for a card" * bool(settings.guests)
     if not survey.driver.module and any(device.vendor == NVIDIA for device in survey.cards.pci):
-        why += '; for a driver all the same, set "nvidia_driver" to "install"'
+        why += '; to install a driver anyway, set "nvidia_driver" to "install"'
     return why
 
 
@@ -190,24 +192,25 @@ def _check_none_is_wanted(settings: Settings, survey: Survey, used: Sequence[Bac
     for backend in (each for each in backends() if each.drives_other_makes):
         own_choice = any(backend.variable in server.env for server in servers)
         if backend in used and _need_no_nvidia(used) and not own_choice:
-            why = '"llama_backends" asks for one'
+            why = '"llama_backends" asks for that back end'
         elif not used and _was_deployed_on(backend, settings, survey):
             why = "a server here was deployed on one"
         else:
             continue
         raise Refused(
             f"no card for {backend.label} can be seen, though {why}.",
-            "Check that it is seated, and free of vfio-pci; pass /dev/dri into a container. For a "
-            f'device that is not on the PCI bus, set {backend.variable} in "env". {FOR_THE_CPU}',
+            "Check that the card is seated, and not bound to vfio-pci; pass /dev/dri into a "
+            f"container. For a device that is not on the PCI bus, set {backend.variable} in "
+            f'"env". {FOR_THE_CPU}',
         )
 
 
 def _decision(number: int, card: Card, settings: Settings, survey: Survey) -> Decision:
-    choice, source = f"{number}: {card} at {card.address}", "from its PCI id"
+    choice, source = f"{number}: {card} at {card.address}", "it was recognised by its PCI id"
     if card.capability:
         choice += f", compute capability {card.capability}"
         if settings.nvidia_compute_capability:
-            source = '"nvidia_compute_capability" says so'
+            source = '"nvidia_compute_capability" sets it'
         elif survey.driver.smi and survey.driver.smi.cards:
             source = "nvidia-smi lists it"
     return Decision("card", choice, source)
@@ -218,26 +221,29 @@ def _doubts(settings: Settings, survey: Survey, cards: tuple[Card, ...]) -> Iter
         row = generation_of(card.pci_id)
         forced = settings.nvidia_compute_capability
         if row and forced and not can_run(row["capability"], forced):
-            reason = f"our table gives it {row['capability']}, which cannot run such code"
+            reason = (
+                f"our table gives that card compute capability {row['capability']}, which cannot "
+                f"run code compiled for {forced}"
+            )
             yield Decision("card", f"compile {forced} for {card}", reason, warning=True)
     for card in idle_cards(survey, cards):
         reason = (
-            f"the loaded driver passes over it; it takes the {' or '.join(card.modules)} module"
+            f"the loaded driver does not drive it; it needs the {' or '.join(card.modules)} module"
         )
         yield Decision("card", f"leave {card} unused", reason, warning=True)
     for device in survey.cards.pci:
         if device.driver == "vfio-pci":
-            reason = "it is for a virtual machine"
+            reason = "it is reserved for a virtual machine"
             yield Decision("card", f"leave {device.pci_id} at {device.address} unused", reason)
 
 
 def _unused(card: Card, system: System, in_use: Sequence[str]) -> Decision:
     best = _best_for(card, system)
-    reason = f'"llama_backends": {[*in_use, best.name]} offers it'
+    reason = f'to use it, set "llama_backends": {[*in_use, best.name]}'
     if card.integrated and in_use:
-        reason += ", to a server that has it in 'gpus'"
+        reason += ", and name it in the 'gpus' of a server"
     if not (card.driven or card.integrated):
-        reason = "no kernel driver holds it"
+        reason = "no kernel driver is bound to it"
     if why := best.why_unbuildable(system):
         reason = f"this system cannot build for {best.label}: {why}"
     return Decision("card", f"leave {card} unused", reason.replace("'", '"'), not card.integrated)

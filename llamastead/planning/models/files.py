@@ -55,9 +55,14 @@ class ModelFile:
     @property
     def decision(self) -> Decision:
         reason = {
-            "keep": "it is as it was when verified" if self.sha256 else "it is served where it is",
-            "check": "it is new to us, or has changed since it was verified",
-            "copy": f"{self.copy} has its size; with another hash, we download it instead",
+            "keep": "the file has not changed since it was verified"
+            if self.sha256
+            else "it is your own file, and is served where it is",
+            "check": "it has not been verified yet, or has changed since it was verified",
+            "copy": (
+                f"{self.copy} has the same size; if its hash differs, the file is downloaded "
+                "instead"
+            ),
             "fetch": f"it is not in {posixpath.dirname(self.path)}",
         }[self.action]
         action = f"{self.action} and archive" if self.to_archive else self.action

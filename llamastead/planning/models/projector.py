@@ -33,9 +33,11 @@ def read_header(head: Head) -> Header:
 def check_pair(model_name: str, model: Header, projector_name: str, projector: Header) -> None:
     fix = 'Set "mmproj" to a projector that was made for this model, or remove it.'
     if model.get("general.architecture") == "clip":
-        raise Refused(f"{model_name} is a projector, and no model.", 'Correct "model".')
+        raise Refused(f"{model_name} is a projector, not a model.", 'Correct "model".')
     if (kind := projector.get("general.architecture", "clip")) != "clip":
-        raise Refused(f"{projector_name} is no projector: its architecture is {kind!r:.40}.", fix)
+        raise Refused(
+            f"{projector_name} is not a projector: its architecture is {kind!r:.40}.", fix
+        )
     if any(projector.get(key) for key in _OLDER):
         return
     gives = projector.get("clip.vision.projection_dim")

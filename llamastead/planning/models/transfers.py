@@ -19,7 +19,7 @@ def explain(file: ModelFile, ending: Ending) -> Problem:
             return Problem(
                 f"{file.name} arrived with SHA-256 {ending.text}, not the pinned {file.sha256}. "
                 "It was discarded.",
-                f"Deploy again. If that fails alike, the file changed upstream: {_UPDATE}",
+                f"Deploy again. If it fails in the same way, the file changed upstream: {_UPDATE}",
             )
         case "mismatch":
             return Problem(
@@ -33,7 +33,7 @@ def explain(file: ModelFile, ending: Ending) -> Problem:
                 _UPDATE,
             )
         case "gone":
-            return Problem(f"the Hub no longer gives out {file.name}:{said}", _UPDATE)
+            return Problem(f"the Hub no longer has {file.name}:{said}", _UPDATE)
         case "login":
             return Problem(
                 f"the Hub refuses {file.name} to the host, though not to this machine:{said}",
@@ -48,12 +48,12 @@ def explain(file: ModelFile, ending: Ending) -> Problem:
         case "full":
             return Problem(
                 f"the disk of {file.path} would fill up, so {file.name} was stopped.",
-                f"Free {size(int(ending.text) + 2**20)} there, as with tasks/prune.py. "
+                f"Free {size(int(ending.text) + 2**20)} there, for example with tasks/prune.py. "
                 "The next run resumes.",
             )
         case "archive-full":
             return Problem(
-                f"the archive {archive} has no room for {file.name}.",
+                f"the archive {archive} has too little free space for {file.name}.",
                 f"Free {size(int(ending.text) + 2**20)} there.",
             )
         case "archive-mismatch" | "archive-unwritable":
@@ -65,6 +65,6 @@ def explain(file: ModelFile, ending: Ending) -> Problem:
             return Problem(f"the download of {file.name} was killed.", "The next run resumes it.")
     return Problem(
         f"{file.name} could not be stored{':' if said else '.'}{said}",
-        f"Check the disk of {posixpath.dirname(file.path)}. If it is read-only, put the file "
-        "right where it is writable. The next run resumes.",
+        f"Check the disk of {posixpath.dirname(file.path)}. If it is read-only, repair the file "
+        "from a host that can write to it. The next run resumes.",
     )

@@ -53,7 +53,9 @@ def others_needs(stored_files: StoredFiles, shared_models: SharedModels) -> dict
     for path, text in stored_files.used_by.items():
         name, *folders = text.split("\n")
         heard.add(name)
-        reason = f'the host "{name}" shares that folder and uses it; if that is gone, delete {path}'
+        reason = (
+            f'the host "{name}" shares that folder and uses it; if that host is gone, delete {path}'
+        )
         needs[reason] = paths(folders, f"{posixpath.dirname(path)}/")
     for name in sorted(shared_models.keys() - heard) if stored_files.may_be_shared else ():
         needs[f'the host "{name}" uses it, and may share that folder'] = paths(shared_models[name])
@@ -108,7 +110,7 @@ def plan_pruning(
         what = f"{item.path} ({size(item.size)})"
         if reason is None:
             doomed.append(item.path)
-            decisions.append(Decision("prune", f"delete {what}", "nothing needs it"))
+            decisions.append(Decision("prune", f"delete {what}", "no server or rollback needs it"))
         elif reason:
             decisions.append(Decision("prune", f"keep {what}", reason))
     return Pruning(tuple(doomed), tuple(decisions))

@@ -18,7 +18,8 @@ def judge_member(group: ServerPlan, member: ServerPlan, evidence: Evidence) -> P
     offered = {str(m.get("id")): m for m in listed or () if isinstance(m, dict)}
     if strangers := sorted(offered.keys() - {each.name for each in group.members}):
         raise Refused(
-            f'its router also offers "{strangers[0]}", which is not a member of the group.',
+            f'its router also lists the model "{strangers[0]}", which is not a member of the '
+            "group.",
             f"Check /etc/llama.cpp/config.ini, and the drop-ins of {layout.unit_name(group.name)}.",
         )
     return judge(member, {**evidence, "models": json.dumps({"data": [offered.get(member.name)]})})

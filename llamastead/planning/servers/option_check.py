@@ -1,6 +1,7 @@
 """What a build makes of a command line, judged before any server stops."""
 
 import re
+import textwrap
 from collections.abc import Iterable, Mapping
 
 from llamastead.base.problems import Refused, did_you_mean, quoted_lines
@@ -10,6 +11,7 @@ from llamastead.formats.preset import given_twice
 from llamastead.planning.build.cache_types import FORK
 from llamastead.settings.args import Option
 
+_CORRECT = 'Correct "args".'
 _WHOLE = r"[+-]?\d+(\.0*)?"
 _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 
@@ -62,7 +64,7 @@ def rejection(said: str, options: Iterable[Option], usage: Mapping[str, Usage]) 
             f"llama-server cannot even check its options:{quoted_lines(lines[-6:])}",
             known_fix(said) or 'This build is broken. Try another "llama_ref".',
         )
-    fix = known_fix(said) or f'{_advice(said, options, usage)}Correct "args".'
+    fix = known_fix(said) or _advice(said, options, usage)
     return Refused(
         f"llama-server rejects its options:{quoted_lines(lines[first : first + 6])}", fix
     )
@@ -70,22 +72,28 @@ def rejection(said: str, options: Iterable[Option], usage: Mapping[str, Usage]) 
 
 def _advice(said: str, options: Iterable[Option], usage: Mapping[str, Usage]) -> str:
     if re.search(r"invalid argument: (\d?[<>]|[&|;#])", said):
-        return "No shell reads it, so leave out redirections, pipes and &. The log is the journal. "
+        return (
+            'No shell reads "args", so leave out redirections, pipes and &. The log goes to the '
+            "journal."
+        )
     if unknown := re.search(r"invalid argument: (-\S+)", said):
         # In a dict, a short name that we do not know gets two dashes.
         short = unknown[1][1:]
         usable = [name for name, described in usage.items() if "removed" not in described.text]
-        return did_you_mean(short if short in usage else unknown[1], usable)
+        return did_you_mean(short if short in usage else unknown[1], usable) + _CORRECT
     handling = re.search(r'error while handling argument "([^"]+)"', said)
     if not handling or handling[1] not in usage:
-        return ""
+        return _CORRECT
     flag, described = handling[1], usage[handling[1]]
     if not (valid := described.values):
-        return f"{flag} takes {described.hint}: {described.text[:200].rstrip('.')}. "
+        lines = textwrap.wrap(described.text, 90, break_long_words=False, break_on_hyphens=False)
+        return f"{_CORRECT} {flag} takes {described.hint}, and --help says:{quoted_lines(lines)}"
     given = (value for option in options if option.flag == flag for value in option.values)
     wrong = next((v for value in given for v in value.split(",") if v not in valid), "")
     fork = f"{FORK} " if "cache data type" in described.text else ""
-    return f"{did_you_mean(wrong.lower(), valid)}This build has: {', '.join(valid)}. {fork}"
+    return (
+        f"{did_you_mean(wrong.lower(), valid)}This build has: {', '.join(valid)}. {fork}{_CORRECT}"
+    )
 
 
 def container_failure(said: str, of_cdi: str) -> Refused:

@@ -51,7 +51,7 @@ def record_of(
 
 def decision(name: str, servers: Sequence[ServerPlan], survey: Survey) -> Decision:
     heirs = ", ".join(f'"{heir}"' for heir in successors(name, servers, survey))
-    reason = f"its place is taken by {heirs}" if heirs else "it left the inventory"
+    reason = f"its place is taken by {heirs}" if heirs else "it is no longer in the inventory"
     if any(name == member.name for server in servers for member in server.members):
         reason = f"it joins the swap group {heirs}"
     return Decision(f'server "{name}"', f"remove {layout.unit_name(name)}", reason, warning=True)
@@ -79,8 +79,8 @@ def missing_drop_ins(name: str, heir: str, survey: Survey) -> Iterator[Problem]:
         folder = f"{layout.UNITS}{new}"
         yield Problem(
             f'"{heir}" takes over from "{name}", and would run without your {", ".join(own)}.',
-            f"On the host, run: mkdir -p {folder} && {shlex.join(['cp', *own, folder])}\n"
-            "To do without one, put an empty file of its name there instead.",
+            f"On the host, run: mkdir -p {folder} && {shlex.join(['cp', *own, folder])}\nTo go "
+            "without a drop-in, put an empty file of the same name there instead.",
         )
     old, new = layout.compose_override(name), layout.compose_override(heir)
     if old in survey.servers.drop_ins and new not in survey.servers.drop_ins:

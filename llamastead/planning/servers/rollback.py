@@ -55,14 +55,14 @@ def plan_rollback(
             elif steps or settings.llama_rollback_servers:
                 raise Refused(
                     f"it has {len(steps)} earlier generation(s), so cannot go back by {count}.",
-                    'Lower "llama_rollback_steps", or deploy an older lock from git.',
+                    'Lower "llama_rollback_steps", or deploy an older lock file from git.',
                 )
         except Refused as refused:
             raise refused.about(f'server "{name}"') from None
     if not targets:
         raise Refused(
             "no server that the last deploy changed has an earlier generation to go back to.",
-            "Name another with --data llama_rollback_servers=NAME, or deploy an older lock.",
+            "Name another with --data llama_rollback_servers=NAME, or deploy an older lock file.",
         )
 
     chosen = []
@@ -83,7 +83,9 @@ def plan_rollback(
         if heirs_of(s.name, survey) & targets.keys()
     ]
     decisions += [
-        Decision(f'server "{name}"', "remove it", "the rollback gives its place back")
+        Decision(
+            f'server "{name}"', "remove it", "the rollback restores the server that it replaced"
+        )
         for name in parked
     ]
     for name in parked:
@@ -110,7 +112,7 @@ def _choices(name: str, steps: Sequence[Step], count: int, survey: Survey) -> It
                 choice += f', as the removed "{unit}"'
             elif generation.launcher != now.launcher:
                 choice += f": {difference(now.launch, generation.launch)}"
-            reason = f'"llama_rollback_steps" {number}; last deployed {day}'
+            reason = f'"llama_rollback_steps" {number} selects it; it was last deployed {day}'
             yield Decision(f'server "{name}"', choice, reason)
 
 
@@ -121,9 +123,9 @@ def _check_pin_has_served(server: ServerPlan, earlier: Sequence[StoredGeneration
     served = {_commit(launch.program) for launch in launches if launch}
     if not server.installed.hold and served and _commit(server.program) not in served:
         raise Refused(
-            f"the pinned llama.cpp, {_commit(server.program)}, has not served here, so that "
-            "update has nothing to undo.",
-            "Put the lock back from git. To undo the switch before it all the same, add "
+            f"the pinned llama.cpp, {_commit(server.program)}, never served on this host, so "
+            "there is no update to roll back.",
+            "Restore the lock file from git. To roll back the last deploy that did succeed, add "
             f"--data llama_rollback_servers={server.name}.",
         )
 
@@ -141,7 +143,8 @@ def _to_roll_back(
     names = [groups.get(name, name) for name in names]
     for name in (name for name in names if name not in known):
         raise Refused(
-            f'"llama_rollback_servers" names "{name}", which is no installed server of this host.',
+            f'"llama_rollback_servers" names "{name}", which is not a server installed on this '
+            "host.",
             f"{did_you_mean(name, known)}It has: {', '.join(sorted(known)) or 'none'}.",
         )
     return list(dict.fromkeys(names)) or history.last_changed(units)
@@ -171,7 +174,7 @@ def _go_back(
             server.hold and server.hold.intent == whole.intent
         ):
             plan = held(server, hold := replace(hold, intent=server.intent), survey)
-    fix = "Put the lock and the settings back as they were then, and deploy."
+    fix = "Restore the lock file and the settings of that time, and deploy."
     if posixpath.dirname(plan.program) not in survey.builds.options:
         raise Refused(f"its build {posixpath.dirname(plan.program)} is gone or damaged.", fix)
     if (image := image_of(generation.compose)) and image not in survey.docker.images:
@@ -186,5 +189,9 @@ def _go_back(
         if changed or file.action != "keep":
             raise Refused(f"{file.path} is gone, or has changed since then.", fix)
     if plan.action == "keep" and plan.installed and plan.installed.hold != hold:
-        return replace(plan, action="prove" if plan.runs else "install", reason="it is held anew")
+        return replace(
+            plan,
+            action="prove" if plan.runs else "install",
+            reason="its rollback is renewed for the current settings",
+        )
     return plan

@@ -127,7 +127,7 @@ class ServerPlan:
         traits = [str(self.placement), *(["locked in memory"] * self.settings.mlock)]
         where = url(self.settings, self.settings.listen)
         if self.group:
-            traits.append(f"taking turns in {self.unit}")
+            traits.append(f"loaded on request by {self.unit}")
         if self.generation.compose:
             traits.append("in Docker")
         if self.hold:

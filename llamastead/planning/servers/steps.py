@@ -213,8 +213,8 @@ def known_failures(servers: Sequence[ServerPlan], survey: Survey) -> Iterator[tu
                 Problem(
                     f'server "{server.name}" was left as it is, since this build, model and these '
                     f"settings failed before: {failure.cause}",
-                    "Change them, or put the lock back. If the cause was on the host and is gone, "
-                    "deploy with --data llama_retry=true.",
+                    "Change them, or restore the earlier lock file. If the cause was on the host "
+                    "and is gone, deploy with --data llama_retry=true.",
                 ),
             )
 
@@ -254,7 +254,7 @@ def has_new_key(key: str, installed: InstalledServer) -> bool:
 def old_keys(left_alone: Iterable[ServerPlan]) -> list[Problem]:
     return [
         Problem(
-            f'"{each.name}" still has its old API key.', "The next deploy that works changes it."
+            f'"{each.name}" still has its old API key.', "The next successful deploy changes it."
         )
         for each in left_alone
         if each.installed and has_new_key(each.key, each.installed)

@@ -117,21 +117,22 @@ def held(planned: ServerPlan, hold: Hold, survey: Survey, restoring: bool = Fals
     if planned.keyed and not stored.keyed:
         raise Refused(
             "the generation to go back to would serve with no API key.",
-            'Put the lock back and deploy, which keeps the key; or remove "api_key" first.',
+            'Restore the older lock file and deploy, which keeps the key; or remove "api_key" '
+            "first.",
         )
     uuids = survey.cards.uuids.values()
     if gone := [c for c in stored.placement.cards if c.uuid and uuids and c.uuid not in uuids]:
         raise Refused(
             f"the generation to go back to is tied to a card at {gone[0].address} that is gone.",
-            "Put the lock and the settings back as they were then, and deploy with "
-            "--data llama_retry=true.",
+            "Restore the lock file and the settings of that time, and deploy with --data "
+            "llama_retry=true.",
         )
     needs_secrets = _launch_of(generation).needs_secrets
     if needs_secrets and not (restoring or planned.secrets or has_secrets(planned.settings.env)):
         raise Refused(
             'the generation to go back to takes a value in "env" from this machine, and the '
             "server has none now.",
-            'Put that back, or go back by another number of "llama_rollback_steps".',
+            'Put that entry back in "env", or go back by another number of "llama_rollback_steps".',
         )
     secrets = planned.secrets * needs_secrets
     key, runs = planned.key, planned.runs and bool(hold.unit)

@@ -154,7 +154,8 @@ def _unfit(members: Iterable[ServerPlan]) -> Iterator[Problem]:
         try:
             if refused:
                 raise Refused(
-                    f"{refused[0]} would change which models the router offers or holds.",
+                    f"{refused[0]} would change which models the swap group's router serves or "
+                    "keeps loaded.",
                     f"Remove it, {_ALONE}",
                 )
             preset.check_options(_own(member))
@@ -168,8 +169,9 @@ def _differing(members: Sequence[ServerPlan]) -> Iterator[Problem]:
         differing = {option.flag for option in {*_shared(first)} ^ {*_shared(other)}}
         for flag in sorted(differing - {"--api-key-file"}):
             yield Problem(
-                f'"{first.name}" and "{other.name}" differ in {flag}, which is the router\'s own.',
-                f'Give it alike in the "args" of all, {_ALONE}',
+                f'"{first.name}" and "{other.name}" differ in {flag}, which applies to the whole '
+                "swap group.",
+                f'Give it the same value in the "args" of all members, {_ALONE}',
             )
     for backend in backends():
         shown = {at: m.name for m in members if (at := m.placement.shown.get(backend.name))}

@@ -50,7 +50,7 @@ def test_a_missing_value_is_left_out():
         (slice(1, 2), False, "it is not loaded"),
         (slice(2, 4), True, "is not the one now installed: a reboot is needed"),
         (slice(4, 5), True, "restart the container"),
-        (slice(5, 6), True, "did not take the card"),
+        (slice(5, 6), True, "did not initialise the card"),
     ],
 )
 def test_each_failure_of_nvidia_smi_has_its_own_diagnosis(lines, loaded, phrase):

@@ -85,7 +85,7 @@ CLIP = {"general.architecture": "clip"}
             "width 2048, and the model takes 5120",
         ),
         (MODEL, CLIP | {"clip.audio.projection_dim": 9, "clip.has_audio_encoder": True}, "width 9"),
-        (MODEL, MODEL, "is no projector"),
+        (MODEL, MODEL, "is not a projector"),
         (CLIP, CLIP, "is a projector"),
     ],
 )

@@ -151,6 +151,6 @@ def test_the_hosts_proxy_variables_are_read_as_its_login_would():
     ]
     found = parse_proxies([*lines, "#all_proxy=b", "my_proxy=c"])
     assert found == {"https_proxy": "http://a:1", "no_proxy": "x"}
-    with pytest.raises(Refused, match="https_proxy has a login") as caught:
+    with pytest.raises(Refused, match="https_proxy has a user name or password") as caught:
         parse_proxies(["https_proxy=http://me:s3cret/word@proxy:3128"])
     assert "s3cret" not in str(caught.value)

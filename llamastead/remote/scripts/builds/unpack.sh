@@ -1,5 +1,5 @@
 # Merges the checked archives "$@" into $folder, which appears whole or not at all. A job.
-# Takes: folder mends
+# Takes: folder patches
 set -e
 draft=$TOOLS/.new
 rm -rf "$draft"
@@ -12,7 +12,7 @@ for archive in "$@"; do
 done
 # The archives have lib, and nvcc looks in lib64.
 [ ! -d "$draft/lib" ] || [ -e "$draft/lib64" ] || ln -s lib "$draft/lib64"
-for name in $mends; do
+for name in $patches; do
     header=$draft/include/crt/math_functions.h
     sed -i -E "s/^(extern .* ${name}f?\((double|float) x\));/\1 noexcept (true);/" "$header"
     [ "$(grep -cE " ${name}f?\(.*noexcept" "$header")" = 2 ] ||

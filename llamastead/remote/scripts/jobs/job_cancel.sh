@@ -2,7 +2,7 @@
 # Takes: kind
 for folder in "$RUN/jobs/$kind"-*; do
     case " $* " in *" ${folder##*/} "*) continue ;; esac
-    # While the lock is held, the recorded id is still the job's own.
+    # While its flock is held, the recorded id is still the job's own.
     if [ -s "$folder/pid" ] && ! flock --shared --nonblock "$folder/lock" true; then
         kill -s TERM -- "-$(cat "$folder/pid")"
     fi

@@ -20,7 +20,7 @@ if [ -n "$gentle" ]; then
     "$@" true 2>/dev/null || set --
     set -- "$@" nice -n 19 ionice -t -c 2 -n 7
 fi
-# The job's own children do not get the lock: a daemon among them would hold it for ever.
+# The job's own children do not get the flock: a daemon among them would hold it for ever.
 # $secrets sets more of its variables, through a pipe, so that they are in no file.
 printf '%s\n' "$secrets" | setsid --fork sh -c \
     'echo $$ >pid; "$@" sh ./start 9>&-; echo $? >status' sh "$@" \

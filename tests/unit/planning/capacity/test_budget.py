@@ -96,7 +96,10 @@ def test_ram_is_refused_for_what_must_stay_in_it_and_warned_of_for_what_may_grow
     assert not paged.problems
     assert "exhaust" not in said(paged) and 0 < option(paged, "--cache-ram") < 1536
     greedy = planned(host, MIXTURE, args=f"{args} --cache-ram 9000")
-    assert 'long use may exhaust it; in "args", set for "chat", "cache-ram": ' in said(greedy)
+    assert (
+        'with long use, the caches may exhaust the RAM; in "args", set for "chat", "cache-ram": '
+        in said(greedy)
+    )
 
 
 @given(st.integers(8, 40), st.integers(1, 4))
@@ -123,7 +126,7 @@ def test_caches_that_nobody_set_fit_the_ram_and_stay_put_from_then_on(gib, count
 
 def test_a_file_whose_header_shows_a_drafter_is_no_model_and_tells_its_kind_as_a_draft():
     drafter = replace(DENSE, architecture="eagle3")
-    assert "only drafts for another model" in said(planned(card(24576), drafter))
+    assert "is a draft model, and cannot serve on its own" in said(planned(card(24576), drafter))
     host = card(24576) | {"file /srv/d.gguf": "5 1 1 1"}
     known = Knowledge(shapes={PATH: DENSE, "/srv/d.gguf": drafter})
     assert "draft-eagle3" in plan(host, {"draft": "/srv/d.gguf"}, known=known).servers[0].args

@@ -55,7 +55,7 @@ def record(driver_source="debian", version="550.163.01", module="proprietary", f
             {},
             "its display",
         ),
-        (working("595.84"), {"nvidia_compute_capability": "8.9"}, "cannot run such code"),
+        (working("595.84"), {"nvidia_compute_capability": "8.9"}, "cannot run code compiled for"),
         (
             working("580.65.06") | {"container": "lxc"},
             {"nvidia_driver": 595},

@@ -265,7 +265,9 @@ def test_a_card_newer_than_the_tables_is_told_how_to_go_on():
 def test_a_capability_that_the_card_cannot_run_is_doubted_and_moves_no_driver_limit():
     planned = plan(system("Proxmox VE 9") | cards("1c03"), nvidia_compute_capability="8.6")
     assert (planned.driver.branch, planned.driver.module) == (580, "proprietary")
-    assert ["gives it 6.1" in d.reason for d in planned.decisions if d.warning] == [True]
+    assert [
+        "gives that card compute capability 6.1" in d.reason for d in planned.decisions if d.warning
+    ] == [True]
 
 
 def test_the_newest_suitable_toolkit_is_reused():

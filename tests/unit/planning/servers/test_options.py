@@ -148,7 +148,11 @@ def test_any_help_text_gives_only_names_that_it_holds(text):
             'error while handling argument "--cache-type-v": no',
             "f16, q8_0, q4_0. A type from a fork",
         ),
-        ("-b x", 'error while handling argument "--batch-size": stoi', "takes N: how many"),
+        (
+            "-b x",
+            'error while handling argument "--batch-size": stoi',
+            "takes N, and --help says:\n  | how many",
+        ),
         ("", "error while handling argument: failed to open file '/home/t'", "cannot see /home"),
         ("", "Segmentation fault", "build is broken"),
     ],

@@ -274,7 +274,7 @@ def test_a_members_proof_is_of_its_own_process_and_names_the_groups_unit():
         judge_member(router, a, evidence(a, locked=0))
     with pytest.raises(Refused, match='answers as "a"'):
         judge_member(router, b, evidence(a))
-    with pytest.raises(Refused, match='also offers "c"'):
+    with pytest.raises(Refused, match='also lists the model "c"'):
         judge_member(router, a, evidence(a, candidates="abc"))
     failed = {"props": '{"error": {"message": "model name=a failed to load"}}'}
     with pytest.raises(Refused, match=r"(?s)stopped while loading.*out of memory"):

@@ -84,7 +84,7 @@ def test_a_launcher_reads_back_in_the_users_names(gpus, other):
 @pytest.mark.parametrize("word", ["GPU-9", "GPU-", "2", "first"])
 def test_a_visible_device_that_is_no_one_card_is_refused(word):
     said = refusal(host(1, 2), {"env": {"CUDA_VISIBLE_DEVICES": word}})
-    assert "names no one card of these: 0 (GPU-1a), 1 (GPU-2a)" in said
+    assert "does not name exactly one of these cards: 0 (GPU-1a), 1 (GPU-2a)" in said
 
 
 @pytest.mark.parametrize(
