@@ -1,4 +1,1 @@
-"""The `llamastead` command."""
-
-# gevent must patch the standard library before anything imports ssl.
-import pyinfra_cli  # noqa: F401
+"""The `llamastead` command: its arguments and exit codes."""

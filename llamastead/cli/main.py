@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import click
+import pyinfra_cli  # noqa: F401  (gevent must patch the standard library before ssl is imported)
 
 from llamastead import __version__
 from llamastead.base import project

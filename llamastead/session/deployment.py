@@ -224,8 +224,8 @@ class Deployment:
             # Its own run reports them. They stop this host only where they decide what it does.
             if named:
                 raise Refused(
-                    f"guest {key} is {host.name}, whose settings have a fault.",
-                    "Mend that first: " + refused.problems[0].cause,
+                    f"guest {key} is {host.name}, whose settings are invalid.",
+                    "Fix that first: " + refused.problems[0].cause,
                 ) from None
             return None
         pins = self._look_up(settings) if named else Lock()

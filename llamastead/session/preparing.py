@@ -48,7 +48,9 @@ def users_operations(host: Host) -> list[OperationMeta]:
 def announce(deployment: Deployment, warnings_only: bool = False) -> None:
     """Says those decisions of its plan that have not been said yet."""
     plan = deployment.plan
-    blocked = [_warning("servers", "leave one as it is", each) for each in plan.blockers.values()]
+    blocked = [
+        _warning("servers", "leave a server as it is", each) for each in plan.blockers.values()
+    ]
     decisions = [*plan.decisions, *blocked] if deployment.adding else []
     show(deployment, [each for each in decisions if each.warning or not warnings_only])
 

@@ -123,8 +123,8 @@ class Run:
 
     def _interrupted(self) -> str:
         going_on = (
-            " Builds and downloads go on, and a host undoes a switch that was not yet proven. "
-            "Run the same command again to finish."
+            " Builds and downloads go on. If a server's new settings were not yet proven, the "
+            "host restores the previous ones by itself. Run the same command again to finish."
         )
         said = self._closing_words(summarised=False).lstrip()
         return f"{said}Interrupted." + going_on * bool(self.state.op_meta)

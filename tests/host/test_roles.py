@@ -25,7 +25,7 @@ def test_real_ones_are_proven_and_their_lines_to_try_work(site, encoders):
         model="lab/embed:Q8_0", args={"embeddings": True, "pooling": "none"}
     )
     said = site.converge().text
-    assert said.count("near texts nearer") == 2 and "the relevant document first" in said
+    assert said.count("closer embeddings") == 2 and "the relevant document first" in said
     lines = [line for line in said.splitlines() if line.strip().startswith("curl ")]
     replies = [subprocess.run(line, shell=True, capture_output=True).stdout for line in lines]
     words = (b"Paris", b'"embedding":[', b"relevance_score", b'"embedding":[[')

@@ -43,7 +43,7 @@ def check_role(api: "Api", server: ServerPlan) -> str | None:
             _FIX,
         )
     if server.role == "embed":
-        return "Its embeddings put near texts nearer than far ones."
+        return "Similar texts got closer embeddings than unrelated ones."
     return "It ranked the relevant document first."
 
 
