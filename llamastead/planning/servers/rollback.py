@@ -72,16 +72,16 @@ def plan_rollback(
         except Refused as refused:
             raise refused.about(f'server "{name}"') from None
     others = [server for server in plan.servers if server.name not in targets]
-    making_way = displaced([*chosen, *others], survey, plan.intent)
-    chosen = [server for server in chosen if server not in making_way]
-    parked = [server.name for server in making_way if server.installed]
     # An earlier rollback brought these back, and this one goes elsewhere.
-    parked += [
+    parked = [
         s.name
         for s in others
-        if history.is_removed(s.name) and s.name not in parked
-        if heirs_of(s.name, survey) & targets.keys()
+        if history.is_removed(s.name) and heirs_of(s.name, survey) & targets.keys()
     ]
+    others = [server for server in others if server.name not in parked]
+    making_way = displaced([*chosen, *others], survey, plan.intent)
+    chosen = [server for server in chosen if server not in making_way]
+    parked += [server.name for server in making_way if server.installed]
     decisions += [
         Decision(
             f'server "{name}"', "remove it", "the rollback restores the server that it replaced"
