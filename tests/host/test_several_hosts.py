@@ -1,4 +1,5 @@
 import copy
+import shutil
 import subprocess
 from collections import Counter
 
@@ -19,6 +20,7 @@ HELD = "not reached, since {} failed: its servers were not switched"
 def fleet_of(first, machines, path):
     """Named against the alphabet, so that only the inventory gives their order."""
     folder = Folder(path / "folder")
+    shutil.copy(first.folder.path / "llamastead.id", folder.path)
     sites = [Site(m, folder, first.hub, first.upstream, {"chat": server()}) for m in machines]
     return Fleet(folder, dict(zip("zyx", sites, strict=False)))
 
