@@ -1,5 +1,6 @@
 """A user's folder, and the commands that they would run in it."""
 
+import functools
 import json
 import os
 import re
@@ -9,13 +10,24 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.lab import cache
-
 # Compiled once and kept outside the checkout, or each command would spend a second on that.
 _BYTECODE = {
     "PYTHONDONTWRITEBYTECODE": "",
     "PYTHONPYCACHEPREFIX": str(Path(tempfile.gettempdir(), f"llamastead-bytecode-{os.getuid()}")),
 }
+
+
+_IMPORT_ALL = """
+import importlib, pkgutil, pyinfra_cli.main, llamastead
+for module in pkgutil.walk_packages(llamastead.__path__, "llamastead."):
+    importlib.import_module(module.name)
+"""
+
+
+@functools.cache
+def _compile_once():
+    """pyinfra turns the writing of bytecode off, so what only a deploy imports would have none."""
+    subprocess.run([sys.executable, "-c", _IMPORT_ALL], env=os.environ | _BYTECODE, check=True)
 
 
 @dataclass
@@ -62,7 +74,13 @@ class Folder:
             "COLUMNS": "2000",
             "XDG_CACHE_HOME": str(path.parent / f"{path.name}-cache"),
         }
-        cache.run(self.programs / "llamastead", "init", path)
+        _compile_once()
+        subprocess.run(
+            [self.programs / "llamastead", "init", path],
+            env=os.environ | _BYTECODE,
+            check=True,
+            capture_output=True,
+        )
 
     def clone(self, other):
         """Takes its lock file, and so that hosts take the two for one folder, its id."""
