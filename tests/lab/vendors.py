@@ -63,7 +63,7 @@ class Vendors:
         self._server.shutdown()
         self._server.server_close()
         self.key.close()
-        shutil.rmtree(self._base)
+        shutil.rmtree(self._base, ignore_errors=True)  # gpg-agent deletes its sockets meanwhile
 
     def be_proxmox(self, device):
         """Proxmox VE 9.1 with that card and no driver."""
