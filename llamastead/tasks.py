@@ -10,8 +10,8 @@ from llamastead.operations import (
     guests,
     llama_cpp,
     lock_file,
-    marks,
     models,
+    owner_record,
     prune,
     rollback,
     servers,
@@ -54,7 +54,7 @@ def _packages(host: Deployment) -> Steps:
 
 def _accounts(host: Deployment) -> Steps:
     yield "Make users and folders", accounts.create
-    yield "Record the host's owner and its models", marks.mark
+    yield "Record the host's owner and its models", owner_record.mark
 
 
 def _downloads(host: Deployment) -> Steps:

@@ -12,10 +12,10 @@ from llamastead import __version__
 from llamastead.base import project
 from llamastead.base.problems import Refused
 from llamastead.cli.bench import bench, compare
+from llamastead.cli.bug_report import report
 from llamastead.cli.client import client
 from llamastead.cli.fit import fit
 from llamastead.cli.inventory import reads_inventory, usual_inventory
-from llamastead.cli.report import report
 from llamastead.cli.status import status
 from llamastead.cli.tune import tune
 from llamastead.commands import init as initialising

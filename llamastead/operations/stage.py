@@ -6,8 +6,8 @@ import shlex
 from llamastead.base import layout
 from llamastead.base.problems import Refused
 from llamastead.facts.devices import parse_devices
+from llamastead.facts.help_text import parse_usage
 from llamastead.facts.launch_record import write_record
-from llamastead.facts.usage import parse_usage
 from llamastead.formats.device_names import inner_names, outer_names, renamed, renamed_words
 from llamastead.planning.servers import option_check
 from llamastead.planning.servers.compose import project

@@ -1,1 +1,1 @@
-"""What a person sees in a terminal."""
+"""What a deploy prints, and text that fits a terminal."""

@@ -102,7 +102,8 @@ def foresee(
             yield Decision(
                 "reboot",
                 f"reboot {when}",
-                '"allow_reboot" is set (but the host @local is never rebooted)',
+                '"allow_reboot" is set. If the host is "@local", the deploy stops instead, for '
+                "you to reboot it",
                 True,
             )
         else:

@@ -13,9 +13,9 @@ from llamastead.planning.gpu.driver import Driver
 from llamastead.planning.guests import passthrough
 from llamastead.planning.guests.containers import plan_container
 from llamastead.planning.guests.guest_plan import GuestHost, GuestPlan
-from llamastead.planning.guests.machines import plan_machine
 from llamastead.planning.guests.resources import check_space, plan_creation
 from llamastead.planning.guests.vfio import Vfio, plan_vfio
+from llamastead.planning.guests.virtual_machines import plan_machine
 from llamastead.planning.hardware.cards import Card
 from llamastead.settings.guest import Guest
 from llamastead.settings.host import Settings

@@ -35,9 +35,10 @@ def plan_vfio(cards: Sequence[str], node: Hypervisor, may_edit: bool) -> Vfio | 
     twins = [f for f in node.functions if f.pci_id in ids and f not in own]
     if twins := [f for f in twins if f.kind.startswith("03") and f.driver != "vfio-pci"]:
         raise Refused(
-            f"{why}. vfio-pci binds cards by their PCI id, and so would bind {twins[0].address} "
+            f"{why}. vfio-pci takes all cards of one model, and so would bind {twins[0].address} "
             "too.",
-            "Give both to virtual machines, or bind the one card yourself, with driverctl.",
+            'Give both cards to virtual machines. Or, on the node, run "driverctl set-override '
+            f'ADDRESS vfio-pci" for {", ".join(f.address for f in own)}, and deploy again.',
         )
     files, refresh = _edits(ids, node)
     if not may_edit:

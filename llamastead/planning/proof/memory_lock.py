@@ -95,5 +95,6 @@ def not_locked(
         )
     return Refused(
         f"{cause}: its memlock limit is {limit}, from its systemd unit, and {capability}.",
-        f"Remove PrivateUsers, LimitMEMLOCK and capability settings from {own or unit}.",
+        "Remove PrivateUsers, LimitMEMLOCK, CapabilityBoundingSet and AmbientCapabilities from "
+        f"{own or f'your own drop-ins for {unit}'}, and deploy again.",
     )

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from llamastead.base.problems import Refused, did_you_mean, quoted_lines
 from llamastead.data.tables import column, table
-from llamastead.facts.usage import Usage
+from llamastead.facts.help_text import Usage
 from llamastead.formats.preset import given_twice
 from llamastead.planning.build.cache_types import FORK
 from llamastead.settings.args import Option

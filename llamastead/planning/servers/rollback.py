@@ -84,7 +84,9 @@ def plan_rollback(
     parked += [server.name for server in making_way if server.installed]
     decisions += [
         Decision(
-            f'server "{name}"', "remove it", "the rollback restores the server that it replaced"
+            f'server "{name}"',
+            "will be removed",
+            "this rollback brings another server back in its place",
         )
         for name in parked
     ]

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from llamastead.base.problems import Refused
-from llamastead.facts.usage import parse_usage
+from llamastead.facts.help_text import parse_usage
 from llamastead.planning.servers.option_check import check_numbers, rejection
 from llamastead.planning.servers.translation import translate
 from llamastead.settings.args import parse_args

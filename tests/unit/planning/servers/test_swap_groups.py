@@ -11,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from llamastead.base.problems import Refused
+from llamastead.facts.help_text import parse_usage
 from llamastead.facts.installed import parse_proof
 from llamastead.facts.launch_migration import migrate, read_preset
 from llamastead.facts.stored_files import StoredGeneration
-from llamastead.facts.usage import parse_usage
 from llamastead.formats.preset import check_options, write_preset
 from llamastead.planning.proof.swap_members import group_proof, judge_member
 from llamastead.planning.servers.difference import difference

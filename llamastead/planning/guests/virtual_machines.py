@@ -68,7 +68,8 @@ def plan_machine(
         raise Refused(
             f"a {plan.power} would apply its pending change of {risky}, which can stop an "
             "installed system from booting.",
-            f'Restart it yourself, at its console, or run "qm set {plan.id} --revert {risky}".',
+            f'To drop that change, run "qm set {plan.id} --revert {risky}". To keep it, restart '
+            "the machine yourself, and check at its console that it boots. Then deploy again.",
         )
 
 
