@@ -25,7 +25,7 @@ def folder_of_deploy(files: Sequence[Path], cwd: Path) -> Path:
     """`files` are the deploy file that pyinfra was given, and any that it includes to call us."""
     near = [file.parent.parent if file.parent.name == "tasks" else file.parent for file in files]
     above = (each for folder in near for each in folder.parents if each.is_relative_to(cwd))
-    return next(filter(is_ours, [*near, *above]), near[0] if near else cwd)
+    return next(filter(is_ours, [*near, *above]), None) or folder_at(near[0] if near else cwd)
 
 
 def place_of_inventory(inventory: Path) -> Path:

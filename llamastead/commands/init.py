@@ -40,6 +40,12 @@ def init(folder: Path) -> str:
             f"  pyinfra INVENTORY {_OUR_DEPLOY}\n"
             f"Or copy the two lines of {_OUR_DEPLOY} into a deploy file of your own.\n{keep}"
         )
+    if any((folder.resolve().parent / name).exists() for name in ("inventory.py", "group_data")):
+        return (
+            f'Made {folder}. Give a host "llama_servers" in your inventory or group data, then:\n'
+            "  llamastead plan INVENTORY\n"
+            f"  pyinfra INVENTORY {shlex.quote(str(folder / 'deploy.py'))}\n{keep}"
+        )
     return (
         f"Made {folder}. Edit its inventory/home.py, then:\n"
         f"  cd {shlex.quote(str(folder))}\n"
@@ -49,9 +55,11 @@ def init(folder: Path) -> str:
 
 
 def _is_users_own(folder: Path) -> bool:
+    """Our example inventory would become the default there, and it names this machine."""
     if (folder / project.VERSION_NAME).exists():
-        return (folder / _OUR_DEPLOY).exists()
-    return any(any(folder.glob(pattern)) for pattern in ("*.py", "inventor*/*.py", "tasks/*.py"))
+        return not (folder / "inventory/home.py").exists() or (folder / _OUR_DEPLOY).exists()
+    found = (path for depth in range(3) for path in folder.glob("[!.]*/" * depth + "*.py"))
+    return any(not (path.parents[1] / "pyvenv.cfg").exists() for path in found)
 
 
 def _for_starting() -> dict[str, str]:
@@ -68,6 +76,8 @@ def _for_adopting(folder: Path) -> dict[str, str]:
             "inventory/home.py deploy.py", f"INVENTORY {_OUR_DEPLOY}"
         )
     }
+    if (folder / project.VERSION_NAME).exists():
+        del files[_OUR_DEPLOY]  # the user may have moved its lines elsewhere
     for name in _tasks():
         path = folder / name
         is_taken = os.path.lexists(path) and not (

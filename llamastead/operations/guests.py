@@ -22,7 +22,6 @@ def _changes(deployment: Deployment) -> Changes:
     guests = deployment.plan.guests
     if guests.vfio or any(guest.has_work or guest.unfinished for guest in guests.each):
         yield lambda: _set_up(deployment)
-    deployment.has_served_guests = deployment.host.state.is_executing
 
 
 # Every host has this operation, and so a guest's own come after its hypervisor's.

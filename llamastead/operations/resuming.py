@@ -2,20 +2,20 @@
 
 import time
 
-from pyinfra.api.operation import OperationMeta
-
 from llamastead.base.problems import Refused
 from llamastead.pyinfra_ext.internals import reconnect
 from llamastead.remote.scripts import script
 from llamastead.session.deployment import Deployment
-from llamastead.session.preparing import announce
+from llamastead.session.preparing import announce, other_operations
 
 BOOT_SECONDS = 300
 
 
-def catch_up(deployment: Deployment, earlier: list[OperationMeta], resumes: bool) -> None:
-    """`earlier` are the user's own operations, which may have mounted a disk or added a file."""
-    was_touched = any(op.is_complete() and (op.did_change() or op.did_error()) for op in earlier)
+def catch_up(deployment: Deployment, resumes: bool, is_retry: bool) -> None:
+    """The user's own operations may have mounted a disk, or added a file."""
+    earlier = [each for each in other_operations(deployment) if each.is_complete()]
+    deployment.known_operations.update(earlier)
+    was_touched = is_retry or any(each.did_change() or each.did_error() for each in earlier)
     if deployment.waits_for:
         if resumes:
             _resume(deployment)
@@ -31,7 +31,8 @@ def _resume(deployment: Deployment) -> None:
     assert deployment.waits_for
     host, hypervisor = deployment.host, deployment.waits_for.host
     failed = hypervisor in host.state.failed_hosts
-    if not (failed or deployment.waits_for.has_served_guests):
+    awaited = deployment.waits_for.guests_step
+    if awaited and not (failed or awaited.is_complete()):
         raise Refused(
             f"{hypervisor.name} has yet to change this guest. A second run is needed.",
             "Deploy again. Without --serial and --no-wait, one run does both.",

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pyinfra
 from pyinfra.api.command import FunctionCommand, PyinfraCommand
 from pyinfra.api.host import Host
-from pyinfra.api.operation import OperationMeta, operation
+from pyinfra.api.operation import operation
 from pyinfra.api.state import State
 
 from llamastead.base.problems import Refused
@@ -15,6 +15,7 @@ from llamastead.operations import diffs
 from llamastead.operations.resuming import catch_up
 from llamastead.pyinfra_ext import internals
 from llamastead.remote.lease import end_lease
+from llamastead.remote.shell import ConnectionLost
 from llamastead.session import preparing
 from llamastead.session.deployment import Deployment
 from llamastead.session.run import Run
@@ -31,7 +32,7 @@ class Step:
     changes: Callable[[Deployment], Changes]
     touches_host: bool = True
     replans: bool = True  # the host is surveyed again after it
-    resumes: bool = True  # a guest that waits for its hypervisor is planned here
+    resumes: bool = True  # a waiting guest is planned here: in all but the step that it waits for
     always: bool = False  # it is added even where nothing changes
     rolls: bool = False  # it interrupts service, so "llama_rolling" has hosts take it one by one
 
@@ -47,10 +48,12 @@ class Step:
                 return
         if own.may_change or not pyinfra.is_cli:
             preparing.announce(deployment)
-        earlier = preparing.users_operations(host)
-        added = _perform(step=self, deployment=deployment, earlier=earlier, name=name)
+        added = _perform(step=self, deployment=deployment, name=name)
         if added in internals.operations_of(host):  # not so under _run_once
             own.steps.append(added)
+            deployment.known_operations.add(added)
+            if not self.resumes:
+                deployment.guests_step = added
         if not self.touches_host:
             run.outcomes.on_this_machine.append(added)
 
@@ -92,16 +95,18 @@ def closing_step(changes: Callable[[Deployment], Changes]) -> Step:
 
 
 @operation()
-def _perform(step: Step, deployment: Deployment, earlier: list[OperationMeta]) -> _Commands:
+def _perform(step: Step, deployment: Deployment) -> _Commands:
     host = deployment.host
     own, executing = Run.of(host.state).hosts[host], host.state.is_executing
     # _ignore_errors lets the user's operations go on. Ours build on each other.
     if own.failed_step not in (None, host.executing_op_hash):
         return
-    own.failed_step = None  # this is one of _retries
+    if is_retry := bool(own.failed_step):  # pyinfra's _retries
+        own.failed_step = None
+        Run.of(host.state).outcomes.problems.pop(host, None)
     try:
         if executing:
-            catch_up(deployment, earlier, step.resumes)
+            catch_up(deployment, step.resumes, is_retry)
         for change in step.checked(deployment):
             deployment.is_outdated |= executing and step.replans
             yield FunctionCommand(_attempt, (change,), {})
@@ -128,6 +133,16 @@ def _attempt(state: State, host: Host, change: Callable[[], object]) -> bool:
 def _fail(state: State, host: Host, refused: Refused) -> bool:
     run = Run.of(state)
     run.hosts[host].failed_step = host.executing_op_hash
+    seconds = dict(host.current_op_global_arguments or {}).get("_timeout")
+    if (
+        seconds
+        and isinstance(refused, ConnectionLost)
+        and isinstance(refused.__cause__, TimeoutError)
+    ):
+        refused = Refused(
+            f"a step took longer than its _timeout of {seconds} s.",
+            "Raise _timeout, or leave it out, and run the same command again.",
+        )
     run.fail(host, refused.problems)
     _release(host)
     return False
@@ -135,9 +150,10 @@ def _fail(state: State, host: Host, refused: Refused) -> bool:
 
 def _release(host: Host) -> None:
     """The command line's lease ends with its connection. A program may keep that open."""
-    deployment = Run.of(host.state).hosts[host].deployment
-    if not pyinfra.is_cli and isinstance(deployment, Deployment):
-        end_lease(deployment.shell)
+    own = Run.of(host.state).hosts[host]
+    for deployment in (*own.replaced, own.deployment):
+        if not pyinfra.is_cli and isinstance(deployment, Deployment):
+            end_lease(deployment.shell)
 
 
 @operation()

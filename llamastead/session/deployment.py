@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Self, TypeVar
 
 from pyinfra.api.host import Host
+from pyinfra.api.operation import OperationMeta
 
 from llamastead.base.problems import Problem, Refused
 from llamastead.facts.survey import Survey, parse_survey
@@ -53,7 +54,9 @@ class Deployment:
         self.candidates: Candidates = {}
         self.started_jobs: set[str] = set()
         self.waits_for: Deployment | None = None
-        self.has_served_guests = False
+        self.guests_step: OperationMeta | None = None
+        # Its own steps, and the other operations whose changes the survey has caught up with.
+        self.known_operations: set[OperationMeta] = set()
         self.instance = ""
         recorded = resolver.fitted.get(host.name, {})
         self._sizing = Sizing(host.name, self.shell, self.model_sources, recorded)
@@ -83,6 +86,9 @@ class Deployment:
     def guest_hosts(self, survey: Survey) -> dict[str, Host]:
         """The hosts of the inventory that are its guests, by their ids."""
         return guest_map.recognised_guest_hosts(self.host, survey.hypervisor) | self._named
+
+    def names_as_guest(self, host: Host) -> bool:
+        return host in self._named.values()
 
     def is_to_change(self, host: Host) -> bool:
         """Whether `host` is a guest that this run changes, or whose driver it changes."""

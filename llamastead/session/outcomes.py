@@ -25,8 +25,13 @@ class Outcomes:
 
     def first_failed(self, hosts: list[Host]) -> Host | None:
         """Through a fault of its own. One that is unreachable says nothing about a change."""
-        failed = (self.state.failed_hosts & self.state.activated_hosts) - self.held_by.keys()
-        return next((host for host in hosts if host in failed), None)
+        failed = (h for h in hosts if h in self.state.activated_hosts and self._has_failed(h))
+        return next(failed, None)
+
+    def _has_failed(self, host: Host) -> bool:
+        """Also under _ignore_errors, which must not take a bad change to every host."""
+        failed = host in self.state.failed_hosts or bool(self.problems[host])
+        return failed and host not in self.held_by
 
     def summary(self, hosts: list[Host]) -> str:
         listed = self.state.check_for_changes and self.has_ended_in_order
@@ -50,7 +55,7 @@ class Outcomes:
         return Outcome(
             host.name,
             reachable=reachable,
-            failure=failure if host in state.failed_hosts and host not in self.held_by else "",
+            failure=failure if self._has_failed(host) else "",
             held_by=held_by.name if held_by else "",
             finished=all(each.is_complete() for each in operations),
             changed=changed,

@@ -26,9 +26,7 @@ def prepare(host: Host, kind: type[Deployment], adding: bool) -> Deployment:
     deployment, own = _surveyed(run, host, kind, adding), run.hosts[host]
     if isinstance(deployment, Refused):
         raise deployment
-    # With -y, pyinfra does not find out beforehand what will change.
-    listing = host.state.check_for_changes
-    own.may_change |= any(not listing or each.will_change for each in users_operations(host))
+    own.may_change |= _may_be_changed_first(deployment)
     if problems := deployment.plan.problems:
         if not (adding and own.may_change):
             announce(deployment)
@@ -39,10 +37,16 @@ def prepare(host: Host, kind: type[Deployment], adding: bool) -> Deployment:
     return deployment
 
 
-def users_operations(host: Host) -> list[OperationMeta]:
-    """Those that were added since the last of ours."""
-    steps, found = Run.of(host.state).hosts[host].steps, internals.operations_of(host)
-    return found[found.index(steps[-1]) + 1 :] if steps else found
+def other_operations(deployment: Deployment) -> list[OperationMeta]:
+    """Mostly the user's own. The survey knows nothing of what they change."""
+    found = internals.operations_of(deployment.host)
+    return [each for each in found if each not in deployment.known_operations]
+
+
+def _may_be_changed_first(deployment: Deployment) -> bool:
+    # With -y, pyinfra does not find out beforehand what will change.
+    listing = deployment.host.state.check_for_changes
+    return any(not listing or each.will_change for each in other_operations(deployment))
 
 
 def announce(deployment: Deployment, warnings_only: bool = False) -> None:
@@ -78,6 +82,13 @@ def check_twins(deployment: Deployment) -> None:
 def _surveyed(run: Run, host: Host, kind: type[Deployment], adding: bool) -> Deployment | Refused:
     own = run.hosts[host]
     with own.loading:  # a hypervisor's is asked for by its guests too
+        # What was planned for a prune or an uninstall lacks the checks that other tasks need.
+        old = own.deployment
+        if isinstance(old, Deployment) and (
+            adding > old.adding or type(old) not in (kind, Deployment)
+        ):
+            own.replaced.append(old)
+            own.deployment = None
         if own.deployment is None:
             try:
                 own.deployment = deployment = run.load(kind, host, _folder(host), adding)
@@ -98,7 +109,11 @@ def _awaited(run: Run, host: Host) -> Deployment | None:
     for other in guest_map.possible_hypervisors(host) if run.serves_guests else []:
         if other in host.state.active_hosts:
             found = _surveyed(run, other, Deployment, adding=True)
-            if isinstance(found, Deployment) and found.is_to_change(host):
+            if not isinstance(found, Deployment):
+                continue
+            # Its plan is not final if the user's operations may yet cure a problem.
+            is_open = found.plan.problems and _may_be_changed_first(found)
+            if found.is_to_change(host) or (is_open and found.names_as_guest(host)):
                 return found
     return None
 

@@ -33,6 +33,7 @@ class HostRun:
 
     loading: Semaphore = field(default_factory=Semaphore)
     deployment: Deployment | Refused | None = None
+    replaced: list[Deployment] = field(default_factory=list)  # earlier tasks still use them
     tasks: set[str] = field(default_factory=set)  # that are added, and under no condition
     steps: list[OperationMeta] = field(default_factory=list)
     may_change: bool = False  # through the operations so far, ours or the user's

@@ -68,7 +68,26 @@ def test_global_arguments_reach_the_steps_and_the_refusals(site):
     run(site, 'task("bild")').fails('Did you mean "build"')
 
 
-@pytest.mark.parametrize("flags", [["-y"], []])
+@pytest.mark.slow
+def test_one_call_does_not_spoil_the_next(site):
+    site.servers["chat"]["args"]["ctx-size"] = 8_000_000
+    run(site, 'task("prune")\ndeploy()', "--dry").fails("the servers need")
+
+    site.servers["chat"]["args"]["ctx-size"], path = 512, "/srv/late.gguf"
+    copy = f"install -m 644 {site.model_path('chat')} {path}"
+    site.servers["chat"]["model"] = path
+    mine = f'server.shell(commands="{copy}", _sudo=True)\n'
+    run(site, mine + 'task("lock", _if=lambda: False)\ntask("lock")').succeeds()
+    site.machine.sh(f"rm {path}")
+
+    later = f"systemd-run --on-active=6 --timer-property=AccuracySec=1 {copy}"
+    mine = f'server.shell(commands="{later}", _sudo=True)\n'
+    ran = run(site, mine + 'task("lock", _retries=20, _retry_delay=1)').succeeds()
+    assert "Retrying" in ran.text and path not in ran.text.partition("Disconnecting")[2]
+    site.machine.sh(f"rm {path}")
+
+
+@pytest.mark.parametrize("flags", [["-y"], pytest.param([], marks=pytest.mark.slow)])
 def test_the_users_earlier_operations_come_before_the_plan(site, flags):
     path, copy = "/srv/mounted/model.gguf", f"install -D -m 644 {site.model_path('chat')}"
     site.servers["chat"]["model"] = path
@@ -117,7 +136,8 @@ def test_a_pyinfra_repository_adopts_us(site, tmp_path, place, file):
     own, folder.path = folder.path, repository
     try:
         folder.run("pyinfra", "inventory.py", file, "-y").succeeds()
-        assert folder.run("pyinfra", "inventory.py", file, "-y").succeeds().changed == []
+        (repository / "deploy.py").write_text(f"{HEAD}deploy()")
+        assert folder.run("pyinfra", "inventory.py", "deploy.py", "-y").succeeds().changed == []
         assert [*repository.rglob("*.lock")] == [repository / place / "llamastead.lock"]
         folder.run("llamastead", "status").succeeds()
         folder.run("pyinfra", "inventory.py", f"{place}/tasks/rollback.py", "-y").succeeds()

@@ -124,6 +124,17 @@ def test_a_run_that_asks_first_asks_once_and_deploys_whoever_it_can(fleet):
 
 
 @pytest.mark.slow
+def test_an_ignored_failure_still_stops_a_rolling_update(fleet):
+    fleet.set_context(768)
+    fleet["z"].servers["chat"]["known_answer"] = WRONG
+    mine = "from llamastead.run import deploy\ndeploy(_ignore_errors=True)"
+    (fleet.folder.path / "deploy.py").write_text(mine)
+    said = hosts_said(fleet.deploy("-y", *ROLLING).succeeds())
+    assert said["z"].startswith("failed") and said["y"] == HELD.format("z")
+    assert fleet.contexts() == [512, 512, 512]
+
+
+@pytest.mark.slow
 def test_the_summary_is_there_when_every_host_fails(fleet):
     ran = with_ghost(fleet).deploy("-y", "--data", "llama_runtime=podman").fails()
     assert [line.split(":")[0] for line in hosts_said(ran).values()] == [

@@ -41,6 +41,15 @@ def test_init_in_a_pyinfra_repository_takes_no_name_of_the_users(folder, tmp_pat
     assert "Added: nothing." in folder.run("llamastead", "init", repository).succeeds().stdout
     folder.path = repository
     assert "pyinfra inventory.py llama_deploy.py" in folder.run("llamastead", "deploy").stderr
+    (repository / "llama_deploy.py").unlink()
+    assert "Added: nothing." in folder.run("llamastead", "init", ".").succeeds().stdout
+
+
+def test_init_gives_no_example_inventory_to_a_repository_whose_own_lies_deep(folder, tmp_path):
+    (inventory := tmp_path / "theirs/inventories/prod/hosts.py").parent.mkdir(parents=True)
+    inventory.touch()
+    folder.run("llamastead", "init", tmp_path / "theirs").succeeds()
+    assert not (tmp_path / "theirs/inventory").exists()
 
 
 def test_help_cuts_no_description_short_and_mentions_completion(folder):
