@@ -16,6 +16,7 @@ def test_a_model_that_another_host_uses_outlasts_prune_and_uninstall(site, tmp_p
         one, two = (
             Site(m, Folder(tmp_path / m.name), site.hub, site.upstream, {}) for m in machines
         )
+        two.machine.write("/etc/hostname", "two\n")  # they have one machine-id, and are both "box"
         for each in (one, two):
             each.settings = {"llama_models_dir": "/mnt/models", "llama_rollback_depth": 0}
             blob, other = each.sample("shared"), each.sample("other", name="other")

@@ -22,10 +22,12 @@ model_folders() { { printf '%s\n' "$models_dir" "$MODELS" && cat "$MODEL_FOLDERS
 is_stored() { model_folders | grep -qxF -- "${1%/*/*}"; }
 
 # The file in which this host tells others that share its models folder which models it needs: its
-# $host_name, and then their folders. Clones have one machine-id, so the name is part of it.
+# $host_name, and then their folders. Clones may have one machine-id, and all be "@local".
 use_list() {
-    printf '%s/.used-by-%s\n' "$models_dir" \
-        "$({ cat /etc/machine-id 2>/dev/null; printf %s "$host_name"; } | digest | cut -c1-16)"
+    printf '%s/.used-by-%s\n' "$models_dir" "$({
+        cat /etc/machine-id /etc/hostname /sys/class/dmi/id/product_uuid 2>/dev/null || true
+        printf %s "$host_name"
+    } | digest | cut -c1-16)"
 }
 
 # write_use_list FOLDER...: those, and whatever a generation could go back to.
