@@ -14,7 +14,8 @@ from tests.lab.site import server
 from tests.lab.upstream import Upstream
 from tests.lab.vendors import Vendors
 
-slow = pytest.mark.slow
+# Compiling for CUDA would take a cold CI run past its 45 minutes.
+pytestmark = pytest.mark.slow
 TWO = (Card(1), Card(2))
 APT = "apt-get update && apt-get install -y --no-install-recommends"
 
@@ -83,7 +84,6 @@ def test_a_report_has_the_estimate_beside_the_use_and_nothing_private(cuda, gpus
     assert [word for word in private if word in text] == []
 
 
-@slow
 def test_two_servers_with_no_context_share_one_card(cuda, gpus):
     gpus.fit(Card(mib=1280))
     cuda.servers["b"] = server(args={"ctx-size": None})
@@ -94,7 +94,6 @@ def test_two_servers_with_no_context_share_one_card(cuda, gpus):
     assert "Paris" in cuda.ask("a") and "Paris" in cuda.ask("b")
 
 
-@slow
 def test_fit_on_puts_on_the_card_the_layers_that_fit(cuda, gpus):
     gpus.fit(Card(mib=700))
     cuda.servers["chat"] = server(args={"fit": "on", "fit-target": 80})
@@ -102,7 +101,6 @@ def test_fit_on_puts_on_the_card_the_layers_that_fit(cuda, gpus):
     assert 0 < int(layers[1]) < 31
 
 
-@slow
 @pytest.mark.parametrize(
     ("error", "phrase"), [(999, "nvidia_uvm"), (3, "uvm_disable_hmm"), (802, "Fabric Manager")]
 )
@@ -115,7 +113,6 @@ def test_a_card_that_cuda_cannot_start_is_named_with_its_fix(cuda, gpus, error, 
     assert "On CUDA0" in cuda.converge().text
 
 
-@slow
 def test_a_swap_group_takes_turns_on_its_card(cuda, gpus):
     gpus.fit(*TWO)
     first = server(gpus=[1], swap_group="pair")
@@ -126,7 +123,6 @@ def test_a_swap_group_takes_turns_on_its_card(cuda, gpus):
     assert cuda.status()["problems"] == []
 
 
-@slow
 def test_an_update_that_cannot_run_goes_back_and_a_good_one_can_be_rolled_back(cuda, gpus):
     gpus.fit(*TWO)
     cuda.servers["chat"] = server(gpus=[1])
@@ -154,7 +150,6 @@ def test_an_update_that_cannot_run_goes_back_and_a_good_one_can_be_rolled_back(c
         assert cuda.machine.arguments("chat")[0] == old and gpus.used()[0] == 0
 
 
-@slow
 def test_status_bench_and_tune_work_on_a_card(cuda, gpus):
     gpus.fit(*TWO)
     cuda.servers["chat"] = server(gpus=[1], args={"parallel": 1})
@@ -172,7 +167,6 @@ def test_status_bench_and_tune_work_on_a_card(cuda, gpus):
     assert cuda.deploy().succeeds().changed == []
 
 
-@slow
 def test_a_projector_on_a_faulty_card_fails_the_proof(cuda, gpus):
     cuda.hub.publish(
         "lab/vision", {n: Blob.of(f.read_bytes()) for n, f in cache.vision_model().items()}
@@ -184,7 +178,6 @@ def test_a_projector_on_a_faulty_card_fails_the_proof(cuda, gpus):
     assert "On CUDA0" in cuda.converge().text
 
 
-@slow
 def test_in_docker_it_serves_from_its_own_card(cuda, gpus):
     gpus.fit(*TWO)
     cuda.machine.sh(f"{APT} docker.io docker-cli")
@@ -201,7 +194,6 @@ def test_in_docker_it_serves_from_its_own_card(cuda, gpus):
     cuda.machine.sh("rm /etc/apt/sources.list.d/*")  # whose server is gone
 
 
-@slow
 def test_cuda_and_vulkan_serve_from_one_build(cuda, gpus):
     cuda.machine.sh(f"{APT} mesa-vulkan-drivers")
     cuda.machine.write("/usr/share/vulkan/icd.d/nvidia_icd.json", "{}")

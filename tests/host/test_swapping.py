@@ -104,6 +104,7 @@ def test_a_vision_model_swaps_with_a_text_model(site):
     pair(site)
     site.hub.publish("lab/eyes", cache.vision_model())
     site.servers["code"] |= {"model": "lab/eyes:Q8_0", "mmproj": "Q8_0", "mlock": True}
+    site.servers["code"]["args"] |= {"ctx-size": 2048, "parallel": 1}  # for a picture
     site.converge()
     for name, sees in (("chat", False), ("code", True), ("chat", False)):
         assert "Paris" in answer(site, name)
