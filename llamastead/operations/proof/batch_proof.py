@@ -70,6 +70,9 @@ def _next(api: Api, server: ServerPlan, prompt: list[int], **more: object) -> Re
     values = {"prompt": prompt, "n_predict": 1, "n_probs": 10, "temperature": 0, "ignore_eos": True}
     fields = ["completion_probabilities", "id_slot", "timings"]
     reply = api.ask("/completion", {**values, "response_fields": fields, **more}, 900)
+    if "grammar" in reply.text and reply.code != 200 and "ignore_eos" not in more:
+        # A server that has one refuses ignore_eos. The chances are those before any grammar.
+        return _next(api, server, prompt, **more, ignore_eos=False)
     if "context size has been exceeded" in reply.text.lower():
         raise _Busy
     if reply.code != 200:
