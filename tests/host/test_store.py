@@ -1,5 +1,7 @@
 """Keeping model files: one copy, the user's copies, the archive, verify and prune."""
 
+import re
+
 import pytest
 
 from tests.lab import cache
@@ -177,7 +179,7 @@ def test_prune_keeps_what_servers_and_rollbacks_need_and_what_is_not_ours(site):
     before, starts = site.machine.snapshot(), site.machine.unit("chat", "InvocationID")
     dry = site.deploy("--dry", file="tasks/prune.py").succeeds().text
     assert f"delete {samples[0].path}" in dry
-    assert f'keep {samples[1].path} (3 MiB) ("sample" can go back to it' in dry
+    assert re.search(rf'keep {samples[1].path} \(3 MiB\)\s+Why: "sample" can go back to it', dry)
     assert site.machine.snapshot() == before
     site.converge("tasks/prune.py")
     assert [site.holds(each) for each in (*samples, found)] == [False, True, True, True]
