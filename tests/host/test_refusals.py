@@ -50,7 +50,7 @@ def test_dry_and_plan_show_the_work_and_do_none_of_it(bare):
     ("settings", "phrases"),
     [
         ({"llama_reff": "v1.0.0"}, ['"llama_reff"', 'Did you mean "llama_ref"?']),
-        ({"llama_servers": {"chat": server(port=[1])}}, ['"port"', "integer"]),
+        ({"llama_servers": {"chat": server(port=[1])}}, ['"port"', "a whole number"]),
         ({"llama_servers": {"a": server(port=81), "b": server(port="81")}}, ["both use port 81"]),
         ({"llama_servers": {"my chat": server()}}, ["unit's name", "letters, digits"]),
         ({"llama_servers": {"chat": server(listen="0.0.0.0")}}, ["no API key", '"api_key"']),

@@ -408,10 +408,10 @@ def test_the_timeout_stays_within_what_clients_take(fleet, speed, seconds):
     ("change", "said"),
     [
         ({}, "from the bench"),
-        ({"sha256": "b" * 64}, "had another model"),
-        ({"hardware": {"cores": 64}}, "had other hardware"),
-        ({"hardware": {"gpus": ["Another card"]}}, "had other hardware"),
-        ({"args": ["--n-gpu-layers", "5"]}, "had other devices, layers or threads"),
+        ({"sha256": "b" * 64}, "was run with another model"),
+        ({"hardware": {"cores": 64}}, "was run with other hardware"),
+        ({"hardware": {"gpus": ["Another card"]}}, "was run with other hardware"),
+        ({"args": ["--n-gpu-layers", "5"]}, "was run with other devices, layers or threads"),
     ],
 )
 def test_a_bench_counts_only_for_the_same_model_and_hardware(fleet, change, said):

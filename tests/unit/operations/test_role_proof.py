@@ -42,7 +42,9 @@ def test_wrong_or_empty_results_fail(args, reply, phrase):
 
 
 def test_right_ones_pass_at_any_length_and_a_waiver_takes_any_order():
-    assert "nearer" in check("--embeddings", vectors([1, 0], [90, 90], [0.1, 0.01], [0, 1]))
+    assert "closer embeddings" in check(
+        "--embeddings", vectors([1, 0], [90, 90], [0.1, 0.01], [0, 1])
+    )
     assert "first" in check("--reranking", scores(-9, -1, -5))
     assert check("--reranking", scores(2, 1, 0), known_answer=False) is None
 
