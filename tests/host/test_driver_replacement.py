@@ -92,8 +92,8 @@ def test_debians_real_libraries_come_back_with_their_diversions_and_edits(site, 
     offer_both_routes(vendors, "1c03")
     machine.sh(
         "sed -i 's/ main$/ main contrib non-free non-free-firmware/' /etc/apt/sources.list && "
-        "apt-get update && apt-get install -y --no-install-recommends libcuda1 nvidia-smi && "
-        "echo '# mine' >>/etc/nvidia/current/nvidia-modprobe.conf"
+        "apt-get update && apt-get install -y --no-install-recommends libcuda1 nvidia-smi "
+        "nvidia-kernel-support && echo '# mine' >>/etc/nvidia/current/nvidia-modprobe.conf"
     )
     machine.sh("rm /lab/load-module.sh")
     load_driver_now(machine, "550.163.01")
