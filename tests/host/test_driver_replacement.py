@@ -13,7 +13,9 @@ DRIVER = (
     "dpkg -l | grep -E 'nvidia|cuda' | tr -s ' '; apt-mark showauto | grep -E 'nvidia|cuda'; "
     "dpkg --audit; find /etc/apt /etc/modprobe.d /usr/bin/nvidia* /usr/lib/*/libcuda.so.* "
     "/var/lib/llamastead/driver.json /var/lib/llamastead/old-driver /lib/modules/*/ "
-    "-type f ! -name 'modules.*' 2>/dev/null | sort | xargs cksum"
+    # DKMS and the kernel's headers stay once installed, and are no part of a driver.
+    "-type f ! -name 'modules.*' ! -name dkms.conf ! -path '*/build/*' 2>/dev/null "
+    "| sort | xargs cksum"
 )
 
 
