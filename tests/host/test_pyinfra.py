@@ -71,7 +71,7 @@ def test_global_arguments_reach_the_steps_and_the_refusals(site):
 @pytest.mark.slow
 def test_one_call_does_not_spoil_the_next(site):
     site.servers["chat"]["args"]["ctx-size"] = 8_000_000
-    run(site, 'task("prune")\ndeploy()', "--dry").fails("the servers need")
+    run(site, 'task("verify", _if=lambda: False)\ndeploy()').fails("the servers need")
 
     site.servers["chat"]["args"]["ctx-size"], path = 512, "/srv/late.gguf"
     copy = f"install -m 644 {site.model_path('chat')} {path}"

@@ -134,7 +134,7 @@ def test_a_busy_server_is_left_to_its_client_and_a_stuck_one_is_found(site):
     ptrace, attach, detach = ctypes.CDLL(None).ptrace, 16, 17
     assert ptrace(attach, pid, None, None) == 0
     try:
-        assert finds(site, "down", "no work for 5 minutes")["servers"]["chat"]["healthy"]
+        assert finds(site, "down", "does not answer")["servers"]["chat"]["state"] == "hung"
     finally:
         ptrace(detach, pid, None, None)
         site.machine.sh("systemctl stop client")
