@@ -67,10 +67,8 @@ def test_a_start_that_has_left_the_journal_is_proven_without_a_restart(site):
 
 
 @pytest.mark.slow
-def test_a_hung_server_is_found_with_nothing_to_change(site):
+def test_a_hung_server_is_restarted_by_a_deploy_with_nothing_to_change(site):
+    before = site.invocations()
     site.machine.sh("systemctl kill --signal=STOP llama-chat")
-    try:
-        site.deploy().fails("is not healthy")
-    finally:
-        site.machine.sh("systemctl kill --signal=CONT llama-chat")
-    assert site.converge().changed == []
+    assert "Start and prove the servers" in site.converge().changed
+    assert site.invocations() != before and "Paris" in site.ask("chat")
