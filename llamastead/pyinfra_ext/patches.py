@@ -1,4 +1,4 @@
-"""Every change that we make to pyinfra, each with the documented behaviour that needs it.
+"""Every change that we make to pyinfra, each with the behaviour or the figure that needs it.
 
 They are for pyinfra's command line and ours. A program that uses pyinfra's Python API gets none,
 but for `keep_order`, which changes only its own inventory.
@@ -8,6 +8,7 @@ import atexit
 import os
 import signal
 import sys
+import traceback
 from collections.abc import Callable
 from functools import cache
 from typing import Any, NoReturn
@@ -19,6 +20,7 @@ from paramiko import BufferedFile
 from pyinfra.api.exceptions import ConnectError, PyinfraError
 from pyinfra.api.host import Host
 from pyinfra.api.state import State
+from pyinfra.api.util import PYINFRA_INSTALL_DIR
 from pyinfra.progress import progress_spinner
 from pyinfra_cli.exceptions import CliError
 
@@ -70,6 +72,28 @@ def read_any_bytes() -> None:
         read_buffer(name, lines, *rest, **options)
 
     module.read_buffer = leniently
+
+
+@cache
+def order_operations_quickly() -> None:
+    """For the figure of a run with nothing to change.
+
+    pyinfra reads the source of every caller of an operation, and uses only the line numbers.
+    """
+    module: Any = sys.modules["pyinfra.api.operation"]
+    slowly: Callable[[State], list[int]] = module.get_operation_order_from_stack
+
+    def line_numbers(state: State) -> list[int]:
+        calls = [(f.f_code.co_filename, line) for f, line in traceback.walk_stack(sys._getframe(1))]
+        calls.reverse()
+        files = [file for file, _ in calls]
+        if state.current_deploy_filename not in files:
+            return slowly(state)
+        own = calls[files.index(state.current_deploy_filename) :]
+        lines = (line for file, line in own if not file.startswith(PYINFRA_INSTALL_DIR))
+        return [state.current_op_file_number, *lines]
+
+    module.get_operation_order_from_stack = line_numbers
 
 
 def go_on_after_failures(state: State, unreachable: Callable[[Host, str], object]) -> None:

@@ -1,6 +1,7 @@
 """The one owner of a run's state. It hangs on pyinfra's State, so two runs share nothing."""
 
 import atexit
+import gc
 import secrets
 import sys
 from collections import defaultdict
@@ -75,10 +76,12 @@ class Run:
         if self._is_patched or not pyinfra.is_cli:
             return
         self._is_patched = True
+        gc.freeze()  # collecting among the imported modules frees nothing, and slows a short run
         patches.fail_when_interrupted(self._interrupted)
         patches.fail_without_hosts(self.state)
         patches.confirm_without_traceback()
         patches.read_any_bytes()
+        patches.order_operations_quickly()
         if internals.runs_deploy_files(self.state):
             self._has_last_word = True
             patches.go_on_after_failures(self.state, self.outcomes.connect_errors.setdefault)
