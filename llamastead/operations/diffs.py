@@ -1,7 +1,6 @@
 """--diff: the files that a deploy would change. A key or a secret is named, and never shown."""
 
 import difflib
-import json
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -11,6 +10,7 @@ from llamastead.base.project import LOCK_NAME
 from llamastead.formats.lock_file import dump, read_lock
 from llamastead.operations.watch_files import watch_files
 from llamastead.output import report
+from llamastead.planning.build.docker_image import parse_settings, settings_text
 from llamastead.planning.servers.installed import plan_publication
 from llamastead.planning.servers.server import Generation
 from llamastead.planning.servers.steps import has_new_key, has_new_secrets
@@ -76,8 +76,8 @@ def _system(deployment: Deployment) -> Iterator[Edit]:
     yield from (Edit(path, found.get(path, ""), text) for path, text in files.items())
     if plan.docker and plan.docker.settings:
         # Laid out as we will write it, so that only what changes is shown.
-        old = json.loads((survey.docker.settings or "").removeprefix("\ufeff").strip() or "{}")
-        before = json.dumps(old, indent=2, ensure_ascii=False) if old else ""
+        old = parse_settings(survey.docker.settings)
+        before = settings_text(old) if old else ""
         yield Edit(layout.DOCKER_SETTINGS, before, plan.docker.settings, context=0)
     for path, text in plan.guests.vfio.files.items() if plan.guests.vfio else ():
         yield Edit(path, survey.hypervisor.boot_files.get(path, ""), text)

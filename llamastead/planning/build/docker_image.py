@@ -111,19 +111,27 @@ def _image(settings: Settings, survey: Survey, system: System, build: Build) -> 
     return Image(tag, base, dockerfile, tag in survey.docker.images)
 
 
+def parse_settings(text: str | None) -> object:
+    return json.loads((text or "").removeprefix("\ufeff").strip() or "{}")
+
+
+def settings_text(settings: object) -> str:
+    return json.dumps(settings, indent=2, ensure_ascii=False) + "\n"
+
+
 def merged_settings(text: str | None, wanted: dict[str, Any]) -> str:
     """daemon.json with what it lacks of `wanted`; empty if that is nothing. Its own values win."""
     if not wanted:
         return ""
     try:
-        present = json.loads((text or "").removeprefix("\ufeff").strip() or "{}")
+        present = parse_settings(text)
         merged = _merge(present, wanted)
     except (ValueError, TypeError, RecursionError) as error:
         raise Refused(
             f"{layout.DOCKER_SETTINGS} cannot be read: {error}.",
             'Correct it: "dockerd --validate" checks it. It was left as it is.',
         ) from None
-    return "" if merged == present else json.dumps(merged, indent=2, ensure_ascii=False) + "\n"
+    return "" if merged == present else settings_text(merged)
 
 
 def _merge(present: object, wanted: dict[str, Any]) -> dict[str, Any]:
