@@ -20,6 +20,7 @@ from llamastead.settings.args import (
     split_variables,
     value_of,
 )
+from llamastead.settings.duration import parse_duration
 from llamastead.settings.model_name import HubModel, host_path, is_url, parse_model
 from llamastead.settings.overriding import override
 from llamastead.settings.profile import Profile, find_profile, load_profile
@@ -90,6 +91,15 @@ def _gpus(value: object) -> object:
     return None if isinstance(value, str) and value.strip().lower() == "all" else items(value)
 
 
+def _idle_stop(value: object) -> int | None:
+    value = boolean(value)
+    if value is False or (isinstance(value, str) and value.strip().lower() in ("never", "off")):
+        return None
+    if value is True:
+        raise Refused("does not say after how long.", 'Give a length of time, such as "15m".')
+    return parse_duration(value)
+
+
 def _sha256(value: object) -> str:
     digest = text(value).lower().removeprefix("sha256:")
     if not re.fullmatch(r"[0-9a-f]{64}", digest):
@@ -139,6 +149,7 @@ class Server(Strict):
     ] = None
     enabled: bool = True
     swap_group: Text | None = None
+    idle_stop: Annotated[int | None, read_with(_idle_stop)] = None  # seconds
     known_answer: Annotated[InstanceOf[Question] | None, read_with(_question)] = Question()
     args: Annotated[Options, read_with(parse_args)] = ()
 

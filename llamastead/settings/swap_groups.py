@@ -38,7 +38,7 @@ def disagreements(servers: Mapping[str, Server]) -> Iterator[Problem]:
                 "have the same name.",
                 'Give "swap_group" a name of its own.',
             )
-        for key in ("port", "listen", "api_key", "env"):
+        for key in ("port", "listen", "api_key", "env", "idle_stop"):
             if (getattr(server, key) or None) != (getattr(servers[other], key) or None):
                 yield Problem(
                     f'"{other}" and "{name}" differ in "{key}", but all servers of the swap group '

@@ -147,6 +147,17 @@ def url(server: Server, address: str | None = None) -> str:
     return f"{scheme}://{host}:{server.port}{value_of(server.args, '--api-prefix') or ''}"
 
 
+def direct_address(server: Server) -> tuple[str, int]:
+    """What llama-server itself binds. A request there neither wakes it nor keeps it awake."""
+    if not server.idle_stop:
+        return server.listen, server.port
+    # Below the ephemeral ports, and never the server's own.
+    first = 10000 if 20000 <= server.port < 30000 else 20000
+    # With a key, another host may read its metrics there.
+    address = server.listen if server.api_key or server.on_loopback else "127.0.0.1"
+    return address, first + server.port % 10000
+
+
 def key_file_content(key: str) -> str:
     # Twice: given a single key, llama-server logs its last four characters.
     return f"{key}\n{key}\n" if key else ""
