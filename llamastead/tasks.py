@@ -19,6 +19,7 @@ from llamastead.operations import (
     verify,
     watch,
 )
+from llamastead.operations.gateway import steps as gateway
 from llamastead.operations.step import Step
 from llamastead.operations.system import accounts, docker, driver, packages
 from llamastead.session import guest_map
@@ -55,6 +56,7 @@ def _packages(host: Deployment) -> Steps:
 def _accounts(host: Deployment) -> Steps:
     yield "Make users and folders", accounts.create
     yield "Record the host's owner and its models", owner_record.mark
+    yield "Change the gateway's keys", gateway.set_keys
 
 
 def _downloads(host: Deployment) -> Steps:
@@ -90,6 +92,7 @@ def _servers(host: Deployment) -> Steps:
     yield from ("build", "image", "models", "driver")
     yield "Watch for servers that hang", watch.install
     yield servers.name_of_step(host.plan), replace(servers.serve, rolls=True)
+    yield gateway.name_of_step(host.plan), gateway.serve
     yield 'Pin the values chosen for "auto"', lock_file.record_fits
     yield "Record what is installed", servers.publish
     yield "Report", servers.summarise
@@ -98,6 +101,7 @@ def _servers(host: Deployment) -> Steps:
 def _rollback(host: Deployment) -> Steps:
     rollback.announce(host)
     yield "Roll back, and prove the servers", rollback.roll_back
+    yield "Point the gateway at them", gateway.follow
     yield "Watch for servers that hang", watch.install
     yield "Record what is installed", servers.publish
     yield "Report", rollback.summarise

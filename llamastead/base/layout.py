@@ -4,6 +4,7 @@ HOST_FORMAT = 1
 
 SERVICE_USER = "llamastead"
 BUILD_USER = "llamastead-build"
+GATEWAY_USER = "llamastead-gateway"
 
 BUILDS = "/opt/llamastead/builds"
 GENERATIONS = "/opt/llamastead/servers"
@@ -35,6 +36,11 @@ WATCH = "/opt/llamastead/watch"
 WATCH_UNIT = "/etc/systemd/system/llamastead-watch.service"
 OWNER = "/var/lib/llamastead/owner.json"
 MODEL_FOLDERS = "/var/lib/llamastead/model-folders"  # each that this host has had
+
+GATEWAY = "/opt/llamastead/gateway"
+GATEWAY_KEYS = "/etc/llamastead/gateway"
+GATEWAY_RUN = "/run/llamastead-gateway"
+GATEWAY_UNIT = "/etc/systemd/system/llamastead-gateway.service"
 
 COMPOSE = "/opt/llamastead/compose"  # a link to the generation of each server that is in Docker
 DOCKER_SETTINGS = "/etc/docker/daemon.json"

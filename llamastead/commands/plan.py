@@ -128,6 +128,12 @@ def _as_data(plan: Plan) -> dict[str, Any]:
             }
             for server in plan.models
         },
+        "gateway": plan.gateway
+        and {
+            "action": plan.gateway.action,
+            "url": plan.gateway.url,
+            "models": list(plan.gateway.routes.models),
+        },
         "guests": {
             guest.id: {
                 "kind": "vm" if guest.tool == "qm" else "container",

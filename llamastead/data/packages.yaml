@@ -3,6 +3,8 @@
 apt:
   base: [ca-certificates, curl, openssl]
   build: [build-essential, ccache, cmake, git, libssl-dev, ninja-build]
+  gateway: [nginx, libnginx-mod-http-js]
+  with_own_nginx: nginx-common  # which nginx.org's package lacks
   for_images: [libcap2-bin]
   downloads: /var/cache/apt
   # As messages advise them.

@@ -3,7 +3,8 @@
 # branches, best first; NVIDIA's installer comes after them all. `repository` is NVIDIA's name for
 # the system, with the CUDA releases that it holds. `proxmox` overrides its row on Proxmox VE.
 # `docker` has the image of the system, and the packages of its own engine and Compose.
-# `cannot_build` says why, for each back end that it cannot. `packages` is a key of packages.yaml.
+# `cannot_build` says why, for each back end that it cannot, and `no_gateway` why it cannot run a
+# gateway. `packages` is a key of packages.yaml.
 debian 12:
   gcc: 12
   compilers: [11, 12]
@@ -65,6 +66,7 @@ ubuntu 22.04:
     cuda: ["12.6", "12.8", "12.9", "13.0", "13.1", "13.3", "13.4", "13.5"]
   docker: {base: "ubuntu:22.04", engine: [docker.io], compose: docker-compose-v2}
   cannot_build: {vulkan: it has no shader compiler (glslc)}
+  no_gateway: it has no package of nginx's JavaScript module, njs
 ubuntu 24.04:
   gcc: 13
   compilers: [9, 10, 11, 12, 13, 14]

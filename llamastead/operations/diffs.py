@@ -34,7 +34,12 @@ def show_planned(deployment: Deployment) -> None:
     """Those not yet shown. Some are known only once an earlier step has run."""
     plan = deployment.plan
     if deployment.host.state.config.DIFF and deployment.adding and plan.system:
-        for edit in (*_lock_file(deployment), *_system(deployment), *_servers(deployment)):
+        for edit in (
+            *_lock_file(deployment),
+            *_system(deployment),
+            *_servers(deployment),
+            *_gateway(deployment),
+        ):
             show(deployment, edit)
 
 
@@ -111,3 +116,15 @@ def _servers(deployment: Deployment) -> Iterator[Edit]:
         if has_new_secrets(server.secrets, old) if old else server.secrets:
             yield Edit(layout.secrets_file(server.name), note="new secret values, not shown")
     yield Edit(layout.INSTALLED, survey.records.installed, plan_publication(plan, survey).record)
+
+
+def _gateway(deployment: Deployment) -> Iterator[Edit]:
+    plan, old = deployment.plan.gateway, deployment.survey.gateway.installed
+    if not (plan or deployment.plan.removes_gateway):
+        return
+    before, after = old.files if old else {}, plan.generation.files if plan else {}
+    for name in sorted({*before, *after} - {"unit"}):
+        yield Edit(f"{layout.GATEWAY}/current/{name}", before.get(name, ""), after.get(name, ""))
+    yield Edit(layout.GATEWAY_UNIT, old.unit if old else "", after.get("unit", ""))
+    for name in plan.new_secrets if plan else ():
+        yield Edit(f"{layout.GATEWAY_KEYS}/{name}", note="a new key or certificate, not shown")

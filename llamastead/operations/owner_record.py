@@ -16,7 +16,7 @@ from llamastead.session.deployment import Deployment
 @step
 def mark(deployment: Deployment) -> Changes:
     survey, settings, plan = deployment.survey, deployment.settings, deployment.plan
-    if plan.build is None:
+    if not (plan.build or plan.gateway):
         return
     own_id, owner = ownership.read_id(deployment.folder), survey.records.owner
     is_ours = owner and (owner.folder, owner.host) == (own_id, deployment.host.name)

@@ -6,9 +6,12 @@ from contextlib import suppress
 from llamastead.base import layout
 from llamastead.base.problems import Problem, Refused
 from llamastead.operations import prune
+from llamastead.operations.gateway.steering import steered_away
+from llamastead.operations.gateway.steps import follow_after_failure
 from llamastead.operations.step import Changes, Step, closing_step, step
 from llamastead.operations.switch import switch
 from llamastead.output import report
+from llamastead.output.gateway import gateway_summary
 from llamastead.planning.plan import Plan
 from llamastead.planning.servers.installed import plan_publication
 from llamastead.planning.servers.removal import record_of
@@ -87,7 +90,9 @@ def apply(
     plan, survey = deployment.plan, deployment.survey
     records = {name: record_of(name, plan.servers, survey, name in parked) for name in retired}
     try:
-        switch(deployment, servers, records)
+        restarting = [s.name for s in servers if s.installed and s.action in ("start", "install")]
+        with steered_away(deployment, [*restarting, *retired]):
+            switch(deployment, servers, records)
         for name, record in records.items():
             deployment.shell.must(f'remove the server "{name}"', script("retire", name=name))
             undo = (
@@ -107,6 +112,7 @@ def apply(
             deployment.survey_again()
             if text := _publication(deployment):
                 deployment.shell.run(text)
+            follow_after_failure(deployment)
         raise
 
 
@@ -137,6 +143,9 @@ def summarise(deployment: Deployment) -> Changes:
             run.at_the_end(f"{deployment.host.name}: nothing to change.")
         for server in deployment.plan.servers:
             report_on(deployment, server)
+        if gateway := deployment.plan.gateway:
+            address = deployment.survey.guest.address
+            run.at_the_end(gateway_summary(deployment.host, gateway.routes, address))
         if deployment.plan.servers:
             for path in plan_publication(deployment.plan, deployment.survey).left_alone:
                 ours = f"{layout.CURRENT}/{path.rpartition('/')[2]}"

@@ -44,8 +44,9 @@ def plan_packages(
     stack: Stack,
     build: builds.Build | None,
     docker: Docker | None = None,
-    for_guests: tuple[str, ...] = (),
+    others: tuple[str, ...] = (),
 ) -> Packages:
+    """The `others` are for its guests and its gateway."""
     driver, cuda, driver_source = stack.driver, stack.cuda, stack.driver.driver_source
     manager = package_manager(system)
     removes = tuple(host_driver.parts(survey)) if driver.replaces else ()
@@ -55,7 +56,7 @@ def plan_packages(
             n for n in dict.fromkeys(names) if n not in survey.packages.installed or n in removes
         )
 
-    wanted = list(for_guests)
+    wanted = list(others)
     if build:
         wanted += manager.data["base"]
         wanted += (name for setup in stack.setups for name in setup.packages)

@@ -13,6 +13,7 @@ from llamastead.planning.capacity.budget import Budget
 from llamastead.planning.capacity.caches import limit_caches
 from llamastead.planning.capacity.demand import Knowledge
 from llamastead.planning.decision import Decision
+from llamastead.planning.gateway.plan import GatewayInputs, GatewayPlan, packages_for, plan_gateway
 from llamastead.planning.gpu.driver import Driver
 from llamastead.planning.gpu.stack import Stack, choose_stack
 from llamastead.planning.gpu.toolkits import Cuda
@@ -54,6 +55,8 @@ class Plan:
     problems: list[Problem] = field(default_factory=list)
     # Each stops only the switching of its server. What comes before that may be its cure.
     blockers: dict[str, Problem] = field(default_factory=dict)
+    gateway: GatewayPlan | None = None
+    removes_gateway: bool = False
     guests: Guests = field(default_factory=Guests)
     is_hypervisor: bool = False
     waits: bool = False  # for its hypervisor, and is made after that
@@ -102,8 +105,11 @@ def make_plan(
     guest_hosts: GuestHosts | None = None,
     known: Knowledge | None = None,
     check_fit: bool = True,
+    gateway: GatewayInputs | None = None,
 ) -> Plan:
-    """Without `guest_hosts`, its guests are left out: not every task is concerned with them."""
+    """Without `guest_hosts` or `gateway`, those are left out: not every task is concerned."""
+    if gateway is None:
+        settings = settings.model_copy(update={"llama_gateway": None})
     plan = Plan(is_hypervisor=bool(settings.guests or guest_hosts))
     try:
         _plan_platform(plan, settings, survey, pins, locked, candidates or {}, guest_hosts)
@@ -127,6 +133,8 @@ def make_plan(
         servers |= {name: server for name, server in again.items() if name not in kept}
     plan.note(settled if check_fit else [])
     _plan_servers(plan, settings, servers, survey, pins, keys)
+    if gateway and not plan.problems:
+        _plan_gateway(plan, settings, survey, gateway)
     if check_space:
         disks = free_space.check_disks(
             survey, settings, plan.system, plan.packages, plan.build, plan.files, plan.docker
@@ -181,7 +189,7 @@ def _plan_platform(
         plan.stack,
         plan.build,
         plan.docker,
-        plan.guests.packages,
+        (*plan.guests.packages, *packages_for(settings, survey, plan.system)),
     )
     if removes := plan.packages.removes:
         choice = f"remove {', '.join(removes)}"
@@ -267,6 +275,19 @@ def _plan_servers(
     ]
     if not plan.problems:
         plan.problems += removal.shed_drop_ins(plan.servers, survey)
+
+
+def _plan_gateway(plan: Plan, settings: Settings, survey: Survey, inputs: GatewayInputs) -> None:
+    if settings.llama_gateway:
+        try:
+            plan.gateway, findings = plan_gateway(settings, survey, inputs, plan.servers)
+            plan.note(findings)
+        except Refused as refused:
+            plan.problems += refused.problems
+    elif survey.gateway.installed:
+        plan.removes_gateway = True
+        reason = 'the settings no longer have "llama_gateway"'
+        plan.decisions.append(Decision("gateway", "remove it", reason, warning=True))
 
 
 def _keep_rollbacks(plan: Plan, survey: Survey) -> None:

@@ -24,8 +24,9 @@ from llamastead.planning.servers.installed import PROGRAMS
 from llamastead.settings.host import Settings
 
 _DOCKER = ("docker.io", "docker-cli", "docker-compose", "docker-compose-v2", TOOLKIT)
-# The host's package sources, and the user's own containers, may have come to need these.
-STAYING_PACKAGES = ("ca-certificates", "openssl", *_DOCKER)
+_NGINX = ("nginx", "libnginx-mod-http-js")
+# The host's package sources, and the user's own containers and sites, may have come to need these.
+STAYING_PACKAGES = ("ca-certificates", "openssl", *_DOCKER, *_NGINX)
 _PROGRAMS = (
     layout.CURRENT,
     layout.INSTALLED,
@@ -33,6 +34,9 @@ _PROGRAMS = (
     layout.GUARD_UNIT,
     layout.WATCH,
     layout.WATCH_UNIT,
+    layout.GATEWAY,
+    layout.GATEWAY_KEYS,
+    layout.GATEWAY_UNIT,
     layout.OWNER,
     layout.COPIES,
     layout.SWITCHES,
@@ -120,6 +124,8 @@ def plan_removal(
             f"stop and remove {', '.join(survey.servers.deployed)}",
             "llamastead deployed them; your systemd drop-ins stay",
         )
+    if survey.gateway.installed:
+        note("stop and remove the gateway", "llamastead deployed it")
     for folder in dict.fromkeys(map(posixpath.dirname, paths)):
         names = ", ".join(posixpath.basename(p) for p in paths if posixpath.dirname(p) == folder)
         note(f"delete from {folder}: {names}", "llamastead created them")
@@ -131,6 +137,8 @@ def plan_removal(
             f"purge {names} and what came with them",
             "llamastead installed them; any that another package needs will stay",
         )
+    if set(_NGINX) & set(added):
+        note("keep nginx's packages", "your own sites may use them")
     if set(_DOCKER) & set(added):
         note("keep Docker, without our images", "your own containers may use it")
 

@@ -10,6 +10,7 @@ from pyinfra.api.operation import OperationMeta
 from llamastead.base.problems import Problem, Refused
 from llamastead.facts.survey import Survey, parse_survey
 from llamastead.formats.lock_file import Lock
+from llamastead.planning.gateway.plan import GatewayInputs
 from llamastead.planning.guests.guest_plan import GuestHost, models_folder
 from llamastead.planning.hardware.system import check_system
 from llamastead.planning.models.files import own_files
@@ -19,7 +20,7 @@ from llamastead.planning.servers.named_files import paths_to_survey
 from llamastead.remote.lease import take_lease
 from llamastead.remote.scripts import script
 from llamastead.remote.shell import Shell
-from llamastead.session import guest_map, ownership
+from llamastead.session import gateway_map, guest_map, ownership
 from llamastead.session.model_sources import ModelSources
 from llamastead.session.sizing import Sizing
 from llamastead.settings.host import Settings, read_settings
@@ -35,12 +36,14 @@ class Inputs:
     keys: dict[str, str]
     pins: Lock
     unpinned: list[Problem]
+    gateway: GatewayInputs | None
 
 
 class Deployment:
     """`survey` and `plan` are as of the last look at the host. The first is `arrive`."""
 
     survey: Survey
+    needs_keys = True
 
     def __init__(
         self, host: Host, folder: Path, inputs: Inputs, resolver: Resolver, token: str, adding: bool
@@ -68,7 +71,10 @@ class Deployment:
     def load(cls, host: Host, folder: Path, resolver: Resolver, token: str, adding: bool) -> Self:
         settings = cls._read_settings(host, folder)
         keys = cls._read_keys(settings, folder)
-        inputs = Inputs(settings, keys, *cls._find_pins(settings, resolver))
+        gateway = (
+            gateway_map.read_inputs(host, settings, folder, cls.needs_keys) if adding else None
+        )
+        inputs = Inputs(settings, keys, *cls._find_pins(settings, resolver), gateway)
         return cls(host, folder, inputs, resolver, token, adding)
 
     def wait_for(self, hypervisor: "Deployment") -> None:
@@ -175,7 +181,7 @@ class Deployment:
         self.survey, self.plan = survey, plan
 
     def _sections(self) -> dict[str, str]:
-        settings = self.settings
+        settings, gateway = self.settings, self._inputs.gateway
         text = script(
             "survey",
             own_files(settings),
@@ -193,6 +199,8 @@ class Deployment:
             shared="yes" if self._is_shared_with else "",
             firmware="yes" if any(guest.firmware for guest in settings.guests.values()) else "",
             power="yes" if settings.nvidia_power_limit else "",
+            gateway_hosts="\n".join(each.address for each in gateway.others) if gateway else "",
+            gateway_tls="\n".join(gateway.tls_on_host) if gateway else "",
         )
         return self.shell.must("survey the host", text).sections
 
@@ -208,6 +216,7 @@ class Deployment:
             guest_hosts=self._guest_hosts(survey) if self.adding else None,
             known=self._sizing.knowledge,
             check_fit=self.adding,
+            gateway=self._inputs.gateway,
         )
         if foreign := list(ownership.problems(self.host, self.folder, self.settings, survey)):
             plan.problems, plan.decisions = foreign, []
@@ -248,7 +257,8 @@ class Uninstallation(Deployment):
     @staticmethod
     def _read_settings(host: Host, folder: Path) -> Settings:
         data = host.data.dict()
-        return read_settings({key: data[key] for key in data if key.lower() != "llama_servers"})
+        unneeded = ("llama_servers", "llama_gateway")
+        return read_settings({key: data[key] for key in data if key.lower() not in unneeded})
 
     def _plan(self, survey: Survey, check_space: bool) -> Plan:
         foreign = ownership.problems(self.host, self.folder, self.settings, survey, leaving=True)

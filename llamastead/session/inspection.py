@@ -24,6 +24,8 @@ from llamastead.upstream.pins import Resolver
 
 
 class Inspection(Deployment):
+    needs_keys = False
+
     def _look_ahead(self) -> None:
         self.survey_again()
 

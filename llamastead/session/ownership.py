@@ -2,7 +2,7 @@
 
 import re
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from pyinfra.api.host import Host
@@ -80,11 +80,11 @@ def same_machine(other: str) -> Problem:
 def problems(
     host: Host, folder: Path, settings: Settings, survey: Survey, leaving: bool = False
 ) -> Iterator[Problem]:
-    if not survey.servers.deployed:
+    if not (deployed := {*survey.servers.deployed, *["gateway"] * bool(survey.gateway.installed)}):
         return
-    names, owner = _listed(survey.servers.deployed), survey.records.owner
+    names, owner = _listed(deployed), survey.records.owner
     consent = "run it once with --data llama_take_over=true."
-    if not leaving and servers_in(host.data.dict()) is None:
+    if survey.servers.deployed and not leaving and servers_in(host.data.dict()) is None:
         yield Problem(
             f'it has the servers {names}, and the inventory gives it no "llama_servers" at all.',
             "Check that each file in group_data/ is named after one of its groups: "
@@ -104,5 +104,5 @@ def problems(
         yield Problem(cause, f"{twin.fix} If this is a copy of that machine, {consent}")
 
 
-def _listed(names: Mapping[str, object] | set[object]) -> str:
+def _listed(names: Iterable[object]) -> str:
     return ", ".join(sorted(f'"{name}"' for name in names))

@@ -8,12 +8,13 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, InstanceOf
 
 from llamastead.base import layout
 from llamastead.base.problems import Problem, Refused, nearest
 from llamastead.data.tables import table
 from llamastead.settings import guest
+from llamastead.settings.gateway import Gateway, read_gateway
 from llamastead.settings.model_name import HUB_HOSTS, host_path
 from llamastead.settings.server import Server, read_server
 from llamastead.settings.swap_groups import disagreements, join_groups, unit_of
@@ -224,6 +225,7 @@ class Settings(Strict):
     llama_remove_driver: bool = False
     llama_locked: bool = False
     llama_servers: Annotated[dict[str, Server], read_with(_servers)] = {}
+    llama_gateway: Annotated[InstanceOf[Gateway] | None, read_with(read_gateway)] = None
     nvidia_driver: Annotated[str, read_with(_driver)] = "auto"
     nvidia_module: Annotated[Literal["auto", "open", "proprietary"], read_with(word)] = "auto"
     nvidia_cuda: Annotated[str, read_with(_cuda)] = "auto"

@@ -57,7 +57,7 @@ def _question(value: object) -> Question | None:
     raise Refused("is not understood.", 'Use True, False or {"prompt": TEXT, "expect": TEXT}.')
 
 
-def _listen(value: object) -> str:
+def listen_address(value: object) -> str:
     address = text(value).lower().strip("[]")
     try:
         return str(ipaddress.ip_address("127.0.0.1" if address == "localhost" else address))
@@ -140,7 +140,7 @@ class Server(Strict):
     mmproj: Annotated[str | None, read_with(_projector)] = None
     draft: Annotated[InstanceOf[HubModel] | str | None, read_with(_draft)] = None
     port: Annotated[Whole, Field(ge=1, le=65535)] = 8080
-    listen: Annotated[str, read_with(_listen)] = "127.0.0.1"
+    listen: Annotated[str, read_with(listen_address)] = "127.0.0.1"
     mlock: bool = False
     gpus: Annotated[tuple[Whole, ...] | None, read_with(_gpus)] = None
     env: Annotated[dict[str, InstanceOf[str]], read_with(_environment)] = {}

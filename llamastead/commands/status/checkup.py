@@ -8,6 +8,7 @@ from llamastead.base.problems import Problem, Refused
 from llamastead.commands.status import deep, symptoms
 from llamastead.commands.status.drift import drift
 from llamastead.commands.status.findings import CardStatus, Finding, HostStatus, ServerStatus
+from llamastead.commands.status.gateway import check_gateway
 from llamastead.facts import procfs
 from llamastead.facts.health import CardFigures, HostHealth, parse_health
 from llamastead.operations import watch
@@ -72,6 +73,7 @@ def check(host: Inspection, deeply: bool) -> HostStatus:
         link = health.links.get(card.address)
         lanes = (link.lanes, link.most) if link else (None, None)
         status.gpus.append(CardStatus(card.address, card.name, figures.used, figures.total, *lanes))
+    check_gateway(host, status)
     if not plan.problems and watch.is_outdated(host):
         problem = Problem(
             "the service that restarts hung servers is missing or outdated.",

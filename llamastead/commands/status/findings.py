@@ -19,6 +19,7 @@ KINDS = (
     "reboot",
     "pcie",
     "deep",
+    "certificate",
 )
 
 
@@ -61,10 +62,18 @@ class CardStatus:
 
 
 @dataclass
+class GatewayStatus:
+    url: str
+    models: list[str]
+    healthy: bool = False
+
+
+@dataclass
 class HostStatus:
     driver: str | None = None
     gpus: list[CardStatus] = field(default_factory=list)
     servers: dict[str, ServerStatus] = field(default_factory=dict)
+    gateway: GatewayStatus | None = None
     findings: list[Finding] = field(default_factory=list)
     ignored: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)

@@ -24,6 +24,7 @@ def as_json(hosts: Mapping[str, HostStatus]) -> str:
                 "driver": host.driver,
                 "gpus": [asdict(card) for card in host.gpus],
                 "servers": {name: asdict(server) for name, server in host.servers.items()},
+                "gateway": host.gateway and asdict(host.gateway),
                 "notes": host.notes,
             }
             for name, host in hosts.items()
@@ -52,6 +53,9 @@ def _host(name: str, host: HostStatus) -> Iterator[str]:
     lines = [*host.notes, *map(_card, host.gpus)]
     for server in host.servers.items():
         lines += _server(*server)
+    if gateway := host.gateway:
+        lines.append(f"gateway: {'serving' if gateway.healthy else 'not serving'}, {gateway.url}")
+        lines.append(f"  for {', '.join(gateway.models) or 'no server'}")
     yield from (f"  {printable(line)}" for line in lines)
 
 

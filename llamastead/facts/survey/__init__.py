@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from llamastead.facts.docker import Engine, parse_engine
+from llamastead.facts.gateway import GatewayFacts
 from llamastead.facts.guest import Guest, parse_guest
 from llamastead.facts.hypervisor import Hypervisor, parse_hypervisor
 from llamastead.facts.sections import Sections
@@ -31,6 +32,7 @@ class Survey:
     builds: Builds
     models: ModelFiles
     servers: Servers
+    gateway: GatewayFacts
     records: Records
 
 
@@ -53,5 +55,6 @@ def parse_survey(sections: Mapping[str, str]) -> Survey:
         builds=Builds.parse(said),
         models=ModelFiles.parse(said),
         servers=Servers.parse(said),
+        gateway=GatewayFacts.parse(said),
         records=Records.parse(said),
     )

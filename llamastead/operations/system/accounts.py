@@ -9,11 +9,10 @@ from llamastead.session.deployment import Deployment
 @step
 def create(deployment: Deployment) -> Changes:
     survey = deployment.survey
-    if deployment.plan.build is None:
+    if not (deployment.plan.build or deployment.plan.gateway):
         return
-    missing = [
-        u for u in (layout.SERVICE_USER, layout.BUILD_USER) if u not in survey.accounts.users
-    ]
+    users = (layout.SERVICE_USER, layout.BUILD_USER) if deployment.plan.build else ()
+    missing = [user for user in users if user not in survey.accounts.users]
     groups = sorted({group for setup in deployment.plan.stack.setups for group in setup.groups})
     if missing or groups:
         text = script("accounts", missing, groups=",".join(groups))

@@ -4,7 +4,7 @@ import json
 import posixpath
 import shlex
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
@@ -46,6 +46,7 @@ def _templates() -> Environment:
         keep_trailing_newline=True,
     )
     templates.filters |= {"shell_word": shlex.quote, "unit_word": unit_word, "yaml_word": yaml_word}
+    templates.filters["nginx_word"] = partial(json.dumps, ensure_ascii=False)  # it cannot quote a $
     return templates
 
 

@@ -5,4 +5,4 @@ done
 section packages
 sort -u "$ADDED_PACKAGES" 2>/dev/null || true
 section accounts
-getent passwd "$SERVICE_USER" "$BUILD_USER" | sed -n 's|:.*:/nonexistent:/usr/sbin/nologin$||p'
+getent passwd "$SERVICE_USER" "$BUILD_USER" "$GATEWAY_USER" | sed -n 's|:.*:/nonexistent:/usr/sbin/nologin$||p'

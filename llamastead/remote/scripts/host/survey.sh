@@ -1,6 +1,6 @@
 # Everything that the plan needs to know. Reads only; facts/survey/ parses it.
 # "$@" is the models that are given as paths, and $named the other files that servers read.
-# Uses: confinement hypervisor leases stalls store survey_docker survey_guests variables
+# Uses: confinement hypervisor leases stalls store survey_docker survey_gateway survey_guests variables
 # Takes: named archive toolkit docker serves shared power
 exec 2>/dev/null
 
@@ -202,6 +202,7 @@ for file in "$@"; do
     run_as "$reader" test -e "$file" && echo reachable
 done
 
+survey_gateway
 section listeners; cat /proc/net/tcp /proc/net/tcp6 | grep ' 0A '
 section unit-files
 find "$UNITS" /run/systemd/system /usr/local/lib/systemd/system /lib/systemd/system/ \

@@ -1,8 +1,9 @@
 # Removes the servers in $servers, the paths "$@" and the accounts in $accounts.
-# Uses: leases units
+# Uses: gateways leases units
 # Takes: servers accounts
 set -e
 exclusively
+remove_gateway
 for name in $servers; do
     retire "$name"
 done

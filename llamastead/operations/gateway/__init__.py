@@ -1,0 +1,1 @@
+"""What sets up, proves and steers a gateway."""

@@ -1,0 +1,171 @@
+"""The gateway's steps: its keys, its config and its proof, and following a rollback."""
+
+import shlex
+from collections.abc import Mapping
+from contextlib import suppress
+
+from llamastead.base.problems import Problem, Refused, quoted_lines
+from llamastead.facts.gateway import Target
+from llamastead.operations.gateway.proof import ITS_LOG, check_access, check_target
+from llamastead.operations.step import Changes, step
+from llamastead.output import report
+from llamastead.planning.gateway import config
+from llamastead.planning.gateway.plan import ACCESS, SELF_SIGNED, GatewayPlan, following
+from llamastead.planning.plan import Plan
+from llamastead.planning.servers.server import Generation
+from llamastead.planning.servers.stored import stored_plan
+from llamastead.remote.scripts import script
+from llamastead.remote.shell import ConnectionLost
+from llamastead.session.deployment import Deployment
+from llamastead.session.run import Run
+
+_REJECTIONS = {
+    "key values mismatch|certificate": (
+        '"tls" needs a certificate and its own key, both as PEM files, and the key without a '
+        "passphrase."
+    ),
+    "Cannot assign requested address|Address family not supported": (
+        'Give "llama_gateway" a "listen" address that this host has.'
+    ),
+}
+
+
+@step
+def set_keys(deployment: Deployment) -> Changes:
+    """Early, so that neither a long build nor a failed server keeps a revoked key alive."""
+    plan = deployment.plan.gateway
+    if plan and plan.installed and config.CLIENTS in plan.installed.secrets:
+        own = (config.CLIENTS, config.CLIENT_KEY)
+        if new := {name: text for name, text in plan.new_secrets.items() if name in own}:
+            text = script("gateway_keys", _pairs(new))
+            yield lambda: deployment.shell.must("change the gateway's keys", text)
+
+
+def name_of_step(plan: Plan) -> str:
+    return "REMOVE the gateway" if plan.removes_gateway else "Start and prove the gateway"
+
+
+@step
+def serve(deployment: Deployment) -> Changes:
+    plan = deployment.plan.gateway
+    if plan and plan.action != "keep":
+        yield lambda: _converge(deployment, plan)
+    elif deployment.plan.removes_gateway:
+        yield lambda: _remove(deployment)
+
+
+@step
+def follow(deployment: Deployment) -> Changes:
+    if plan := _following(deployment):
+        yield lambda: _converge(deployment, plan)
+
+
+def follow_after_failure(deployment: Deployment) -> None:
+    """No later step runs, and a server that did switch may have another port or name now."""
+    if plan := _following(deployment):
+        _converge(deployment, plan)
+
+
+def _following(deployment: Deployment) -> GatewayPlan | None:
+    survey, servers = deployment.survey, []
+    for name, old in survey.servers.deployed.items() if survey.gateway.installed else ():
+        with suppress(Refused):  # a damaged one serves nothing
+            if old.generation and old.serving:
+                question = old.proof.question if old.proof else ""
+                servers.append(stored_plan(Generation.of(name, old), question, survey))
+    return following(survey, deployment.host.name, servers)
+
+
+def _pairs(files: Mapping[str, str]) -> list[str]:
+    return [word for pair in files.items() for word in pair]
+
+
+def _remove(deployment: Deployment) -> None:
+    deployment.shell.must("remove the gateway", script("gateway_remove"))
+    Run.of(deployment.host.state).at_the_end(f"{deployment.host.name}: the gateway is removed.")
+
+
+def _converge(deployment: Deployment, plan: GatewayPlan) -> None:
+    shell, routes = deployment.shell, plan.routes
+    if plan.action == "start":
+        _start(deployment, plan)
+    try:
+        check_access(shell, routes, dict(plan.keys))
+    except ConnectionLost:
+        raise
+    except Refused as refused:
+        raise _going_back(deployment, list(refused.problems)) from None
+
+    new_keys = plan.new_secrets
+    unproven = [t for t in plan.questions if t in plan.unproven or f"{t.id}.key" in new_keys]
+    failed: dict[Target, Problem] = {}
+    for target in unproven:
+        report.progress(deployment.host, f'gateway: asking "{target.model}" on {target.host}')
+        if problem := check_target(shell, plan, target):
+            failed[target] = problem
+    lost = [t for t in failed if all(each in failed for each in routes.models[t.model])]
+    before = plan.installed and plan.installed.active and plan.installed.routes
+    # A server that is down is no fault of a config that reaches it as the last one did.
+    if before and any(
+        before.models.get(t.model, [t]) != routes.models[t.model]
+        for t in lost
+        if t.model in before.models
+    ):
+        raise _going_back(deployment, [failed[target] for target in lost])
+
+    earlier = plan.installed.proven if plan.installed else ()
+    proven = [
+        mark
+        for target in routes.targets
+        for mark in [plan.fingerprint(target)]
+        if target not in failed and (target in unproven or mark in earlier)
+    ]
+    text = script("gateway_settle", [ACCESS, *proven], keyed="yes" * routes.keyed)
+    shell.must("record the gateway's proof", text)
+    if lost:
+        raise Refused.over(failed[target] for target in lost)
+    for target, problem in failed.items():
+        Run.of(deployment.host.state).at_the_end(
+            f"{deployment.host.name}: {problem}\nUntil then, the gateway sends requests for "
+            f'"{target.model}" to its other hosts.'
+        )
+
+
+def _start(deployment: Deployment, plan: GatewayPlan) -> None:
+    routes = plan.routes
+    names = ("localhost", "127.0.0.1", "::1", *plan.addresses) if routes.cert in SELF_SIGNED else ()
+    text = script(
+        "gateway_start",
+        _pairs(plan.generation.files),
+        generation=plan.generation.name,
+        secrets=shlex.join(_pairs(plan.new_secrets)),
+        cert=routes.cert,
+        key=routes.key,
+        names="\n".join(names),
+    )
+    output = deployment.shell.must("start the gateway", text)
+    if "rejected" in output.sections:
+        said = output["rejected"]
+        fixes = (
+            fix for signs, fix in _REJECTIONS.items() if any(s in said for s in signs.split("|"))
+        )
+        raise Refused(
+            f"nginx rejects the gateway's new config, which was therefore not used:"
+            f"{quoted_lines(said.splitlines()[:3])}",
+            next(fixes, "Fix that error on the host, then run the same command again."),
+        )
+    if "failed" in output.sections:
+        lines = [line for line in output["failed"].splitlines() if "[emerg]" in line]
+        said = quoted_lines(lines[:2] or output["failed"].splitlines()[-4:])
+        raise _going_back(deployment, [Problem(f"the gateway does not start:{said}", ITS_LOG)])
+
+
+def _going_back(deployment: Deployment, problems: list[Problem]) -> Refused:
+    output = deployment.shell.must("restore the gateway", script("gateway_back"))
+    outcome = (
+        "The gateway is serving with its previous config again, and with today's keys."
+        if "restored" in output.sections
+        else "The gateway is stopped, since it was not proven."
+    )
+    *others, last = problems
+    return Refused.over([*others, Problem(last.cause, f"{last.fix}\n{outcome}")])

@@ -1,0 +1,3 @@
+# Uses: gateways leases
+exclusively
+remove_gateway
