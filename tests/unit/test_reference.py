@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from llamastead.settings.gateway import Gateway
 from llamastead.settings.guest import Creation, Guest
 from llamastead.settings.host import PREFIXES, Settings
 from llamastead.settings.model_name import HUB_HOSTS
@@ -21,6 +22,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 COMPLETE = {
     ("settings.md", "Host", "Key"): Settings,
     ("settings.md", "Server", "Key"): Server,
+    ("gateway.md", "Settings", "Key"): Gateway,
     ("proxmox.md", "A guest's entry", "Key"): Guest,
     ("proxmox.md", "A guest's entry", "In `create`"): Creation,
 }
