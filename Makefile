@@ -38,6 +38,7 @@ benchmark: lab
 	$(AS_ROOT) $(BIN)/python -B -m benchmarks.vram
 	$(AS_ROOT) $(BIN)/python -B -m benchmarks.serving
 	$(AS_ROOT) $(BIN)/python -B -m benchmarks.gateway
+	$(AS_ROOT) $(BIN)/python -B -m benchmarks.wake
 	$(AS_ROOT) $(BIN)/python -B -m benchmarks.tune
 	$(AS_ROOT) $(BIN)/python -B -m benchmarks.many_hosts
 

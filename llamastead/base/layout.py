@@ -28,6 +28,8 @@ ADDED_PACKAGES = "/var/lib/llamastead/packages"
 
 LEASE = "/run/llamastead/turn"  # the name that a run of the last release looks for too
 TRIAL = "/run/llamastead/trial"
+RUNNING = "/run/llamastead/running"  # a folder for each server with "idle_stop", while it runs
+AWAKE = "/run/llamastead/awake"  # until when each of those must not stop
 LEASE_SECONDS = 45  # of silence, after which a run counts as gone
 SWITCHES = "/var/lib/llamastead/switches"
 GUARD = "/opt/llamastead/guard"
@@ -74,6 +76,14 @@ VARIABLES = {name: str(value) for name, value in dict(globals()).items() if name
 
 def unit_name(server: str) -> str:
     return f"llama-{server}.service"
+
+
+def socket_name(server: str) -> str:
+    return f"llamastead-idle-{server}.socket"
+
+
+def proxy_name(server: str) -> str:
+    return f"llamastead-idle-{server}.service"
 
 
 def launcher(server: str) -> str:

@@ -89,11 +89,13 @@ class Hold(Record, Recorded):
     question: str
     compose: str = ""
     record: str = field(default="", compare=False)
+    socket: str = ""
+    proxy: str = ""
 
     def to_json(self) -> str:
         """Without the record, which is in the generation's folder."""
-        values = asdict(self)
-        del values["record"]
+        left_out = ("record",) if self.socket else ("record", "socket", "proxy")
+        values = {key: value for key, value in asdict(self).items() if key not in left_out}
         return json.dumps({"format": HOST_FORMAT, **values}, indent=2)
 
 
@@ -122,8 +124,8 @@ class InstalledServer(Recorded):
     launcher: str
     unit: str
     key: str | None  # its digest, mode and owners
-    port: int | None
-    active: bool
+    direct_port: int | None  # the one that llama-server itself binds
+    active: bool  # its process runs
     at_boot: bool
     needs_restart: bool
     invocation: str
@@ -138,11 +140,29 @@ class InstalledServer(Recorded):
     sleeping: bool = False
     hung: bool = False
     record: str = ""
+    socket: str = ""  # with "idle_stop", the text of its two other units
+    proxy: str = ""
+    listening: bool = False  # that socket
+    failed: bool = False  # its last start or run, behind that socket
+
+    @property
+    def port(self) -> int | None:
+        """The one that its clients use."""
+        return self.launch.idle.port if self.launch and self.launch.idle else self.direct_port
+
+    @property
+    def idle(self) -> bool:
+        return self.listening and not (self.active or self.failed)
+
+    @property
+    def available(self) -> bool:
+        """It runs, or a request starts it."""
+        return self.active or self.listening
 
     @property
     def serving(self) -> bool:
         """Or would be, had an interrupted run not stopped it."""
-        return self.active or self.at_boot
+        return self.available or self.at_boot
 
 
 def parse_file(text: str) -> HostFile:
@@ -165,19 +185,28 @@ def parse_named(text: str, access: str) -> NamedFile:
 
 
 def parse_server(
-    properties: str, launcher: str, unit: str, proof: str, hold: str, compose: str, record: str
+    properties: str,
+    launcher: str,
+    unit: str,
+    proof: str,
+    hold: str,
+    compose: str,
+    record: str,
+    socket: str = "",
+    proxy: str = "",
 ) -> InstalledServer:
     values = dict(line.partition("=")[::2] for line in properties.splitlines())
     port = re.match(r"\w+://[^/]*:(\d+)", values.get("Url", ""))
     held = parse_record(Hold, hold)
+    active = values.get("ActiveState") == "active"
     return InstalledServer(
         generation=posixpath.basename(posixpath.dirname(values.get("Launcher", ""))) or None,
         launcher=launcher,
         unit=unit,
         key=values.get("Key"),
-        port=int(port[1]) if port else None,
-        active=values.get("ActiveState") == "active",
-        at_boot=values.get("UnitFileState") == "enabled",
+        direct_port=int(port[1]) if port else None,
+        active=active,
+        at_boot=values.get("SocketUnitFileState", values.get("UnitFileState")) == "enabled",
         needs_restart="Restart" in values,
         invocation=values.get("InvocationID", ""),
         healthy=values.get("Health") == "200" and "Hung" not in values,
@@ -187,10 +216,16 @@ def parse_server(
         hold=held and replace(held, record=record),
         compose=compose,
         secrets=values.get("Secrets"),
-        tls_changed="TlsChanged" in values,
+        # The next wake reads the new files anyway.
+        tls_changed="TlsChanged" in values and (active or not socket),
         sleeping="Sleeping" in values,
         hung="Hung" in values,
         record=record,
+        socket=socket,
+        proxy=proxy,
+        listening=values.get("SocketActiveState") == "active",
+        # A timeout is a stop that was slow.
+        failed=values.get("Result", "success") not in ("success", "timeout"),
     )
 
 

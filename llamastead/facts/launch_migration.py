@@ -1,13 +1,14 @@
 """The migration for a launcher that has no record: earlier releases wrote only the shell script.
 
-It reads what those releases wrote, so a new back end or setting needs nothing here.
+It reads what those releases wrote, so a new back end or option needs nothing here. It also serves
+for a generation whose damaged record was deleted.
 """
 
 import re
 import shlex
 from itertools import pairwise, takewhile
 
-from llamastead.facts.launcher import Launch, renamed_options
+from llamastead.facts.launcher import IdleStop, Launch, renamed_options
 from llamastead.formats.device_names import UsedCard, outer_names, renamed_variables, renamed_words
 from llamastead.settings.args import Option, Options
 
@@ -15,6 +16,7 @@ _PRESET = "llamastead_preset="
 _CARD = re.compile(r"(?m)^# (\w+) is card (\d{1,3}), at ([\da-f:.]+)(?:, ([\w-]+))?$")
 _CONTENT = re.compile(r"(?m)^# (/.*): (SHA-256 \w*|\d+ bytes, modified at \S*)$")
 _SECRETS = re.compile(r"(?m)^\[ ! -e (\S+\.env) \] \|\| \. \1$")
+_IDLE = re.compile(r"(?m)^# A connection to (\S+) port (\d{1,5}) starts it, and (\d{1,9}) s ")
 # Each back end's variable, and the lines that limit its cards, with any addresses as the group.
 _LIMITS = {
     "cuda": ("CUDA_VISIBLE_DEVICES", r"\A(?:#.*\n)*# CUDA is shown no other card()"),
@@ -47,6 +49,7 @@ def migrate(launcher: str) -> Launch | None:
         if found := re.search(pattern, launcher):
             shown[backend] = tuple(found[1].split())
             env.pop(variable, None)
+    idle = _IDLE.search(head)
     launch = Launch(
         program,
         _options(renamed_words(args, names)),
@@ -56,6 +59,7 @@ def migrate(launcher: str) -> Launch | None:
         contents=dict(_CONTENT.findall(head)),
         on_nvidia="CUDA_DEVICE_ORDER" in env,
         needs_secrets=bool(_SECRETS.search(launcher)),
+        idle=IdleStop(int(idle[3]), idle[1], int(idle[2])) if idle else None,
     )
     if not launch.files:
         own = read_preset(preset.removeprefix(_PRESET))

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from llamastead.base.layout import HOST_FORMAT
 from llamastead.data.tables import table
 from llamastead.facts.launch_migration import migrate
-from llamastead.facts.launcher import Launch
+from llamastead.facts.launcher import IdleStop, Launch
 from llamastead.formats.device_names import UsedCard, split_device
 from llamastead.settings.args import Option, Options
 
@@ -32,6 +32,7 @@ class _Record(BaseModel):
     on_nvidia: bool
     needs_secrets: bool
     members: dict[_Word, _Options]
+    idle_stop: IdleStop | None = None
 
 
 class Recorded:
@@ -62,8 +63,9 @@ def write_record(launch: Launch, launcher: str) -> str:
         on_nvidia=launch.on_nvidia,
         needs_secrets=launch.needs_secrets,
         members={name: words(member.options) for name, member in launch.members.items()},
+        idle_stop=launch.idle,
     )
-    return record.model_dump_json() + "\n"
+    return record.model_dump_json(exclude=None if launch.idle else {"idle_stop"}) + "\n"
 
 
 def read_record(text: str, launcher: str) -> Launch | None:
@@ -86,6 +88,7 @@ def read_record(text: str, launcher: str) -> Launch | None:
         record.contents,
         record.on_nvidia,
         record.needs_secrets,
+        idle=record.idle_stop,
     )
     members = {name: replace(launch, options=options(o)) for name, o in record.members.items()}
     launch = replace(launch, members=members)

@@ -13,6 +13,15 @@ FILE_FLAGS = ("--model", "--mmproj", "--model-draft")
 
 
 @dataclass(frozen=True)
+class IdleStop:
+    """With this, the address and port in the options are only llama-server's own."""
+
+    seconds: int
+    listen: str
+    port: int
+
+
+@dataclass(frozen=True)
 class Launch:
     """With its devices under the names that the user knows."""
 
@@ -25,6 +34,7 @@ class Launch:
     on_nvidia: bool
     needs_secrets: bool
     members: Mapping[str, "Launch"] = field(default_factory=dict)  # what a router starts
+    idle: IdleStop | None = None
 
     @property
     def args(self) -> tuple[str, ...]:

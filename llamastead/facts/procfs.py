@@ -13,6 +13,7 @@ class Listener:
     address: str
     port: int
     inode: str
+    uid: str = ""
 
 
 def kilobytes(text: str, key: str) -> int:
@@ -42,5 +43,5 @@ def parse_listeners(text: str) -> tuple[Listener, ...]:
             words = (bytes.fromhex(packed[i : i + 8])[::-1] for i in range(0, len(packed), 8))
             address = ipaddress.ip_address(b"".join(words))
             address = getattr(address, "ipv4_mapped", None) or address
-            listeners.append(Listener(str(address), int(port, 16), fields[9]))
+            listeners.append(Listener(str(address), int(port, 16), fields[9], fields[7]))
     return tuple(listeners)

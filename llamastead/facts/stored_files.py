@@ -26,6 +26,8 @@ class StoredGeneration(Recorded):
     proof: Proof | None = None  # its last one
     compose: str = ""
     record: str = ""
+    socket: str = ""
+    proxy: str = ""
 
 
 @dataclass(frozen=True)
@@ -48,8 +50,8 @@ def parse_stored_files(sections: Mapping[str, str]) -> StoredFiles:
     for folder, text in sections_of("generation", sections).items():
         state, _, launcher = text.partition("\n")
         used_at, _, untried = state.partition(" ")
-        kinds = ("unit", "proof", "compose", "launch-record")
-        unit, proof, compose, record = (sections.get(f"{kind} {folder}", "") for kind in kinds)
+        kinds = ("unit", "proof", "compose", "launch-record", "socket", "proxy")
+        unit, proof, *texts = (sections.get(f"{kind} {folder}", "") for kind in kinds)
         generations.append(
             StoredGeneration(
                 folder,
@@ -58,8 +60,7 @@ def parse_stored_files(sections: Mapping[str, str]) -> StoredFiles:
                 launcher,
                 unit,
                 parse_proof(proof),
-                compose,
-                record,
+                *texts,
             )
         )
     return StoredFiles(

@@ -107,6 +107,8 @@ def _servers(deployment: Deployment) -> Iterator[Edit]:
         nothing, old = Generation(name, "", ""), survey.servers.deployed.get(name)
         then, new = Generation.of(name, old) if old else nothing, planned.get(name, nothing)
         yield Edit(f"{layout.UNITS}/{layout.unit_name(name)}", then.unit, new.unit)
+        yield Edit(f"{layout.UNITS}/{layout.socket_name(name)}", then.socket, new.socket)
+        yield Edit(f"{layout.UNITS}/{layout.proxy_name(name)}", then.proxy, new.proxy)
         yield Edit(layout.launcher(name), then.launcher, new.launcher)
         yield Edit(f"{layout.COMPOSE}/{name}/compose.yaml", then.compose, new.compose)
     for server in plan.servers:

@@ -105,7 +105,7 @@ def _build(deployment: Deployment, planned: Build) -> None:
 def _still_serving(deployment: Deployment) -> list[str]:
     survey = deployment.survey
     for name, server in survey.servers.deployed.items():
-        if server.active and name not in deployment.plan.retired:
+        if server.available and name not in deployment.plan.retired:
             said = f'No server was touched: "{name}" stays on {describe(server.launch, survey)}.'
             return [said, revert_hint(deployment, name, server.launch)]
     return []

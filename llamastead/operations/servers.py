@@ -25,6 +25,7 @@ from llamastead.session import preparing
 from llamastead.session.deployment import Deployment
 from llamastead.session.revert_hint import revert_hint
 from llamastead.session.run import Run
+from llamastead.settings.duration import duration_text
 
 
 def name_of_step(plan: Plan) -> str:
@@ -175,6 +176,9 @@ def report_on(deployment: Deployment, server: ServerPlan) -> None:
                 "host change, or you deploy with --data llama_retry=true.",
                 "To keep it, put the settings back as they were.",
             ]
+    if server.settings.idle_stop and server.runs:
+        after = duration_text(server.settings.idle_stop)
+        notes.insert(0, f"It stops after {after} without a request, and the next one starts it.")
     if server.members:
         names = ", ".join(f'"{member.name}"' for member in server.members)
         notes.insert(

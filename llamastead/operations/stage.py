@@ -12,7 +12,7 @@ from llamastead.formats.device_names import inner_names, outer_names, renamed, r
 from llamastead.planning.servers import option_check
 from llamastead.planning.servers.compose import project
 from llamastead.planning.servers.named_files import references, tls_files
-from llamastead.planning.servers.server import ServerPlan, key_file_content, url
+from llamastead.planning.servers.server import ServerPlan, direct_url, key_file_content
 from llamastead.planning.servers.translation import translate
 from llamastead.remote.scripts import script
 from llamastead.session.deployment import Deployment
@@ -35,7 +35,7 @@ def _stage(deployment: Deployment, server: ServerPlan, members: list[str]) -> No
     assert launch  # planning refuses a damaged generation
     has_run = old and old.program == server.program and server.files.weights[0].path in old.files
     would_stop = server.runs and any(
-        other.active for other in deployment.survey.servers.deployed.values()
+        other.available for other in deployment.survey.servers.deployed.values()
     )
     sees_ours = (
         server.runs
@@ -56,10 +56,12 @@ def _stage(deployment: Deployment, server: ServerPlan, members: list[str]) -> No
         launcher=server.generation.launcher,
         record=write_record(launch, server.generation.launcher),
         unit=server.generation.unit,
+        socket=server.generation.socket,
+        proxy=server.generation.proxy,
         compose=server.generation.compose,
         compose_command=f"{deployment.survey.docker.compose} -p {project(name)}",
         override=layout.compose_override(name),
-        url=url(server.settings),
+        url=direct_url(server.settings),
         key=key_file_content(server.key),
         secrets=server.secrets,
         restores="yes" if server.hold else "",

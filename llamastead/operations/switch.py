@@ -7,12 +7,14 @@ from contextlib import contextmanager
 from llamastead.base import layout
 from llamastead.base.problems import Problem, Refused
 from llamastead.facts.installed import Failure, InstalledServer, Proof, Removal
-from llamastead.operations.proof.evidence import LOAD_SECONDS, prove
+from llamastead.operations.proof.evidence import prove
 from llamastead.operations.stage import stage
 from llamastead.output import report
 from llamastead.planning.proof.answer import ANSWER_TOKENS, request_body
+from llamastead.planning.servers.idle import ports_of
 from llamastead.planning.servers.named_files import tls_files
 from llamastead.planning.servers.server import (
+    LOAD_SECONDS,
     Generation,
     ServerPlan,
     generation_folder,
@@ -47,8 +49,9 @@ def switch(
     note_undo(deployment, touched)
     # Whatever is leaving goes first: the others may need its port or its VRAM.
     for name in (name for name in touched if name in old_ports):
-        port = old_ports[name]
-        if name in retired or (port in new_ports.values() and new_ports.get(name) != port):
+        held = {old_ports[name], survey.servers.deployed[name].direct_port}
+        others = (s for s in switching.values() if s.runs and s.name != name)
+        if name in retired or any(held & ports_of(other.settings) for other in others):
             end_requests(deployment, "switch_off", name)
 
     proofs: dict[str, Proof | None] = {}

@@ -27,7 +27,7 @@ Consent = Callable[[str], None]  # raises unless the user agrees
 
 def in_the_way(host: Inspection, server: ServerPlan) -> list[str]:
     """The units that must pause for a trial of it: its own, and any that it does not fit beside."""
-    running = [name for name, old in host.survey.servers.deployed.items() if old.active]
+    running = [name for name, old in host.survey.servers.deployed.items() if old.available]
     own = [name for name in running if name == server.generation.server]
     if (own and server.runs) or own == running:
         return own

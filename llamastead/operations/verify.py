@@ -91,7 +91,7 @@ def _repair(deployment: Deployment, paths: list[str]) -> None:
                 said.append(f'"{server.name}" is restarted and proven.')
             except Refused as refused:
                 problems += refused.problems
-        elif server.installed and server.installed.needs_restart and server.installed.active:
+        elif server.installed and server.installed.needs_restart and server.installed.available:
             said.append(f'"{server.name}" keeps using the damaged file until a deploy restarts it.')
     if said:
         Run.of(deployment.host.state).at_the_end(

@@ -26,6 +26,7 @@ from llamastead.planning.package_manager import Candidates
 from llamastead.planning.packages import Packages, plan_packages
 from llamastead.planning.servers import removal
 from llamastead.planning.servers.command_line import added_options
+from llamastead.planning.servers.idle import inner_port_clashes
 from llamastead.planning.servers.server import ServerPlan
 from llamastead.planning.servers.steps import known_failures, plan_server, remarks
 from llamastead.planning.servers.stored import displaced, held, restored, shared_ports
@@ -260,6 +261,7 @@ def _plan_servers(
     for planned in plan.models:
         plan.decisions += remarks(planned, plan.build.options if plan.build else None)
     plan.problems += shared_ports({s.name: s.settings.port for s in plan.servers if s.runs})
+    plan.problems += inner_port_clashes(plan.servers)
     if not settings.llama_retry:
         plan.blockers = dict(known_failures(plan.servers, survey))
     plan.blockers |= {server.name: server.bad_file for server in plan.servers if server.bad_file}

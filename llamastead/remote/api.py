@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from llamastead.base import layout
 from llamastead.facts.reply import Reply
-from llamastead.planning.servers.server import ServerPlan, url
+from llamastead.planning.servers.server import ServerPlan, direct_url
 from llamastead.remote.scripts import script
 from llamastead.remote.shell import Shell
 
@@ -31,7 +31,8 @@ class Api:
     @classmethod
     def of(cls, shell: Shell, server: ServerPlan, loads: bool = True) -> "Api":
         key_file = layout.key_file(server.generation.server) if server.keyed else ""
-        return cls(shell, url(server.settings), key_file, server.name, bool(server.group), loads)
+        address = direct_url(server.settings)
+        return cls(shell, address, key_file, server.name, bool(server.group), loads)
 
     def address(self, path: str) -> str:
         query = f"?model={self.model}{'' if self.loads else '&autoload=false'}"

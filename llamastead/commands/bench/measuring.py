@@ -11,11 +11,12 @@ from llamastead.commands.bench.prompts import Prompts
 from llamastead.commands.bench.requests import time_requests
 from llamastead.commands.bench.results import Hardware, Result, Run
 from llamastead.operations import trial
-from llamastead.operations.proof.evidence import LOAD_SECONDS
+from llamastead.operations.proof.evidence import wait_until_healthy
 from llamastead.output import report
 from llamastead.planning.capacity.demand import places_of
-from llamastead.planning.servers.server import ServerPlan
+from llamastead.planning.servers.server import LOAD_SECONDS, ServerPlan
 from llamastead.remote.api import Api
+from llamastead.remote.awake import kept_awake
 from llamastead.remote.scripts import script
 from llamastead.session.inspection import Inspection
 
@@ -46,8 +47,11 @@ class Method:
 
 def measure(host: Inspection, server: ServerPlan, method: Method, consent: trial.Consent) -> Result:
     assert server.installed
-    if server.installed.active:
-        return _measure(host, server, Api.of(host.shell, server), method, True)
+    if server.installed.active or server.installed.idle:
+        with kept_awake(host.shell, server):
+            if server.settings.idle_stop:
+                wait_until_healthy(host, server.generation.server)
+            return _measure(host, server, Api.of(host.shell, server), method, True)
     if server.group or server.installed.at_boot:
         raise Refused("it is not running.", '"llamastead status" says why, and names the fix.')
     trial.check_may_try(host, server)

@@ -68,9 +68,9 @@ def endpoint_of(inspection: Inspection, name: str) -> Endpoint:
 def check_answers(inspection: Inspection, endpoint: Endpoint) -> None:
     """Its config is right, and still would not work today."""
     installed = inspection.survey.servers.deployed[endpoint.unit]
-    if not installed.active and inspection.survey.records.last_lease == "busy":
+    if not installed.available and inspection.survey.records.last_lease == "busy":
         raise Refused("it is paused by a deploy, bench or tune.", "Wait for that run to finish.")
-    if not installed.active:
+    if not installed.available:
         raise Refused(
             "it is not running.", f"On the host, run: sudo systemctl start llama-{endpoint.unit}"
         )

@@ -1,7 +1,8 @@
-"""Looks at one host. It changes nothing there, and wakes nothing."""
+"""Looks at one host. It changes nothing there, and only --deep wakes an idle server."""
 
 import posixpath
 import time
+from contextlib import ExitStack
 from dataclasses import replace
 
 from llamastead.base.problems import Problem, Refused
@@ -12,12 +13,13 @@ from llamastead.commands.status.gateway import check_gateway
 from llamastead.facts import procfs
 from llamastead.facts.health import CardFigures, HostHealth, parse_health
 from llamastead.operations import watch
-from llamastead.operations.proof.evidence import gather_evidence, prove_model
+from llamastead.operations.proof.evidence import gather_evidence, prove_model, wait_until_healthy
 from llamastead.output.client_url import client_url_of
 from llamastead.planning.capacity.demand import places_of
 from llamastead.planning.proof.checks import load_log_of
 from llamastead.planning.servers.server import ServerPlan, role_of
 from llamastead.remote.api import Api
+from llamastead.remote.awake import kept_awake
 from llamastead.remote.scripts import script
 from llamastead.session.inspection import Inspection
 from llamastead.settings.args import value_of
@@ -26,7 +28,7 @@ from llamastead.settings.server import Server
 STALL_SECONDS = 300  # a batch of a prompt, on a slow CPU
 _KINDS = {"chat": "chat", "embed": "embedding", "rerank": "rerank"}
 _BUSY = "it is busy"
-_AT_REST = ("sleeping", "unloaded")
+_AT_REST = ("sleeping", "unloaded", "idle")
 _DOWN = ("stopped", "loading", "hung")
 
 
@@ -51,9 +53,11 @@ def check(host: Inspection, deeply: bool) -> HostStatus:
     signs = host.shell.must("read its vital signs", script("host_health", units, cards="")).sections
     at_work: set[str] = set()
     for unit in units.values():
-        for model in unit.models:
-            if _check_model(host, status, unit, model, deeply):
-                at_work |= {*places_of(model.settings, model.placement, plan.stack.hardware)}
+        with ExitStack() as stack:
+            seen = _woken(host, status, unit, stack) if deeply else unit
+            for model in seen.models:
+                if _check_model(host, status, seen, model, deeply):
+                    at_work |= {*places_of(model.settings, model.placement, plan.stack.hardware)}
     # Not from the plan, which has no servers until the lock file has their pins.
     for name, server in host.settings.llama_servers.items():
         status.servers.setdefault(
@@ -85,6 +89,21 @@ def check(host: Inspection, deeply: bool) -> HostStatus:
     return status
 
 
+def _woken(host: Inspection, status: HostStatus, unit: ServerPlan, stack: ExitStack) -> ServerPlan:
+    """A swap group is left idle, since its members would be unloaded anyway."""
+    old = unit.installed
+    assert old
+    if not old.listening or old.failed or old.hung or (old.idle and unit.members):
+        return unit
+    try:
+        stack.enter_context(kept_awake(host.shell, unit))
+        wait_until_healthy(host, unit.name)
+    except Refused as refused:
+        status.findings += [Finding("down", problem, unit.name) for problem in refused.problems]
+        return replace(unit, installed=replace(old, active=False, healthy=False, failed=True))
+    return replace(unit, installed=replace(old, active=True, healthy=True))
+
+
 def _address(host: Inspection, server: Server) -> str:
     return client_url_of(host.host, server, host.survey.guest.address).url
 
@@ -106,7 +125,13 @@ def _add_symptoms(
     status.findings += symptoms.of_unit(unit.name, signs, health.has_run_out)
     first.notes += symptoms.restart_note(signs)
     assert unit.installed
-    if first.state in _DOWN and not (unit.installed.healthy or symptoms.is_looping(signs)):
+    # A wake is no fault, and one that --deep has just seen fail is reported already.
+    is_waking = unit.installed.listening and not (unit.installed.failed or unit.installed.hung)
+    if (
+        first.state in _DOWN
+        and not is_waking
+        and not (unit.installed.healthy or symptoms.is_looping(signs))
+    ):
         problem = symptoms.why_down(
             unit.name, signs, first.state, host.survey.records.last_lease == "busy"
         )
@@ -135,6 +160,8 @@ def _check_model(
         kind=_KINDS[model.role],
         notes=["It is rolled back."] * bool(old.hold),
     )
+    if shown.state == "idle":
+        shown.idle = shown.healthy = True
     if shown.state == "failed":
         shown.healthy = False
         problem = Problem(
@@ -155,7 +182,7 @@ def _check_model(
         found = [Finding("proof", problem, model.name) for problem in refused.problems]
     # It may have gone to sleep, or given way to another member, while we looked.
     if found and (state := _state(api, model, True)) in _AT_REST:
-        shown.state, shown.deep, found = state, {}, []
+        shown.state, shown.idle, shown.deep, found = state, state == "idle", {}, []
     status.findings += found
     return shown.proven and (excuse == _BUSY if excuse else bool(model.settings.known_answer))
 
@@ -163,11 +190,18 @@ def _check_model(
 def _state(api: Api, model: ServerPlan, should_run: bool) -> str:
     """Asks only what a sleeping server answers in its sleep."""
     assert model.installed
+    if model.installed.idle:
+        return "idle"
     if not model.installed.active:
         return "stopped" if should_run else "disabled" if model.generation.unit else "installed"
     if model.installed.hung:
         return "hung"
-    if not model.installed.healthy:
+    if model.settings.idle_stop:
+        # It may have stopped or finished loading since the survey.
+        code = replace(api, routed=False).ask("/health", seconds=10).code
+        if code != 200:
+            return "loading" if code else "idle"
+    elif not model.installed.healthy:
         alone = replace(api, routed=False)
         code = alone.ask("/health", seconds=10).code
         # In Docker, nothing listens until the container has started.
@@ -187,6 +221,8 @@ def _why_not_ask(api: Api, model: ServerPlan, deeply: bool) -> str:
     idle = value_of(model.settings.args, "--sleep-idle-seconds")
     if idle not in (None, "-1") and not deeply:
         return "a request would delay its sleep"
+    if model.settings.idle_stop and not deeply:
+        return "it may stop for being idle at any moment"
     return _BUSY if not deeply and _is_busy(api, model) else ""
 
 

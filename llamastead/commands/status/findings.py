@@ -39,6 +39,7 @@ class ServerStatus:
     url: str
     healthy: bool = False
     proven: bool = False
+    idle: bool = False  # stopped by "idle_stop", until the next request
     commit: str | None = None
     build: str | None = None
     model: str | None = None

@@ -87,6 +87,7 @@ class Servers:
     drop_ins: frozenset[str]  # the user's files beside our units and compose files
     own_rights: frozenset[str]  # the servers whose drop-ins change what they may read
     own_mounts: frozenset[str]  # or which files they see
+    filtered: frozenset[str]  # the units whose drop-ins limit who may connect
     watch: Mapping[str, str]  # the stall check's files
     guard_unit: str
 
@@ -95,7 +96,7 @@ class Servers:
         def with_drop_ins(section: str) -> frozenset[str]:
             return frozenset(re.findall(r"/llama-([^/]+)\.service\.d/", said.text(section)))
 
-        parts = ("launcher", "unit", "proof", "hold", "compose", "launch-record")
+        parts = ("launcher", "unit", "proof", "hold", "compose", "launch-record", "socket", "proxy")
         failures = {key: parse_record(Failure, text) for key, text in said.each("failed").items()}
         removals = {key: parse_record(Removal, text) for key, text in said.each("removal").items()}
         return cls(
@@ -114,6 +115,7 @@ class Servers:
             drop_ins=said.lines("drop-ins"),
             own_rights=with_drop_ins("own-rights"),
             own_mounts=with_drop_ins("own-mounts"),
+            filtered=frozenset(re.findall(r"/([^/]+)\.d/[^/]+$", said.text("filtered"), re.M)),
             watch=said.each("watch"),
             guard_unit=said.text("guard-unit"),
         )

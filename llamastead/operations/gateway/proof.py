@@ -7,10 +7,10 @@ from urllib.parse import urlsplit
 from llamastead.base.problems import Problem, Refused
 from llamastead.facts.gateway import Routes, Target
 from llamastead.facts.reply import Reply
-from llamastead.operations.proof.evidence import LOAD_SECONDS
 from llamastead.planning.gateway import config
 from llamastead.planning.gateway.plan import GatewayPlan
 from llamastead.planning.proof.answer import ANSWER_TOKENS, check_answer, needs_longer, request_body
+from llamastead.planning.servers.server import LOAD_SECONDS
 from llamastead.remote.gateway_api import CLIENT_KEY, METRICS_KEY, Request, ask
 from llamastead.remote.shell import Shell
 from llamastead.settings.server import Question

@@ -8,9 +8,9 @@ from pyinfra.api.host import Host
 
 from llamastead.base.problems import Refused
 from llamastead.facts.gateway import unit_id
-from llamastead.operations.proof.evidence import LOAD_SECONDS
 from llamastead.output import report
 from llamastead.planning.gateway.config import mark
+from llamastead.planning.servers.server import LOAD_SECONDS
 from llamastead.remote.scripts import script
 from llamastead.remote.shell import Shell
 from llamastead.session.deployment import Deployment

@@ -3,6 +3,7 @@
 import time
 from dataclasses import replace
 
+from llamastead.base import layout
 from llamastead.base.problems import Refused
 from llamastead.data.tables import table
 from llamastead.facts.installed import Proof
@@ -14,26 +15,46 @@ from llamastead.output import report
 from llamastead.planning.proof import checks as judging
 from llamastead.planning.proof.answer import ANSWER_TOKENS, needs_longer, request_body
 from llamastead.planning.proof.swap_members import group_proof, judge_member
-from llamastead.planning.servers.server import ServerPlan, url
+from llamastead.planning.servers.server import LOAD_SECONDS, ServerPlan, direct_url, url
 from llamastead.remote.api import Api
+from llamastead.remote.awake import kept_awake
 from llamastead.remote.scripts import script
 from llamastead.remote.shell import ConnectionLost
 from llamastead.session.deployment import Deployment
 from llamastead.settings.server import Question
 
-LOAD_SECONDS = 1800  # 100 GB from a hard disk
 HUNG_SECONDS = 30  # for a process that was healthy before, and so is not loading
 
 
 def prove(deployment: Deployment, server: ServerPlan) -> Proof:
+    with kept_awake(deployment.shell, server):
+        proof = _prove_process(deployment, server)
+        if server.settings.idle_stop:
+            _check_proxy(deployment, server)
+        return proof
+
+
+def _check_proxy(deployment: Deployment, server: ServerPlan) -> None:
+    """Last, since its idle time counts from this request."""
+    reply = replace(Api.of(deployment.shell, server), url=url(server.settings)).ask("/health")
+    if reply.code != 200:
+        raise Refused(
+            f"it runs, but does not answer through its port {server.settings.port}:{reply}",
+            f'"journalctl -u {layout.proxy_name(server.name)}" says why. Check that no drop-in or '
+            "firewall keeps the host from reaching that port itself.",
+        )
+
+
+def _prove_process(deployment: Deployment, server: ServerPlan) -> Proof:
     installed = server.installed
     loaded = bool(
         server.action != "start"
+        and not server.settings.idle_stop
         and installed
         and installed.proof
         and installed.proof.invocation == installed.invocation
     )
-    _wait_until_healthy(deployment, server.name, HUNG_SECONDS if loaded else LOAD_SECONDS)
+    wait_until_healthy(deployment, server.name, HUNG_SECONDS if loaded else LOAD_SECONDS)
     if not server.members:
         return prove_model(deployment, server, server, gather_evidence(deployment, server))
     proofs = {}
@@ -86,7 +107,7 @@ def gather_evidence(
             seconds=seconds,
             only_loaded="" if loads else "autoload=false",
             disturbs="yes" if disturbs else "",
-            url=url(server.settings),
+            url=direct_url(server.settings),
             keyed="yes" if server.keyed else "",
             turned_off="|".join(table("options")["turned_off"].values()),
             request=request_body(server.name, question, tokens) if question else "",
@@ -99,7 +120,7 @@ def gather_evidence(
     return evidence
 
 
-def _wait_until_healthy(deployment: Deployment, name: str, seconds: int) -> None:
+def wait_until_healthy(deployment: Deployment, name: str, seconds: int = LOAD_SECONDS) -> None:
     deadline = time.monotonic() + seconds
     first = None
     while True:

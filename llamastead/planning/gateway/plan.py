@@ -17,7 +17,9 @@ from llamastead.planning.gateway.config import GatewayGeneration, generation_of,
 from llamastead.planning.gateway.targets import OtherHost
 from llamastead.planning.hardware.system import System
 from llamastead.planning.package_manager import package_manager
+from llamastead.planning.servers.idle import ports_of
 from llamastead.planning.servers.server import ANY_ADDRESS, ServerPlan
+from llamastead.planning.servers.steps import is_a_server
 from llamastead.settings.gateway import Gateway, TlsFiles
 from llamastead.settings.host import Settings
 from llamastead.settings.server import Question
@@ -246,12 +248,11 @@ def _check_port(
 ) -> Iterator[Problem]:
     fix = 'Give "llama_gateway" another "port"'
     if taking := [
-        each.name for each in servers if each.runs and each.settings.port == gateway.port
+        each.name for each in servers if each.runs and gateway.port in ports_of(each.settings)
     ]:
         yield Problem(f'the gateway and "{taking[0]}" both use port {gateway.port}.', f"{fix}.")
-    ours = {inode for each in survey.servers.deployed.values() for inode in each.sockets}
-    ours.update(survey.gateway.installed.sockets if survey.gateway.installed else ())
-    for listener in survey.servers.listeners:
+    ours = survey.gateway.installed.sockets if survey.gateway.installed else ()
+    for listener in (each for each in survey.servers.listeners if not is_a_server(each, survey)):
         addresses = {listener.address, gateway.listen}
         overlap = len(addresses) == 1 or addresses & ANY_ADDRESS.keys()
         if listener.port == gateway.port and overlap and listener.inode not in ours:

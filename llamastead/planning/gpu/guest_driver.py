@@ -139,7 +139,7 @@ def check_hypervisor(settings: Settings, survey: Survey, hardware: Hardware) -> 
             f"this container cannot use {hardware.nvidia[0]}: {'; '.join(faults)}.",
             f"{hypervisor_lines.for_card(guest, paths, majors)} {FOR_THE_CPU}",
         )
-    serving = any(server.active for server in survey.servers.deployed.values())
+    serving = any(server.available for server in survey.servers.deployed.values())
     if not guest.nesting and settings.llama_runtime == "docker":
         yield Problem(
             "nesting is off for this container, and Docker needs it.",

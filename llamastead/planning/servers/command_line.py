@@ -7,6 +7,7 @@ from llamastead.formats.quants import is_head
 from llamastead.planning.capacity.demand import Demand
 from llamastead.planning.models.files import ModelFile, ServerFiles
 from llamastead.planning.servers.placement import Placement
+from llamastead.planning.servers.server import direct_address
 from llamastead.planning.servers.translation import ALL_LAYERS, Known, translate
 from llamastead.settings.args import Option, Options
 from llamastead.settings.server import PROOF_VERBOSITY, Server
@@ -54,8 +55,9 @@ def command_line(
         if known is None or "--spec-type" in known:
             add("--spec-type", _draft_kind(files.draft[0]))
     add("--alias", name)
-    add("--host", server.listen)
-    add("--port", server.port)
+    listen, port = direct_address(server)
+    add("--host", listen)
+    add("--port", port)
     if server.api_key:
         add("--api-key-file", layout.key_file(name))
     return tuple(options)

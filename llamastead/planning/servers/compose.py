@@ -13,7 +13,8 @@ from llamastead.planning.build.docker_image import Docker
 from llamastead.planning.models.files import ServerFiles
 from llamastead.planning.proof.memory_lock import docker_limit
 from llamastead.planning.servers.placement import Placement
-from llamastead.planning.servers.unit import capabilities_of, file_paths, render
+from llamastead.planning.servers.server import direct_address, direct_url
+from llamastead.planning.servers.unit import capabilities_of, file_paths, idle_names, render
 from llamastead.settings.args import value_of
 from llamastead.settings.secrets import has_secrets
 from llamastead.settings.server import Server
@@ -37,7 +38,6 @@ def render_docker(
     files: ServerFiles,
     placement: Placement,
     *,
-    url: str,
     docker: Docker,
     survey: Survey,
 ) -> tuple[str, str]:
@@ -65,6 +65,7 @@ def render_docker(
         compose=f"{docker.compose} -p {project(name)}",
         socket=layout.DOCKER_SOCKET,
         cdi=layout.CDI_SPEC,
+        idle=idle_names(name, server),
     )
     capabilities = [each.removeprefix("CAP_") for each in capabilities_of(server)]
     granted = ",".join(f"+{each.lower()}" for each in capabilities)
@@ -82,19 +83,19 @@ def render_docker(
         entrypoint=[*(passing if capabilities else []), "/launch"],
         user=f"{uid}:{gid}",
         groups=groups,
-        listen=server.listen,
+        listen=direct_address(server)[0],
         capabilities=capabilities,
         memlock=docker_limit(survey) if server.mlock else None,
         devices=list(devices) if has_nodes else [],
         paths=list(dict.fromkeys([*file_paths(files), *_named_paths(server, home)])),
         key_file=layout.key_file(name) if server.api_key else "",
-        health=["CMD", *_health_check(name, server, url)],
+        health=["CMD", *_health_check(name, server)],
     )
     return unit, compose
 
 
-def _health_check(name: str, server: Server, url: str) -> list[str]:
-    curl = ["curl", "-fgks", "--noproxy", "*", f"{url}/health"]
+def _health_check(name: str, server: Server) -> list[str]:
+    curl = ["curl", "-fgks", "--noproxy", "*", f"{direct_url(server)}/health"]
     if not (server.api_key and value_of(server.args, "--api-prefix")):
         return curl
     # Under a prefix, even this needs the key. A pipe keeps it off the command line.

@@ -1,10 +1,12 @@
 """What sets one generation apart from another, in a few words."""
 
 from collections.abc import Container, Iterator
+from dataclasses import replace
 
 from llamastead.base import layout
 from llamastead.facts.launcher import FILE_FLAGS, Launch
 from llamastead.settings.args import Option, value_of
+from llamastead.settings.duration import duration_text
 
 _MOST_OPTIONS, _LONGEST = 6, 50
 
@@ -28,13 +30,26 @@ def difference(old: Launch | None, new: Launch | None) -> str:
 
 
 def settings_changed(old: Launch, new: Launch) -> list[str]:
+    old, new = _as_clients_see(old), _as_clients_see(new)
     words = [f'with "{name}"' for name in new.members if name not in old.members]
     words += [f'without "{name}"' for name in old.members if name not in new.members]
+    before, now = (launch.idle and launch.idle.seconds for launch in (old, new))
+    if before != now:
+        words.append(f'with "idle_stop" {duration_text(now)}' if now else 'without "idle_stop"')
     words += _options(old, new)
     for name in (name for name in new.members if name in old.members):
         own = _options(old.members[name], new.members[name], {*old.options, *new.options})
         words += [f'"{name}" {change}' for change in own]
     return words
+
+
+def _as_clients_see(launch: Launch) -> Launch:
+    if not launch.idle:
+        return launch
+    public = {"--host": (launch.idle.listen,), "--port": (str(launch.idle.port),)}
+    options = tuple(replace(o, values=public.get(o.flag, o.values)) for o in launch.options)
+    members = {name: _as_clients_see(member) for name, member in launch.members.items()}
+    return replace(launch, options=options, members=members)
 
 
 def _options(old: Launch, new: Launch, told: Container[Option] = ()) -> Iterator[str]:

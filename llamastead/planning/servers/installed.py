@@ -72,6 +72,7 @@ def _server(name: str, launch: Launch, survey: Survey) -> dict[str, object]:
         "rolled_back": installed.hold is not None,
         **({"image": image_of(installed.compose)} if installed.compose else {}),
         "port": installed.port,
+        **({"idle_stop_seconds": launch.idle.seconds} if launch.idle else {}),
         "llama_cpp": source.model_dump(exclude_none=True) if source else None,
         "build": launch.build,
         "files": [{"path": path, "sha256": hashes.get(path) or None} for path in launch.files],

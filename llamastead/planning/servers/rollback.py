@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from llamastead.base.problems import Refused, did_you_mean
-from llamastead.facts.installed import Hold
 from llamastead.facts.launcher import stamped
 from llamastead.facts.stored_files import StoredGeneration
 from llamastead.facts.survey import Survey
@@ -15,8 +14,9 @@ from llamastead.planning.plan import Plan
 from llamastead.planning.servers.compose import image_of
 from llamastead.planning.servers.difference import difference
 from llamastead.planning.servers.history import History, Step, unit_in
+from llamastead.planning.servers.idle import inner_port_clashes
 from llamastead.planning.servers.removal import missing_drop_ins, models_in
-from llamastead.planning.servers.server import ServerPlan
+from llamastead.planning.servers.server import Generation, ServerPlan
 from llamastead.planning.servers.steps import ports_held
 from llamastead.planning.servers.stored import (
     describe,
@@ -100,6 +100,8 @@ def plan_rollback(
     ports = {name: port for name, port in ports_held(survey).items() if name not in parked}
     if problems := list(shared_ports(ports | {s.name: s.settings.port for s in chosen if s.runs})):
         raise Refused.over(problems)
+    if problems := list(inner_port_clashes([*chosen, *(s for s in others if s not in making_way)])):
+        raise Refused.over(problems)
     return Rollback(tuple(chosen), tuple(parked), tuple(decisions))
 
 
@@ -163,10 +165,7 @@ def _go_back(
             'Try it again with --data llama_retry=true, or raise "llama_rollback_steps".',
         )
     question = generation.proof.question if generation.proof else server.question if server else ""
-    launcher, unit, compose = generation.launcher, generation.unit, generation.compose
-    hold = Hold(
-        whole.intent, history.deployed(name), launcher, unit, question, compose, generation.record
-    )
+    hold = Generation.of(name, generation).hold(whole.intent, history.deployed(name), question)
     if history.is_removed(name) or server is None:
         plan = restored(name, hold, survey.servers.removals[name], units, survey)
     else:

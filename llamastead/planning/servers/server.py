@@ -15,11 +15,13 @@ from llamastead.planning.decision import Decision
 from llamastead.planning.models.files import ServerFiles
 from llamastead.planning.servers.placement import Placement
 from llamastead.settings.args import Options, value_of
+from llamastead.settings.duration import duration_text
 from llamastead.settings.option_names import long_name
 from llamastead.settings.server import Question, Server
 
 Action = Literal["keep", "enable", "prove", "start", "install"]
 Role = Literal["chat", "embed", "rerank"]
+LOAD_SECONDS = 1800  # 100 GB from a hard disk
 ANY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
@@ -32,14 +34,22 @@ class Generation(Recorded):
     unit: str  # empty without systemd
     compose: str = ""  # empty without Docker
     record: str = field(default="", compare=False)
+    socket: str = ""  # these two units are empty without "idle_stop"
+    proxy: str = ""
 
     @classmethod
     def of(cls, server: str, kept: InstalledServer | StoredGeneration | Hold) -> "Generation":
-        return cls(server, kept.launcher, kept.unit, kept.compose, kept.record)
+        return cls(
+            server, kept.launcher, kept.unit, kept.compose, kept.record, kept.socket, kept.proxy
+        )
+
+    def hold(self, intent: str, left: str, question: str) -> Hold:
+        others = (self.compose, self.record, self.socket, self.proxy)
+        return Hold(intent, left, self.launcher, self.unit, question, *others)
 
     @property
     def name(self) -> str:
-        parts = [self.launcher, self.unit, *filter(None, [self.compose])]
+        parts = [self.launcher, self.unit, *filter(None, [self.compose, self.socket, self.proxy])]
         return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:12]
 
     @property
@@ -130,6 +140,8 @@ class ServerPlan:
             traits.append(f"loaded on request by {self.unit}")
         if self.generation.compose:
             traits.append("in Docker")
+        if self.settings.idle_stop:
+            traits.append(f"stops when idle for {duration_text(self.settings.idle_stop)}")
         if self.hold:
             traits.append("rolled back")
         if not self.runs:
@@ -156,6 +168,12 @@ def direct_address(server: Server) -> tuple[str, int]:
     # With a key, another host may read its metrics there.
     address = server.listen if server.api_key or server.on_loopback else "127.0.0.1"
     return address, first + server.port % 10000
+
+
+def direct_url(server: Server) -> str:
+    """Of llama-server itself, as seen from its host."""
+    listen, port = direct_address(server)
+    return url(server.model_copy(update={"listen": listen, "port": port}))
 
 
 def key_file_content(key: str) -> str:

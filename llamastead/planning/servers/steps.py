@@ -9,6 +9,7 @@ from llamastead.base import layout
 from llamastead.base.problems import Problem, Refused, did_you_mean
 from llamastead.facts.installed import InstalledServer
 from llamastead.facts.launcher import words_of
+from llamastead.facts.procfs import Listener
 from llamastead.facts.survey import Survey
 from llamastead.planning.build.cache_types import check_cache, doubtful_types
 from llamastead.planning.build.docker_image import Docker
@@ -20,6 +21,7 @@ from llamastead.planning.models.files import ServerFiles
 from llamastead.planning.servers.command_line import command_line, threads_for
 from llamastead.planning.servers.compose import render_docker
 from llamastead.planning.servers.difference import difference
+from llamastead.planning.servers.idle import check_idle_stop, idle_units
 from llamastead.planning.servers.named_files import check_files, contents, with_copies
 from llamastead.planning.servers.placement import Placement, place
 from llamastead.planning.servers.server import (
@@ -27,9 +29,9 @@ from llamastead.planning.servers.server import (
     Action,
     Generation,
     ServerPlan,
+    direct_address,
     key_file_content,
     question_text,
-    url,
 )
 from llamastead.planning.servers.translation import ALL_LAYERS, translate
 from llamastead.planning.servers.unit import is_hidden, render_launcher, render_record, render_unit
@@ -70,6 +72,7 @@ def plan_server(
             f"Give the {'server' if owner == name else 'swap group'} another name, "
             "or remove that unit yourself.",
         )
+    check_idle_stop(owner, server, survey, systemd)
     runs = systemd and server.enabled
     if runs:
         check_port(server, survey)
@@ -94,13 +97,13 @@ def plan_server(
         unit = compose = ""
         if docker:
             unit, compose = render_docker(
-                owner, server, files, placement, url=url(server), docker=docker, survey=survey
+                owner, server, files, placement, docker=docker, survey=survey
             )
         elif systemd:
             unit = render_unit(name, server, files, placement)
         launcher = render_launcher(name, server, program, words_of(options), files, placement)
         record = render_record(launcher, server, program, options, files, placement, {})
-        return Generation(name, launcher, unit, compose, record)
+        return Generation(name, launcher, unit, compose, record, *idle_units(name, server))
 
     unbuilt = generation_for(
         server,
@@ -198,7 +201,9 @@ def known_failures(servers: Sequence[ServerPlan], survey: Survey) -> Iterator[tu
     """A generation that has failed is tried again only where that takes no good server down."""
     staying = {server.name for server in servers if server.runs}
     good = {
-        name for name, server in survey.servers.deployed.items() if server.active and server.healthy
+        name
+        for name, server in survey.servers.deployed.items()
+        if server.idle or (server.active and server.healthy)
     }
     for server in servers:
         failure = survey.servers.failures.get(server.generation.folder)
@@ -220,15 +225,27 @@ def known_failures(servers: Sequence[ServerPlan], survey: Survey) -> Iterator[tu
 
 
 def check_port(server: Server, survey: Survey) -> None:
-    ours = {inode for installed in survey.servers.deployed.values() for inode in installed.sockets}
-    for listener in survey.servers.listeners:
-        addresses = {listener.address, server.listen}
-        overlap = len(addresses) == 1 or addresses & ANY_ADDRESS.keys()
-        if listener.port == server.port and overlap and listener.inode not in ours:
-            raise Refused(
-                f"another program listens on port {server.port}.",
-                'Give the server another "port", or stop that program: "ss -ltnp" names it.',
-            )
+    for listen, port in dict.fromkeys([(server.listen, server.port), direct_address(server)]):
+        for listener in survey.servers.listeners:
+            addresses = {listener.address, listen}
+            overlap = len(addresses) == 1 or addresses & ANY_ADDRESS.keys()
+            if listener.port == port and overlap and not is_a_server(listener, survey):
+                why = f', which "idle_stop" needs beside port {server.port}' * (port != server.port)
+                raise Refused(
+                    f"another program listens on port {port}{why}.",
+                    'Give the server another "port", or stop that program: "ss -ltnp" names it.',
+                )
+
+
+def is_a_server(listener: Listener, survey: Survey) -> bool:
+    is_our_user = listener.uid in survey.accounts.service_ids[:1]
+    return any(
+        listener.inode in old.sockets
+        or (old.listening and listener.port == old.port)
+        # It may have stopped during the survey.
+        or (old.socket and listener.port == old.direct_port and is_our_user)
+        for old in survey.servers.deployed.values()
+    )
 
 
 def _check_access(files: ServerFiles, survey: Survey) -> None:
@@ -300,7 +317,9 @@ def next_step(
         return change, UNFINISHED
     if not runs:
         return ("install", "it is disabled") if installed.at_boot else ("keep", "it is installed")
-    if not installed.active:
+    if not (
+        installed.listening and not installed.failed if generation.socket else installed.active
+    ):
         return "start", NOT_RUNNING
     if installed.hung:
         return "start", HUNG
@@ -308,13 +327,17 @@ def next_step(
         return "enable", "it would not start at boot"
 
     proof = installed.proof
-    if proof is None or (proof.generation, proof.invocation) != (
-        generation.name,
-        installed.invocation,
+    # Each wake is a new process, so with "idle_stop" a proof stands for the whole generation.
+    if (
+        proof is None
+        or proof.generation != generation.name
+        or not (generation.socket or proof.invocation == installed.invocation)
     ):
         return "prove", "it has started since its last proof"
     if proof.question != question:
         return "prove", '"known_answer" changed'
+    if generation.socket:
+        return "keep", "it is proven, and a request starts it"
     if not installed.healthy or (installed.locked < proof.locked and not installed.sleeping):
         return "prove", "it is unhealthy, or has less memory locked than before"
     return "keep", "the process that was proven is still running, and healthy"

@@ -15,6 +15,7 @@ from llamastead.planning.servers.placement import Placement, layers_of
 from llamastead.planning.servers.server import Generation, ServerPlan, question_of, questions_of
 from llamastead.planning.servers.steps import check_port, next_step
 from llamastead.planning.servers.swap_group import all_cards, all_files
+from llamastead.settings.api_key import KeySource
 from llamastead.settings.args import value_of
 from llamastead.settings.secrets import has_secrets
 from llamastead.settings.server import Server
@@ -80,6 +81,13 @@ def _stored(
         args=options,
         env=dict(launch.env),
     )
+    if idle := launch.idle:
+        public = {"idle_stop": idle.seconds, "listen": idle.listen, "port": idle.port}
+        # Which address llama-server binds depends on whether it has a key.
+        key_file = value_of(options, "--api-key-file")
+        server = server.model_copy(
+            update=public | {"api_key": KeySource("file", key_file) if key_file else None}
+        )
     devices = (value_of(options, "--device") or "none").split(",")
     placement = Placement(
         tuple(device for device in devices if device != "none"),
@@ -241,7 +249,7 @@ def staying_put(planned: ServerPlan, survey: Survey) -> ServerPlan | None:
     if planned.bad_file and not can_start(old.launch, planned.name, survey):
         return None
     question = old.proof.question if old.proof else planned.question
-    hold = Hold(planned.intent, "", old.launcher, old.unit, question, old.compose, old.record)
+    hold = Generation.of(planned.name, old).hold(planned.intent, "", question)
     with suppress(Refused):
         return replace(held(planned, hold, survey), hold=old.hold)
     return None

@@ -17,8 +17,9 @@ from llamastead.planning.build.docker_image import Docker
 from llamastead.planning.build.llama_cpp import Build
 from llamastead.planning.models.files import ServerFiles
 from llamastead.planning.servers.compose import render_docker
+from llamastead.planning.servers.idle import idle_units
 from llamastead.planning.servers.placement import Placement, joined
-from llamastead.planning.servers.server import Generation, ServerPlan, url
+from llamastead.planning.servers.server import Generation, ServerPlan
 from llamastead.planning.servers.steps import step_for
 from llamastead.planning.servers.unit import render_launcher, render_record, render_unit
 from llamastead.settings.args import Option, Options
@@ -67,7 +68,7 @@ def plan_group(
     unit = compose = ""
     if docker:
         unit, compose = render_docker(
-            name, settings, files, placement, url=url(settings), docker=docker, survey=survey
+            name, settings, files, placement, docker=docker, survey=survey
         )
     elif first.generation.unit:
         unit = render_unit(name, settings, files, placement)
@@ -84,7 +85,7 @@ def plan_group(
         files=files,
         placement=placement,
         args=args,
-        generation=Generation(name, launcher, unit, compose, record),
+        generation=Generation(name, launcher, unit, compose, record, *idle_units(name, settings)),
         translations=(),
         options=(),
         intent=joint_intent(members),

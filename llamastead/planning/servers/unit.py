@@ -12,11 +12,12 @@ from llamastead.base import layout
 from llamastead.base.problems import Refused
 from llamastead.base.project import KIT
 from llamastead.facts.launch_record import write_record
-from llamastead.facts.launcher import Launch, renamed_options, stamped
+from llamastead.facts.launcher import IdleStop, Launch, renamed_options, stamped
 from llamastead.formats.device_names import inner_names, renamed_variables, renamed_words
 from llamastead.planning.backends.backend import LauncherPart, backend, backends
 from llamastead.planning.models.files import ServerFiles
 from llamastead.planning.servers.placement import Placement
+from llamastead.planning.servers.server import direct_address
 from llamastead.settings.args import Options
 from llamastead.settings.secrets import Secret, has_secrets
 from llamastead.settings.server import Server
@@ -84,6 +85,7 @@ def render_launcher(
         program=program,
         lines=lines,
         preset=preset,
+        idle=_idle_stop(server),
     )
 
 
@@ -112,9 +114,24 @@ def render_record(
         dict(_contents(files)),
         placement.on_nvidia,
         has_secrets(server.env),
+        idle=_idle_stop(server),
     )
     own = {name: renamed_options(each, spelled) for name, each in members.items()}
     return write_record(launch.with_members(own), launcher)
+
+
+def _idle_stop(server: Server) -> IdleStop | None:
+    return IdleStop(server.idle_stop, server.listen, server.port) if server.idle_stop else None
+
+
+def idle_names(name: str, server: Server) -> dict[str, str]:
+    """What the server's own unit says of its socket and proxy, if it has them."""
+    names = {
+        "socket": layout.socket_name(name),
+        "proxy": layout.proxy_name(name),
+        "running": posixpath.relpath(f"{layout.RUNNING}/{name}", "/run"),
+    }
+    return names if server.idle_stop else {}
 
 
 def _parts(placement: Placement) -> list[LauncherPart]:
@@ -146,7 +163,8 @@ def file_paths(files: ServerFiles) -> list[str]:
 
 
 def capabilities_of(server: Server) -> list[str]:
-    return ["CAP_IPC_LOCK"] * server.mlock + ["CAP_NET_BIND_SERVICE"] * (server.port < 1024)
+    _, port = direct_address(server)
+    return ["CAP_IPC_LOCK"] * server.mlock + ["CAP_NET_BIND_SERVICE"] * (port < 1024)
 
 
 def render_unit(name: str, server: Server, files: ServerFiles, placement: Placement) -> str:
@@ -173,4 +191,5 @@ def render_unit(name: str, server: Server, files: ServerFiles, placement: Placem
         capabilities=capabilities_of(server),
         paths=paths,
         hidden_paths=hidden,
+        idle=idle_names(name, server),
     )

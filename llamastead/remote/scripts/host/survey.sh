@@ -1,6 +1,7 @@
 # Everything that the plan needs to know. Reads only; facts/survey/ parses it.
 # "$@" is the models that are given as paths, and $named the other files that servers read.
-# Uses: confinement hypervisor leases stalls store survey_docker survey_gateway survey_guests variables
+# Uses: confinement hypervisor idle leases stalls store variables
+# Uses: survey_docker survey_gateway survey_guests
 # Takes: named archive toolkit docker serves shared power
 exec 2>/dev/null
 
@@ -216,6 +217,7 @@ done
 section own-rights
 grep -lE '^ *((Dynamic)?User|(Supplementary)?Groups?|[A-Za-z]*Credential[A-Za-z]*|Bind[A-Za-z]*Paths|ProtectHome|PrivateTmp) *=|CAP_DAC' "$@"
 section own-mounts; grep -lE '^ *(Bind[A-Za-z]*Paths|RootDirectory|WorkingDirectory) *=' "$@"
+section filtered; grep -lE '^ *IPAddressDeny *= *[^ ]' "$@" "$UNITS"/llamastead-idle-*.socket.d/*.conf
 
 for folder in "$GENERATIONS"/*; do
     [ -d "$folder" ] || continue
@@ -254,6 +256,13 @@ for folder in "$GENERATIONS"/*; do
         # This is answered in its sleep.
         grep -qi 'sleep.idle' "$launcher" && ask_with_key "$KEYS/$name.key" -m 5 "$url/props" |
             grep -q '"is_sleeping": *true' && echo Sleeping=yes
+    fi
+    if has_socket "$name"; then
+        # Again, since it may have stopped or started meanwhile.
+        systemctl show "$unit" -p ActiveState,Result
+        systemctl show "$(idle_unit "$name").socket" -p ActiveState,UnitFileState | sed 's/^/Socket/'
+        section "socket $name"; cat "$UNITS/$(idle_unit "$name").socket"
+        section "proxy $name"; cat "$UNITS/$(idle_unit "$name").service"
     fi
     section "launcher $name"; [ -x "$launcher" ] && cat "$launcher"
     section "launch-record $name"; [ -x "$launcher" ] && cat "$launcher.json"

@@ -1,5 +1,6 @@
 # Functions that change which generation a server runs.
 # From just before a server is touched until it is settled, $SWITCHES/NAME says how to undo that.
+# Uses: idle
 # Sets: previous serving at_boot invocation request expect locked members
 
 property() { systemctl show "llama-$1.service" --value -p "$2" 2>/dev/null; }
@@ -13,8 +14,20 @@ keep_date() {
     [ -e "$1/used" ] || [ -e "$1/untried" ] || { date=$(stat -c %Y "$1") && echo "$date" >"$1/used"; }
 }
 
-# use_generation NAME FOLDER: the launcher and the unit. What runs goes on running.
+# use_generation NAME FOLDER: the launcher and the unit. What runs goes on running, unless its
+# socket or proxy changes: those cannot be exchanged under it.
 use_generation() {
+    if changes_socket "$1" "$2"; then
+        if [ -e "$UNITS/llama-$1.service" ]; then
+            end_server stop "$1" && systemctl disable --quiet --no-reload "llama-$1.service" || return
+        fi
+        remove_socket "$1" || return
+        if [ -s "$2/socket" ]; then
+            put "$UNITS/$(idle_unit "$1").service" 644 <"$2/proxy" &&
+                put "$UNITS/$(idle_unit "$1").socket" 644 <"$2/socket" || return
+        fi
+        systemctl daemon-reload
+    fi
     ln -sfn "$2/launch" "$LAUNCHERS/.new" && mv -fT "$LAUNCHERS/.new" "$LAUNCHERS/llama-$1" || return
     if [ -s "$2/compose.yaml" ]; then
         mkdir -p "$COMPOSE" && ln -sfn "$2" "$COMPOSE/.new" &&
@@ -36,9 +49,12 @@ use_generation() {
 }
 
 remove_unit() {
-    [ -e "$UNITS/llama-$1.service" ] || return 0
-    end_server stop "$1" && systemctl disable --quiet "llama-$1.service" &&
-        rm "$UNITS/llama-$1.service" && systemctl daemon-reload
+    if [ -e "$UNITS/llama-$1.service" ]; then
+        end_server stop "$1" && systemctl disable --quiet "llama-$1.service" || return
+    elif ! has_socket "$1"; then
+        return 0
+    fi
+    remove_socket "$1" && rm -f "$UNITS/llama-$1.service" && systemctl daemon-reload
 }
 
 # end_server stop|restart NAME. With a request in flight, llama-server needs a second signal to end.
@@ -46,7 +62,10 @@ remove_unit() {
 end_server() (
     pid=$(server_pid "$2") verb=$1 in_docker=
     [ "$pid" = "$(property "$2" MainPID)" ] || verb=stop in_docker=yes
-    systemctl "$verb" "llama-$2.service" 7>&- &
+    # Its socket closes first, or a client could start it again halfway through.
+    socket=
+    [ ! -e "$UNITS/$(idle_unit "$2").socket" ] || verb=stop socket=$(idle_unit "$2").socket
+    systemctl "$verb" ${socket:+"$socket"} "llama-$2.service" 7>&- &
     for _ in 1 2 3 4 5 6 7 8 9 10; do
         [ -d "/proc/${pid:-0}" ] || break
         sleep 0.05

@@ -62,6 +62,8 @@ for folder in "$GENERATIONS"/*/*; do
     section "launch-record $folder"; cat "$folder/launch.json"
     section "unit $folder"; cat "$folder/unit"
     section "compose $folder"; cat "$folder/compose.yaml"
+    section "socket $folder"; cat "$folder/socket"
+    section "proxy $folder"; cat "$folder/proxy"
     section "proof $folder"; cat "$folder/proof.json"
 done
 

@@ -1,6 +1,6 @@
 # Runs on the host while servers are being switched, and at boot if a switch was cut short.
 # If the run that switches them is gone, it puts back what served before, and checks that.
-# Uses: leases router undo units
+# Uses: idle leases router undo units
 # Takes: load_seconds
 while :; do
     [ -n "$(switching)" ] || exit 0
@@ -69,7 +69,12 @@ for name in $names; do
     undo_record "$name"
     outcome="it is stopped, as it was"
     if [ -n "$serving" ]; then
+        if has_socket "$name"; then
+            keep_awake "$name" guard "$((load_seconds + 900))"
+            systemctl start "llama-$name.service" # it may be idle again by now
+        fi
         fault=$(check "$name")
+        keep_awake "$name" guard 0
         outcome="it is back on ${previous##*/}${fault:+, but }${fault:-, and proven}"
     fi
     echo "$(date -u +%FT%TZ) The run that switched \"$name\" ended early: $outcome." |

@@ -3,7 +3,7 @@
 # For a swap group it runs once for each of $members, whose options are the words of $member_args.
 # Uses: units variables
 # Takes: name members member_args generation program launcher record unit compose compose_command
-# Takes: override url key secrets restores copies tls_cert tls_key on_nvidia modeset try_model
+# Takes: socket proxy override url key secrets restores copies tls_cert tls_key on_nvidia modeset try_model
 set -e
 for file in "$@" "$program"; do
     [ -f "$file" ] || { section missing && printf '%s\n' "$file" && exit 0; }
@@ -41,6 +41,8 @@ if [ -n "$tls_key" ]; then
 fi
 printf %s "$unit" | put "$generation/unit" 644
 [ -z "$compose" ] || printf %s "$compose" | put "$generation/compose.yaml" 644
+[ -z "$socket" ] || printf %s "$socket" | put "$generation/socket" 644
+[ -z "$proxy" ] || printf %s "$proxy" | put "$generation/proxy" 644
 printf %s "$url" | put "$generation/url" 644
 [ -z "$members" ] || printf %s "$members" | put "$generation/members" 644
 # The check needs a key file that it can read. A changed key waits for the switch.

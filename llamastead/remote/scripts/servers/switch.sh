@@ -1,5 +1,5 @@
 # Makes $generation the server's own, and with $runs starts it. $key is its key file, if any.
-# Uses: drain leases units
+# Uses: drain idle leases units
 # Takes: name generation runs key secrets tls_cert tls_key
 set -e
 exclusively
@@ -12,6 +12,7 @@ if [ -n "$secrets" ]; then
     printf %s "$secrets" | put "$KEYS/$name.env" 640 "$SERVICE_USER"
 fi
 { [ -z "$tls_key" ] || sha256sum -- "$tls_cert" "$tls_key" || true; } | put "$STATE/servers/$name/tls" 600
+! changes_socket "$name" "$generation" || drain "$name"
 use_generation "$name" "$generation"
 [ -z "$runs" ] || [ "$(property "$name" UnitFileState)" = enabled ] ||
     systemctl enable --quiet "llama-$name.service"
