@@ -11,6 +11,7 @@ from llamastead.base import project
 from llamastead.base.problems import Problem, Refused, did_you_mean, printable, size
 from llamastead.formats.lock_file import FilePin, Lock, ModelPin, SourcePin, add_to_lock, read_lock
 from llamastead.settings.host import Settings, read_settings
+from llamastead.upstream.git import compare_url
 from llamastead.upstream.pins import Resolver
 
 
@@ -19,6 +20,11 @@ class Move:
     name: str
     old: SourcePin | ModelPin | None
     new: SourcePin | ModelPin
+    repo: str = ""  # llama.cpp's
+
+    @property
+    def link(self) -> str | None:
+        return compare_url(self.repo, self.old.commit, self.new.commit) if self.old else None
 
 
 @dataclass(frozen=True)
@@ -84,7 +90,7 @@ def update(
     merged = old.overlaid(new)
     moves = [
         *(
-            Move(f"llama.cpp {ref}", old.llama_cpp.get(repo, {}).get(ref), pin)
+            Move(f"llama.cpp {ref}", old.llama_cpp.get(repo, {}).get(ref), pin, repo)
             for repo, refs in new.llama_cpp.items()
             for ref, pin in refs.items()
         ),
@@ -152,7 +158,8 @@ def _lines(move: Move) -> list[str]:
         gained = "web chat" if move.new.web_chat else "build number"
         return [f"{move.name}: stays at {move.new}, and its {gained} is now pinned"]
     if isinstance(move.old, SourcePin) or isinstance(move.new, SourcePin):
-        return [f"{move.name}: {move.old} -> {move.new}"]
+        link = [f"  What changed: {move.link}"] * bool(move.link)
+        return [f"{move.name}: {move.old} -> {move.new}", *link]
     old, new = _files(move.old), _files(move.new)
     return [f"{move.name}: commit {move.old.commit[:12]} -> {move.new.commit[:12]}"] + [
         f"  {path}: {_describe_file(old.get(path))} -> {_describe_file(new.get(path))}"
@@ -181,7 +188,12 @@ def as_text(outcome: Outcome, check: bool) -> str:
 
 def as_json(outcome: Outcome) -> str:
     moved = [
-        {"name": m.name, "old": m.old and m.old.model_dump(), "new": m.new.model_dump()}
+        {
+            "name": m.name,
+            "old": m.old and m.old.model_dump(),
+            "new": m.new.model_dump(),
+            "compare_url": m.link,
+        }
         for m in outcome.moved
     ]
     return json.dumps({"moved": moved, "problems": list(map(str, outcome.problems))}, indent=2)

@@ -1,4 +1,4 @@
-"""`llama_ref` to a commit, by asking the git server."""
+"""`llama_ref` to a commit, by asking the git server; and where to read what changed."""
 
 import os
 import re
@@ -12,6 +12,11 @@ from llamastead.formats.lock_file import SourcePin
 _NEWEST = {"latest": r"v\d+(\.\d+)*", "nightly": r"b\d+"}
 _EXAMPLES = {"latest": "v1.0.0", "nightly": "b1234"}
 _TIMEOUT = 300
+_GITHUB = re.compile(
+    r"(?:(?:https?|git|ssh)://(?:[^/@]+@)?(?:www\.|ssh\.)?github\.com(?::\d+)?/"
+    r"|[\w.-]+@(?:www\.|ssh\.)?github\.com:)/*([\w.-]+/[\w.-]+?)(?:\.git)?/*",
+    re.IGNORECASE | re.ASCII,
+)
 
 
 def resolve_ref(repo: str, ref: str) -> SourcePin:
@@ -30,6 +35,12 @@ def resolve_ref(repo: str, ref: str) -> SourcePin:
         if commit == pin.commit and re.fullmatch(r"b[1-9]\d{0,8}", tag)
     ]
     return pin.model_copy(update={"build": max(builds, default=None)})
+
+
+def compare_url(repo: str, old: str, new: str) -> str | None:
+    """The page that lists the commits between two. Only GitHub's is known."""
+    found = _GITHUB.fullmatch(repo)
+    return f"https://github.com/{found[1]}/compare/{old}...{new}" if found and old != new else None
 
 
 def _choose(repo: str, ref: str, refs: dict[str, str]) -> SourcePin:
