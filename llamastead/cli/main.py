@@ -14,8 +14,10 @@ from llamastead.base.problems import Refused
 from llamastead.cli.bench import bench, compare
 from llamastead.cli.bug_report import report
 from llamastead.cli.client import client
+from llamastead.cli.control import restart, start, stop
 from llamastead.cli.fit import fit
 from llamastead.cli.inventory import reads_inventory, usual_inventory
+from llamastead.cli.logs import logs
 from llamastead.cli.status import status
 from llamastead.cli.tune import tune
 from llamastead.commands import init as initialising
@@ -46,7 +48,7 @@ def main() -> None:
     """
 
 
-for _command in (fit, status, report, bench, compare, tune, client):
+for _command in (fit, status, logs, restart, stop, start, report, bench, compare, tune, client):
     main.add_command(_command)
 
 

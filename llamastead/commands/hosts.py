@@ -28,6 +28,10 @@ class CannotConnect(Refused):
         super().__init__(f"cannot connect: {str(error).replace('[Errno None] ', '')}", fix)
 
 
+class NoSuchServer(Refused):
+    pass
+
+
 def load(inventory: Path, limit: tuple[str, ...], data: dict[str, str]) -> tuple[list[Host], Path]:
     patches.fail_when_interrupted(lambda: "Interrupted.")
     patches.read_any_bytes()
@@ -82,22 +86,27 @@ def consent(given: bool) -> Callable[[str], None]:
 
 
 def servers_named(
-    hosts: Sequence[Host], folder: Path, names: Sequence[str]
+    hosts: Sequence[Host], folder: Path, names: Sequence[str], groups: bool = False
 ) -> dict[Host, list[str]]:
-    """The hosts that have any of those servers, each with its own spelling of their names."""
+    """The hosts that have any of those servers, each with its own spelling of their names.
+
+    With `groups`, a swap group's name counts too.
+    """
     found: dict[Host, list[str]] = {}
     known: list[str] = []
     for host in hosts:
         try:
-            own = list(read_settings(host.data.dict(), folder).llama_servers)
+            servers = read_settings(host.data.dict(), folder).llama_servers
         except Refused as refused:
             raise refused.about(host.name) from None
+        shared = (server.swap_group for server in servers.values() if groups)
+        own = [*servers, *filter(None, shared)]
         known += own
         for name in names:
             matching = [name] if name in own else [n for n in own if n.lower() == name.lower()]
             found[host] = list(dict.fromkeys([*found.get(host, []), *matching]))
     for name in (name for name in names if name.lower() not in map(str.lower, known)):
-        raise Refused(
+        raise NoSuchServer(
             f'no host has a server "{name[:80]}".',
             f"{did_you_mean(name, known)}There are: {', '.join(dict.fromkeys(known)) or 'none'}.",
         )

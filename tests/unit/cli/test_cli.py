@@ -57,7 +57,7 @@ def test_help_cuts_no_description_short_and_mentions_completion(folder):
     said = folder.run("llamastead", "--help").succeeds().stdout
     assert "..." not in said.partition("Commands:")[2] and "_LLAMASTEAD_COMPLETE" in said
     folder.environment |= {"_LLAMASTEAD_COMPLETE": "bash_complete", "COMP_CWORD": "1"}
-    folder.environment["COMP_WORDS"] = "llamastead sta"
+    folder.environment["COMP_WORDS"] = "llamastead stat"
     assert folder.run("llamastead").stdout == "plain,status\n"
 
 
@@ -66,7 +66,7 @@ def test_deploy_names_the_pyinfra_command_and_does_not_claim_success(folder):
     assert ran.code == 2 and "pyinfra inventory/home.py deploy.py -y" in ran.stderr
 
 
-@pytest.mark.parametrize("command", ["update", "bench", "tune", "client env"])
+@pytest.mark.parametrize("command", ["update", "bench", "tune", "client env", "logs", "stop"])
 def test_without_an_inventory_the_first_word_is_a_servers_name(folder, command):
     folder.run("llamastead", *command.split(), "caht").fails("caht", "chat")
 

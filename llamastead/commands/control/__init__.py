@@ -1,0 +1,1 @@
+"""`llamastead restart`, `stop` and `start`."""
