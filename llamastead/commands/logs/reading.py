@@ -1,5 +1,6 @@
 """Finds the log that a name stands for on each host, and reads it. It changes nothing."""
 
+import posixpath
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,10 +17,9 @@ from llamastead.commands.logs.lines import Line, Sieve, routine_in_json, spawn_t
 from llamastead.commands.logs.unit_choice import unit_with
 from llamastead.remote.scripts import script
 from llamastead.remote.shell import Shell
+from llamastead.session.gateway_map import gateway_of
 from llamastead.settings.host import read_settings
 from llamastead.settings.swap_groups import unit_of
-
-GATEWAY_UNIT = "llamastead-gateway.service"
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def sources_of(hosts: Sequence[Host], folder: Path, name: str) -> list[Source]:
     try:
         named = servers_named(hosts, folder, [name], groups=True)
     except NoSuchServer:
-        gateways = [Source(host, None) for host in hosts if _has_gateway(host)]
+        gateways = [Source(host, None) for host in hosts if gateway_of(host)]
         if name.lower() == "gateway" and gateways:
             return gateways
         raise
@@ -49,11 +49,6 @@ def sources_of(hosts: Sequence[Host], folder: Path, name: str) -> list[Source]:
         server = read_settings(host.data.dict(), folder).llama_servers.get(own)
         sources.append(Source(host, own, unit_of(own, server) if server else own))
     return sources
-
-
-def _has_gateway(host: Host) -> bool:
-    data = host.data.dict()
-    return any(k.lower() == "llama_gateway" and data[k] not in (None, False) for k in data)
 
 
 def read(sources: Sequence[Source], wanted: Wanted) -> Iterator[tuple[str, list[Line] | Refused]]:
@@ -78,7 +73,7 @@ def read(sources: Sequence[Source], wanted: Wanted) -> Iterator[tuple[str, list[
 def _read(source: Source, wanted: Wanted, deliver: Callable[[list[Line]], None]) -> None:
     shell = Shell(source.host, token="")
     shell.enter()
-    journal, member, is_group = Journal(shell, GATEWAY_UNIT), None, False
+    journal, member, is_group = Journal(shell, posixpath.basename(layout.GATEWAY_UNIT)), None, False
     if source.name:
         listed = shell.must("list its servers", script("unit_members")).each("unit")
         installed = {unit: members.split() for unit, members in listed.items()}

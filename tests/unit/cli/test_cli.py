@@ -1,4 +1,5 @@
 import json
+import re
 import runpy
 
 import pytest
@@ -6,6 +7,7 @@ import pytest
 from llamastead import __version__
 from llamastead.settings.host import read_settings
 from tests.lab.folder import Folder
+from tests.lab.ports import free_port
 
 
 @pytest.fixture
@@ -91,7 +93,22 @@ def test_a_broken_inventory_gets_no_traceback(folder, inventory, phrase):
     folder.llamastead("update").fails(phrase)
 
 
+def test_logs_of_gateway_are_the_gateways_only_where_no_server_has_that_name(folder):
+    closed = {"ssh_hostname": "127.0.0.1", "ssh_port": free_port()}
+    odd = {"llama_servers": {"gateway": {"model": "o/r:Q8_0"}}}
+    folder.inventory(front=closed | {"llama_gateway": {}}, back=closed, odd=closed | odd)
+
+    def visited(*limit):
+        ran = folder.llamastead("logs", "gateway", *limit).fails()
+        return re.findall(r"(?m)^(\w+): cannot connect", ran.stderr)
+
+    assert visited() == ["odd"]
+    assert visited("--limit", "front", "--limit", "back") == ["front"]
+    folder.llamastead("logs", "gateway", "--limit", "back").fails('no host has a server "gateway"')
+
+
 def test_bad_usage_exits_2(folder):
+    assert folder.llamastead("restart").code == 2
     assert folder.run("llamastead", "plan", "inventory/none.py").code == 2
     assert folder.llamastead("update", "--data", "x").code == 2
 

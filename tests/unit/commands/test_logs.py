@@ -26,7 +26,7 @@ def as_journal(message):
 
 def test_of_a_request_only_its_timings_and_its_end_are_left():
     lines = [line.text for line in sifted(LOG) if line.member == "two"]
-    after = lines[next(n for n, text in enumerate(lines) if "listening on" in text) + 1 :]
+    after = lines[next(n for n, text in enumerate(lines) if "monitoring thread" in text) + 1 :]
     kinds = {re.search(r"\| +([a-z ]+?)( =|:)", text)[1] for text in after if " I " in text}
     assert kinds == {"prompt eval time", "eval time", "total time", "stop processing"}
     assert not [text for text in after if text.startswith("\t")]
