@@ -161,6 +161,21 @@ def test_a_stopped_server_is_left_by_the_stall_check_and_started_by_a_deploy(sit
 
 
 @pytest.mark.slow
+def test_no_request_wakes_an_idle_server_that_was_stopped(site):
+    site.servers["chat"]["idle_stop"] = "2s"
+    site.deploy().succeeds()
+    wait_for(lambda: site.machine.unit("chat", "ActiveState") == "inactive", "it to be idle")
+    assert "already" in run(site, "start", "chat").succeeds().stdout
+    assert site.machine.unit("chat", "ActiveState") == "inactive"
+    assert "is restarted" in run(site, "restart", "chat").succeeds().stdout
+    run(site, "stop", "chat").succeeds()
+    assert site.ask("chat") == ""
+    assert "is started" in run(site, "start", "chat").succeeds().stdout
+    assert site.deploy().succeeds().changed == []
+    assert "Paris" in site.ask("chat")
+
+
+@pytest.mark.slow
 def test_a_member_of_a_swap_group_has_its_own_log_and_restarts_with_the_group(site):
     port = free_port()
     site.servers = {name: server(swap_group="main", port=port) for name in ("one", "two")}

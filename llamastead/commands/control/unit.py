@@ -5,6 +5,7 @@ from typing import Literal
 
 from llamastead.base import layout
 from llamastead.base.problems import Problem, Refused
+from llamastead.facts.installed import InstalledServer
 from llamastead.operations import switch
 from llamastead.operations.proof.evidence import prove
 from llamastead.planning.servers.server import ServerPlan
@@ -35,9 +36,9 @@ def check(host: Inspection, unit: str, verb: Verb) -> None:
             f"it could not start, since {gone.splitlines()[0]} is gone. It was left as it is.",
             "Put that file back, or deploy.",
         )
-    if not old.active:
+    if not old.available:
         for name, other in host.survey.servers.deployed.items():
-            if other.active and other.port == old.port:
+            if other.available and other.port == old.port:
                 raise Refused(
                     f'"{name}" is using its port, {old.port}.',
                     f'Run "llamastead stop {name}" first.',
@@ -48,18 +49,19 @@ def check(host: Inspection, unit: str, verb: Verb) -> None:
 def is_done(host: Inspection, unit: str, verb: Verb) -> bool:
     """A stop is never taken for done: a unit that is not active may be about to start again."""
     old = host.survey.servers.deployed[unit]
-    proven = old.proof and (old.proof.generation, old.proof.invocation)
-    is_sound = old.active and old.healthy and proven == (old.generation, old.invocation)
-    return verb == "start" and is_sound
+    if verb != "start" or _is_down(old) or not old.proof or old.proof.generation != old.generation:
+        return False
+    # With "idle_stop", a proof stands for every wake.
+    return old.listening or (old.healthy and old.proof.invocation == old.invocation)
 
 
 def control(host: Inspection, unit: str, verb: Verb) -> Outcome:
     """The whole interruption, from the drain to the recorded proof. The caller has the lease."""
     old = host.survey.servers.deployed[unit]
-    interrupts = verb != "start" or not old.active or old.hung
+    interrupts = verb != "start" or _is_down(old)
     if interrupts:
         # The drain reads this record, and the stall check keeps away while it is there.
-        switch.note_undo(host, [unit] * old.active)
+        switch.note_undo(host, [unit] * old.available)
         switch.end_requests(host, "control", unit, verb="stop" if verb == "stop" else "restart")
     if verb == "stop":
         return "stopped"
@@ -69,13 +71,17 @@ def control(host: Inspection, unit: str, verb: Verb) -> Outcome:
         raise
     except Refused as refused:
         left = "It is not proven. It was left running, and systemd starts it again if it ends."
-        if not old.active:
+        if not old.available:
             switch.end_requests(host, "control", unit, verb="stop")
             left = "It is stopped, since it was not proven."
         *others, last = refused.problems
         raise Refused.over([*others, Problem(last.cause, f"{last.fix}\n{left}")]) from None
     host.shell.must("record the proof", script("settle_proof", name=unit, proof=proof.to_json()))
-    return "started" if not old.active else "restarted" if interrupts else "proven"
+    return "started" if not old.available else "restarted" if interrupts else "proven"
+
+
+def _is_down(old: InstalledServer) -> bool:
+    return old.hung or not (old.listening and not old.failed if old.socket else old.active)
 
 
 def _as_installed(host: Inspection, unit: str) -> ServerPlan:
