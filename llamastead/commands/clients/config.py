@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from llamastead.base.problems import Refused
 from llamastead.commands.clients.endpoint import Endpoint
+from llamastead.output.client_url import ClientUrl
 
 
 @dataclass(frozen=True)
@@ -45,13 +46,16 @@ def hints_on(endpoint: Endpoint) -> Iterator[str]:
     client_url, timeout = endpoint.client_url, endpoint.timeout
     yield f"{endpoint.subject} gets a timeout of {timeout.seconds} s: {timeout.basis}."
     yield from (f"{endpoint.subject}: {hint}" for hint in endpoint.hints)
+    yield from hints_on_url(endpoint.host, client_url)
+    if client_url.url.startswith("https:") and not endpoint.trusted_file:
+        yield f"{endpoint.host}: the client must trust its certificate for {client_url.url}."
+
+
+def hints_on_url(host: str, client_url: ClientUrl) -> Iterator[str]:
     if client_url.tunnel:
-        url, tunnel = client_url.url, client_url.tunnel
-        yield f"{endpoint.host}: from this machine, {url} needs a tunnel: {tunnel}"
+        yield f"{host}: from this machine, {client_url.url} needs a tunnel: {client_url.tunnel}"
     if client_url.enclosed:
         yield (
-            f"{endpoint.host}: {client_url.url} answers only inside that container. To reach it "
+            f"{host}: {client_url.url} answers only inside that container. To reach it "
             'from outside, set "listen" to an address of the container, and deploy.'
         )
-    if client_url.url.startswith("https:"):
-        yield f"{endpoint.host}: the client must trust its certificate for {client_url.url}."

@@ -72,4 +72,7 @@ def _model(endpoint: Endpoint, title: str, key: str) -> dict[str, object]:
         limits = {"contextLength": endpoint.context, "maxTokens": endpoint.answer}
         model["defaultCompletionOptions"] = limits
     # Its sockets take this as seconds, and its OpenAI adapter as milliseconds. This suits both.
-    return model | {"requestOptions": {"timeout": 1000 * endpoint.timeout.seconds}}
+    options: dict[str, object] = {"timeout": 1000 * endpoint.timeout.seconds}
+    if endpoint.trusted_file:
+        options["caBundlePath"] = endpoint.trusted_file
+    return model | {"requestOptions": options}

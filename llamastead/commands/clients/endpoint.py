@@ -16,9 +16,9 @@ NO_KEY = "none"
 
 @dataclass(frozen=True)
 class Endpoint:
-    host: str
+    host: str  # its own, or its gateway's
     name: str
-    unit: str  # its own name, or its swap group's
+    unit: str  # its own name, its swap group's, or "gateway"
     client_url: ClientUrl
     role: Role
     context: int  # of one slot
@@ -29,6 +29,13 @@ class Endpoint:
     key_source: KeySource | None = None  # a file's path is absolute
     key: str = field(default="", repr=False)  # empty if it cannot be read here
     hints: tuple[str, ...] = ()
+    behind: tuple[str, ...] = ()  # the hosts that serve it, if this is a gateway's URL
+    trusted_file: str = ""  # where the user is told to save a self-signed certificate
+
+    @property
+    def place(self) -> tuple[str, str, bool]:
+        """The same for all the models of one URL."""
+        return self.host, self.unit, bool(self.behind)
 
     @property
     def subject(self) -> str:
@@ -44,24 +51,23 @@ class Endpoint:
 
 def by_url(endpoints: Sequence[Endpoint]) -> dict[str, list[Endpoint]]:
     """The models behind each URL, under a name that is fit for an id."""
-    units: dict[tuple[str, str], list[Endpoint]] = {}
+    units: dict[tuple[str, str, bool], list[Endpoint]] = {}
     for endpoint in endpoints:
-        units.setdefault((endpoint.host, endpoint.unit), []).append(endpoint)
+        units.setdefault(endpoint.place, []).append(endpoint)
     named: dict[str, list[Endpoint]] = {}
-    for (host, unit), models in units.items():
+    for (host, unit, _), models in units.items():
         name = re.sub(r"[^a-z0-9]+", "-", f"{host}-{unit}".lower()).strip("-")
         tries = (f"{name}{f'-{n}' * (n > 1)}" for n in count(1))
         named[next(each for each in tries if each not in named)] = models
     return named
 
 
-def with_own_ports(endpoints: Sequence[Endpoint]) -> list[Endpoint]:
+def own_ports(places: Sequence[tuple[str, ClientUrl]]) -> list[ClientUrl]:
     """Two hosts may use one port, but their tunnels cannot both end on it here."""
-    wanted = {endpoint.client_url.port for endpoint in endpoints}
-    taken = {endpoint.client_url.port for endpoint in endpoints if endpoint.host == "@local"}
-    client_urls: dict[tuple[str, str], ClientUrl] = {}
-    for first, *_ in by_url(endpoints).values():
-        client_url = first.client_url
+    wanted = {client_url.port for _, client_url in places}
+    taken = {client_url.port for host, client_url in places if host == "@local"}
+    client_urls = []
+    for _, client_url in places:
         if client_url.tunnel:
             if client_url.port in taken:
                 ports = (*range(client_url.port, 65536), *range(1024, client_url.port))
@@ -69,5 +75,11 @@ def with_own_ports(endpoints: Sequence[Endpoint]) -> list[Endpoint]:
                     next(p for p in ports if p not in wanted and p not in taken)
                 )
             taken.add(client_url.port)
-        client_urls[first.host, first.unit] = client_url
-    return [replace(each, client_url=client_urls[each.host, each.unit]) for each in endpoints]
+        client_urls.append(client_url)
+    return client_urls
+
+
+def with_own_ports(endpoints: Sequence[Endpoint]) -> list[Endpoint]:
+    places = {each.place: (each.host, each.client_url) for each in endpoints}
+    client_urls = dict(zip(places, own_ports(list(places.values())), strict=True))
+    return [replace(each, client_url=client_urls[each.place]) for each in endpoints]

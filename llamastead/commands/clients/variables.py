@@ -10,7 +10,8 @@ from llamastead.commands.clients.endpoint import NO_KEY, Endpoint, by_url
 
 
 def openai(endpoints: Sequence[Endpoint], show_key: bool) -> Config:
-    (endpoint,) = endpoints
+    """Several are all behind one gateway, and so differ only in their model."""
+    endpoint = next((each for each in endpoints if each.role == "chat"), endpoints[0])
     words = {
         "OPENAI_BASE_URL": shlex.quote(endpoint.client_url.url),
         "OPENAI_API_BASE": shlex.quote(endpoint.client_url.url),  # the older name
@@ -23,7 +24,13 @@ def openai(endpoints: Sequence[Endpoint], show_key: bool) -> Config:
         "OpenAI's libraries read the URL and the key by themselves. Pass the timeout yourself: "
         'OpenAI(timeout=float(os.environ["OPENAI_TIMEOUT"])).'
     )
-    return Config(_exports(words), [hint])
+    hints = [hint]
+    if others := ", ".join(each.name for each in endpoints if each is not endpoint):
+        hints.append(
+            f'OPENAI_MODEL is "{endpoint.name}", and the context and timeout are that model\'s. '
+            f"The same URL and key also serve: {others}."
+        )
+    return Config(_exports(words), hints)
 
 
 def open_webui(endpoints: Sequence[Endpoint], show_key: bool) -> Config:
@@ -44,15 +51,15 @@ def open_webui(endpoints: Sequence[Endpoint], show_key: bool) -> Config:
             ";".join(each.client_url.url for each in firsts)
         )
         words["OPENAI_API_KEYS"] = "';'".join(key_word(each, show_key) for each in firsts)
-        # Of two models with one name, it would show only one.
-        if len({each.name for each in chats}) < len(chats):
-            prefixes = {n: {"prefix_id": name} for n, name in enumerate(connections)}
-            words["OPENAI_API_CONFIGS"] = shlex.quote(json.dumps(prefixes))
+        if options := _connection_options(connections):
+            words["OPENAI_API_CONFIGS"] = shlex.quote(json.dumps(options))
     for each in embedder:
         words["RAG_EMBEDDING_ENGINE"] = "openai"
         words["RAG_EMBEDDING_MODEL"] = shlex.quote(each.name)
         words["RAG_OPENAI_API_BASE_URL"] = shlex.quote(each.client_url.url)
         words["RAG_OPENAI_API_KEY"] = key_word(each, show_key)
+    for each in (each for each in [*chats, *embedder] if each.trusted_file):
+        words["AIOHTTP_CLIENT_SSL_CERT_FILE"] = shlex.quote(each.trusted_file)
     seconds = str(max(each.timeout.seconds for each in [*chats, *embedder]))
     words |= {"AIOHTTP_CLIENT_TIMEOUT": seconds, "AIOHTTP_CLIENT_STREAM_IDLE_TIMEOUT": seconds}
     hints += [
@@ -64,6 +71,19 @@ def open_webui(endpoints: Sequence[Endpoint], show_key: bool) -> Config:
     contexts = "".join(f"# {each.name}: {each.context} tokens per request\n" for each in chats)
     # Comments come last: an unquoted eval joins the lines.
     return Config(_exports(words) + contexts, hints)
+
+
+def _connection_options(connections: Mapping[str, list[Endpoint]]) -> dict[int, dict[str, object]]:
+    names = [each.name for models in connections.values() for each in models]
+    options: dict[int, dict[str, object]] = {}
+    for number, (place, models) in enumerate(connections.items()):
+        # Of two models with one name, it would show only one.
+        if len({*names}) < len(names):
+            options[number] = {"prefix_id": place}
+        # A gateway also lists the models that cannot chat.
+        if models[0].behind:
+            options.setdefault(number, {})["model_ids"] = [each.name for each in models]
+    return options
 
 
 def key_word(endpoint: Endpoint, show_key: bool) -> str:

@@ -33,20 +33,24 @@ from pyinfra.api.exceptions import ConnectError
 from pyinfra.api.host import Host
 from pyinfra_cli.util import PYTHON_CODES
 from llamastead.session.inspection import Inspection
-from llamastead.remote.shell import Shell
+from llamastead.remote.shell import Output, Shell
 from tests.unit.hosts import PINS
 
 def connect(host, **_):
     if host.name not in surveys:
         raise ConnectError("No route to host")
 
+def must(shell, *_, **__):
+    return Output(said[shell.name][""], said[shell.name])
+
+Shell.__init__ = lambda shell, host, _: setattr(shell, "name", host.name)
+Shell.must = must
 Host.connect = connect
-Shell.__init__ = lambda *_: None
 Shell.enter = lambda _: None
 Inspection._sections = lambda self: surveys[self.host.name]
 Inspection._find_pins = lambda *_: (PINS, [])
 for line in sys.stdin:
-    arguments, surveys, key = json.loads(line)
+    arguments, surveys, said, key = json.loads(line)
     os.environ["CHAT_KEY"] = key
     PYTHON_CODES.clear()  # or the inventory would be the last one of that path
     ran = CliRunner().invoke(main, arguments, catch_exceptions=False)
@@ -57,6 +61,7 @@ for line in sys.stdin:
 class Fleet:
     def __init__(self, folder, process):
         self.folder, self.process, self.inventory, self.surveys = folder, process, {}, {}
+        self.said = {}  # by host, the sections that any other script prints
 
     def deploy(self, host, servers, sections=None, state="active", data=None, **proven):
         self.inventory[host] = {"llama_servers": servers} | (data or {})
@@ -108,7 +113,7 @@ class Fleet:
         inventory = self.folder / "inventory/home.py"
         inventory.write_text(f"gpu = {list(self.inventory.items())!r}\n")
         arguments = ["client", kind, str(inventory), *more]
-        request = json.dumps([arguments, self.surveys, os.environ.get("CHAT_KEY", "")])
+        request = json.dumps([arguments, self.surveys, self.said, os.environ.get("CHAT_KEY", "")])
         print(request, file=self.process.stdin, flush=True)
         ran = Ran(*json.loads(self.process.stdout.readline()))
         assert ran.code == code, ran.text
