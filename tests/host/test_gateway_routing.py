@@ -322,6 +322,8 @@ def test_a_host_that_is_down_is_named_and_its_twin_serves(changing):
     assert {front.client.chat("chat").status for _ in range(6)} == {200}
     (problem,) = front.status()["problems"]
     assert 'the gateway does not reach "chat" on attic' in problem
+    report = front.folder.llamastead("report", "--limit=box").stdout
+    assert "the gateway does not reach" in report and "attic" not in report
 
 
 @pytest.mark.slow
@@ -363,6 +365,9 @@ def test_tls_from_the_folder_from_the_host_and_made_once(changing, tmp_path):
         front.converge()
         assert answers_with(front.machine.root / f"{there[1:]}.pem")
     assert [each["kind"] for each in front.status()["findings"]] == ["certificate"]
+    make(front.machine.root / there[1:])
+    front.machine.sh("systemctl reload llamastead-gateway")  # as certbot's hook does
+    assert front.status()["ok"] and answers_with(front.machine.root / f"{there[1:]}.pem")
     assert "tls-" not in front.machine.sh(f"ls {layout.GATEWAY_KEYS}")
 
     front.gateway["tls"] = "self-signed"

@@ -14,7 +14,9 @@ from pyinfra.api.host import Host
 
 from llamastead.base.problems import Refused, printable
 from llamastead.data.tables import table
+from llamastead.session.gateway_map import address_of, gateway_of
 from llamastead.session.ownership import servers_in
+from llamastead.settings.gateway import UNNAMED_KEY, TlsFiles
 from llamastead.settings.secrets import Secret, read_secret
 from llamastead.settings.server import Server, read_server
 
@@ -50,7 +52,9 @@ class Privacy:
         privacy.secrets |= {os.environ.get("HF_TOKEN", "")}
         for host in hosts:
             data = host.data.dict()
-            privacy.names |= {host.name, *re.split(r"[/:@]", host.name.rpartition("/")[2])}
+            privacy._add_name(host)
+            with suppress(Refused):
+                privacy._add_gateway(host, folder)
             for key, value in data.items():
                 if re.search(r"password|token|ssh_key", key) and isinstance(value, str):
                     privacy.secrets.add(value)
@@ -66,6 +70,24 @@ class Privacy:
                 with suppress(Refused):
                     privacy._add(read_server(name, entry, folder), folder)
         return privacy
+
+    def _add_name(self, host: Host) -> None:
+        self.names |= {host.name, *re.split(r"[/:@]", host.name.rpartition("/")[2])}
+
+    def _add_gateway(self, host: Host, folder: Path) -> None:
+        """Its messages name its keys' owners, and hosts that are outside --limit."""
+        if not (gateway := gateway_of(host)):
+            return
+        keys = gateway.api_key or {}
+        self.names |= {*keys, *(gateway.hosts or ())} - {UNNAMED_KEY}
+        if isinstance(gateway.tls, TlsFiles):
+            self.secrets |= {gateway.tls.cert, gateway.tls.key}
+        for source in keys.values():
+            with suppress(Refused):
+                self.secrets.add(source.read(folder))
+        for other in host.inventory:
+            self._add_name(other)
+            self.names.add(address_of(other))
 
     def _add(self, server: Server, folder: Path) -> None:
         given = [*server.env.items(), *((o.flag, v) for o in server.args for v in o.values)]

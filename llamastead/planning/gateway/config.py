@@ -4,6 +4,7 @@ import hashlib
 import ipaddress
 import json
 import posixpath
+import shlex
 from dataclasses import dataclass
 from functools import cache
 
@@ -98,10 +99,11 @@ def generation_of(routes: Routes) -> GatewayGeneration:
         "gateway.js": _program(),
         "routes.json": routes.to_json(),
         "url": own_url(routes) + "\n",
+        "hash-tls": shlex.join(["sha256sum", routes.cert, routes.key]) * bool(routes.cert) + "\n",
         "address": address + "\n",
         "unit": render(
             "gateway.service.j2",
-            config=f"{layout.GATEWAY}/current/nginx.conf",
+            folder=f"{layout.GATEWAY}/current",
             user=layout.GATEWAY_USER,
             run=posixpath.basename(layout.GATEWAY_RUN),
             needs_network=not on_loopback,

@@ -50,9 +50,7 @@ if [ ! -L "$GATEWAY/previous" ] && systemctl is-active --quiet "$gateway_unit"; 
     ln -s "$(readlink "$GATEWAY/current")" "$GATEWAY/previous"
 fi
 since=$(date +%s)
-if use_gateway "$generation"; then
-    { [ -z "$cert" ] || sha256sum -- "$cert" "$key"; } | put "$GATEWAY/tls" 600
-else
+if ! use_gateway "$generation"; then
     section failed
     journalctl --sync
     journalctl -q -o cat -n 40 -u "$gateway_unit" --since "@$since" || true

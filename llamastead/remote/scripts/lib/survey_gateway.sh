@@ -19,7 +19,7 @@ survey_gateway() {
     systemctl show "$gateway_unit" -p ActiveState,UnitFileState
     pid=$(systemctl show "$gateway_unit" --value -p MainPID)
     echo "Sockets=$(find "/proc/${pid:-0}/fd" -lname 'socket:*' -printf '%l ')"
-    [ ! -s "$GATEWAY/tls" ] || sha256sum --status --check "$GATEWAY/tls" || echo TlsChanged=yes
+    [ ! -s "$GATEWAY_RUN/tls" ] || sha256sum --status --check "$GATEWAY_RUN/tls" || echo TlsChanged=yes
     section gateway-health; gateway_health 5
     section gateway-unit; cat "$GATEWAY_UNIT"
     section gateway-proven; cat "$GATEWAY/proven"

@@ -95,6 +95,7 @@ def test_a_server_keeps_its_proof_when_another_is_added_and_loses_it_when_the_wa
         ({"gateway": {"tls": {"cert": "c", "key": "-----BEGIN sk-literal"}}}, "not its path"),
         ({"gateway": {"tls": {"cert": "/c", "key": "/k"}}}, "the host has no file /c"),
         ({"gateway": {"port": 8080}}, 'the gateway and "chat" both use port 8080'),
+        ({"gateway": {"port": 28080}, "own": {"idle_stop": "1h"}}, "both use port 28080"),
         ({"gateway": {}, "own": KEY}, 'it would open "chat"'),
         ({"gateway": OPEN | {"api_key": False}, "own": KEY}, 'it would open "chat"'),
         ({"own": {"args": {"api-prefix": "/a; b"}}}, 'the "api-prefix" of "chat"'),
