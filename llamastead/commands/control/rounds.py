@@ -13,6 +13,7 @@ from llamastead.base.problems import Refused, printable
 from llamastead.commands.control.unit import Outcome, Verb, check, control, is_done
 from llamastead.commands.hosts import connected
 from llamastead.facts.survey import Survey
+from llamastead.operations.gateway.steering import steered_away
 from llamastead.planning.hardware.system import check_system
 from llamastead.remote.lease import end_lease
 from llamastead.session import ownership
@@ -84,7 +85,8 @@ def _visit(
                         seen.survey_again()
                         check(seen, unit, verb)
                     needless = not seen.shell.lease or is_done(seen, unit, verb)
-                    outcome = "unchanged" if needless else control(seen, unit, verb)
+                    with steered_away(seen, [] if needless else [unit]):
+                        outcome = "unchanged" if needless else control(seen, unit, verb)
                 old = seen.survey.servers.deployed[unit]
                 yield unit, Done(outcome, _members(seen.survey, unit), old.at_boot)
         finally:
