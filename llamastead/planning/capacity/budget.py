@@ -131,7 +131,7 @@ class Budget:
             if demand.model and (then := self.proven_with(demand)):
                 now, before = (demand.estimate(None, each) for each in (demand.choices, then))
                 more += sum(u.total for u in now.cards) - sum(u.total for u in before.cards)
-        return not (server.installed and server.installed.active), more
+        return not (server.installed and server.installed.available), more
 
     def want_headers(self, demands: Iterable[Demand]) -> bool:
         """Whether any is still to be read."""
