@@ -14,6 +14,7 @@ from tests.lab.client import complete
 from tests.lab.folder import Folder
 from tests.lab.images import import_base
 from tests.lab.machine import Machine
+from tests.lab.ports import free_port
 from tests.lab.site import Site, server
 from tests.lab.waiting import wait_for
 
@@ -95,6 +96,19 @@ def test_no_request_is_lost_to_a_stop_a_crash_or_a_reboot(site):
     woken = site.invocations()
     assert site.deploy().succeeds().changed == []
     assert site.invocations() == woken
+
+
+@pytest.mark.slow
+def test_it_wakes_with_a_curl_as_old_as_that_of_ubuntu_22_04(site):
+    old_curl = '#!/bin/sh\ncase "$*" in *--rate*) exit 2 ;; esac\nexec /usr/bin/curl "$@"\n'
+    site.servers["chat"]["idle_stop"] = "1s"
+    converge(site)
+    site.machine.write("/usr/local/bin/curl", old_curl, 0o755)
+    try:
+        assert complete(site.servers["chat"]["port"])
+        wait_until_idle(site)
+    finally:
+        site.machine.sh("rm /usr/local/bin/curl")
 
 
 @pytest.mark.slow
@@ -215,8 +229,12 @@ def test_a_swap_group_wakes_with_tls_a_key_and_a_prefix(site):
 
 
 def check_in_docker(site):
+    # The first deploy installs the engine, and finds no registry on the host's own loopback.
+    absent = f"127.0.0.1:{free_port()}/base"
+    site.settings = {"llama_runtime": "docker", "llama_docker_base": absent}
+    site.deploy().fails("could not be pulled")
     import_base(site.machine)
-    site.settings["llama_runtime"] = "docker"
+    del site.settings["llama_docker_base"]
     site.servers["chat"]["idle_stop"] = "2s"
     converge(site)
     assert not site.machine.sh("docker ps --all --quiet")
@@ -232,7 +250,6 @@ def check_in_docker(site):
 def test_it_works_in_docker_and_an_uninstall_leaves_nothing(tmp_path, lab_hub, lab_upstream):
     with Machine("docker", nesting=True) as machine:
         site = Site(machine, Folder(tmp_path / "folder"), lab_hub, lab_upstream, {"chat": server()})
-        machine.sh("apt-get update && apt-get install -y docker.io docker-cli docker-compose")
         check_in_docker(site)
 
 
