@@ -24,7 +24,7 @@ routine:
     - graph reallocs
     - acc per pos
   srv:
-    - all slots are idle  # also after each look by the stall check
+    - all slots are idle
     - conv_id=
     - updating prompt cache
     - prompt cache update took
@@ -39,6 +39,9 @@ routine:
   cmn:
     - (re-)?activated( on new start tag)?, budget=
     - deactivated [(]natural end
+
+# The one that a server with no requests repeats, at each look by the stall check.
+idle: 'I srv  update_slots: all slots are idle'
 
 # The lines that follow "sampler params". Each begins with a tab.
 sampler: [repeat_last_n, dry_multiplier, top_k, mirostat]

@@ -36,6 +36,7 @@ def write_to_log(site, name, command):
     """Root may write on a unit's behalf."""
     site.machine.sh(
         "systemd-run --quiet --wait -p LogRateLimitIntervalSec=0 "
+        "-p SyslogLevel=notice -p LogLevelMax=notice "  # without systemd's own lines
         f"-p LogExtraFields=OBJECT_SYSTEMD_UNIT=llama-{name}.service sh -c '{command}'"
     )
 
@@ -83,7 +84,7 @@ def test_a_long_log_is_read_whole_and_cannot_steer_the_terminal(site, tmp_path):
         write_to_log(site, "chat", f"seq {count}")
         wait_for(lambda: numbers[-1] in followed(), "the last line")
         assert [line for line in followed() if line.isdecimal()] == numbers
-    write_to_log(site, "chat", f'yes "0.1 I srv  update_slots: all slots are idle" | head -{PAGE}')
+    write_to_log(site, "chat", f'seq -f "%g I srv  update_slots: all slots are idle" {PAGE}')
     write_to_log(site, "chat", r'printf "a\\033]0;b\\007\\377\\n"')
     assert texts(site, "chat", "-n", str(count + 1)) == [*numbers, "a?]0;b?\ufffd"]
     assert len(texts(site, "chat", "--all", "-n", str(count))) == count
@@ -190,9 +191,9 @@ def test_a_member_of_a_swap_group_has_its_own_log_and_restarts_with_the_group(si
 
     # The router's word on whose port that is now lies more than a page back.
     spawned = [text for text in texts(site, "two") if "name=two on port" in text]
-    write_to_log(site, "main", f'yes "[{spawned[-1].split()[-1]:>5}] x" | head -{PAGE + 9}')
+    write_to_log(site, "main", f'seq -f "[{spawned[-1].split()[-1]:>5}] %g x" {PAGE + 9}')
     assert [line["member"] for line in log(site, "main", "-n", "3")] == ["two"] * 3
-    assert not [text for text in texts(site, "one", "-n", "50") if text.endswith("x")]
+    assert not [text for text in texts(site, "one", "-n", "50") if text.endswith(" x")]
 
 
 @pytest.mark.slow

@@ -31,4 +31,5 @@ def test_a_container_is_restarted_stopped_and_started_and_its_log_is_read(
         log = folder.llamastead("logs", "chat").succeeds().stdout
         assert log.count("listening on http") == 3
         assert "total time" in log and "sampler" not in log and "top_k" not in log
+        assert "?[" not in log
         assert "top_k" in folder.llamastead("logs", "chat", "--all").succeeds().stdout

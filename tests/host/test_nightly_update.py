@@ -43,7 +43,9 @@ def test_a_good_update_is_committed_and_a_bad_one_goes_back_by_itself(site, fork
     head = git("rev-parse", "HEAD")
 
     fork.commit(tag="v1.0.2", append={"tools/server/main.cpp": CRASH})
-    folder.run(script).fails("status=7", "Every host is back on the committed version.")
+    folder.run(script).fails(
+        "it stopped while starting", "Every host is back on the committed version."
+    )
     assert good[:7] in site.version("chat") and "Paris" in site.ask("chat")
     assert (git("rev-parse", "HEAD"), git("status", "--porcelain")) == (head, "")
 

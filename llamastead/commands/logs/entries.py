@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from llamastead.base.problems import printable
 
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_STYLE = re.compile(r"\x1b\[[0-9;]*[mK]")  # colours, and the "erase line" of Compose
 
 
 @dataclass(frozen=True)
@@ -29,4 +29,4 @@ def _entry(fields: dict[str, object]) -> Entry:
         for part in parts
     )
     seconds = int(str(fields["__REALTIME_TIMESTAMP"])) / 1e6
-    return Entry(str(fields["__CURSOR"]), seconds, printable(_COLOUR.sub("", text)))
+    return Entry(str(fields["__CURSOR"]), seconds, printable(_STYLE.sub("", text)))

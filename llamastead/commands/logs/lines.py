@@ -21,7 +21,10 @@ class Line:
 
 def routine_in_json() -> str:
     """For grep on the host, so that a month of routine lines is not sent here."""
-    return '"MESSAGE" ?: ?"' + _routine(tab=r"\\t")
+    text = '"' + _routine(tab=r"\\t")
+    # Compose puts an escape sequence before each line, which the journal then gives as bytes.
+    idle = ", ?".join(map(str, table("log_lines")["idle"].encode()))
+    return rf'"MESSAGE" ?: ?({text}|\[[0-9, ]*, ?{idle} ?\])'
 
 
 def spawn_text() -> str:

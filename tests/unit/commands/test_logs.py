@@ -57,6 +57,15 @@ def test_grep_on_the_host_leaves_out_the_same_lines():
     assert sifted(texts, everything=True) == sifted(LOG)
 
 
+def test_lines_that_came_through_compose_are_sifted_alike():
+    journal = "".join(as_journal(list(f"\x1b[2K{text}".encode())) + "\n" for text in LOG)
+    command = ["grep", "-avE", "-e", routine_in_json()]
+    kept = subprocess.run(command, input=journal, text=True, capture_output=True, check=True)
+    texts = [entry.text for entry in parse_entries(kept.stdout)]
+    assert texts == [text for text in LOG if "all slots are idle" not in text] != LOG
+    assert sifted(texts) == sifted(LOG)
+
+
 def test_a_member_gets_its_own_lines_and_the_trouble_of_its_group():
     trouble = [
         "0.09.000.000 E srv  run: name=one failed",
