@@ -2,13 +2,16 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
+import sys
 from contextlib import contextmanager
 
 import pytest
 
 from tests.lab import cache, chat_programs
+from tests.lab.hub import Blob
 from tests.lab.ports import free_port
 from tests.lab.site import server
 from tests.lab.waiting import wait_for
@@ -17,6 +20,13 @@ pytestmark = pytest.mark.slow
 
 NUMBER, ODD = "0123456789", "s3cr3t-'\"\\n$&-#:{wxyz}"
 QUESTION = "What is the capital of France?"
+# Its own prompt and tools are more than this model's context.
+BRIEF = {"agent": {"brief": {"prompt": "Answer briefly.", "permission": {"*": "deny"}}}}
+OPENCODE = {"OPENCODE_CONFIG_CONTENT": json.dumps(BRIEF)} | {
+    f"OPENCODE_DISABLE_{what}": "1"
+    for what in ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD")
+}
+CONTINUE = {"CONTINUE_CLI_ENABLE_TELEMETRY": "0", "CONTINUE_METRICS_ENABLED": "0"}
 
 
 @pytest.fixture
@@ -33,6 +43,21 @@ def deploy(site, key, source):
     chat["api_key"] = {"file": "chat.key"} if source == "file" else {"env": "CHAT_KEY"}
     chat["args"] |= {"ctx-size": 8192, "n-predict": 24, "temp": 0, "parallel": 1}
     site.converge()
+
+
+def behind_a_gateway(site):
+    """With a key that its servers do not have."""
+    (site.folder.path / "gateway.key").write_text("0123456789abcdef\n")
+    keys = {"laptop": {"file": "gateway.key"}}
+    site.settings["llama_gateway"] = {"port": free_port(), "tls": "self-signed", "api_key": keys}
+    deploy(site, ODD, "file")
+
+
+def trust(site, ran):
+    """Does as the hint says."""
+    (command,) = re.findall(r"To trust it, save it: (.*)", ran.stderr)
+    site.folder.run("/bin/sh", "-c", f'PATH="$0:$PATH"; {command}', site.folder.programs).succeeds()
+    return ran
 
 
 def config(site, kind, *flags):
@@ -52,11 +77,7 @@ def run(home, *command, **variables):
 def test_opencode_answers_with_our_limits(site, home, key, source, flags):
     deploy(site, key, source)
     (home / "opencode.json").write_text(config(site, "opencode", *flags).stdout)
-    # Its own prompt and tools are more than this model's context.
-    brief = {"agent": {"brief": {"prompt": "Answer briefly.", "permission": {"*": "deny"}}}}
-    variables = {"OPENCODE_CONFIG_CONTENT": json.dumps(brief), "CHAT_KEY": key}
-    for what in ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD"):
-        variables[f"OPENCODE_DISABLE_{what}"] = "1"
+    variables = OPENCODE | {"CHAT_KEY": key}
     said = run(home, "opencode", "run", "--agent=brief", "--title=t", QUESTION, **variables)
     assert "Paris" in said
     loaded = json.loads(run(home, "opencode", "debug", "config", **variables))
@@ -74,8 +95,27 @@ def test_continue_answers(site, home, key, flags):
     (home / ".continue").mkdir()
     (home / ".continue/config.yaml").write_text(config(site, "continue", *flags).stdout)
     (home / ".continue/.env").write_text(f"CHAT_KEY={key}\n")
-    quiet = {"CONTINUE_CLI_ENABLE_TELEMETRY": "0", "CONTINUE_METRICS_ENABLED": "0"}
-    assert "Paris" in run(home, "cn", "--exclude=*", "--print", QUESTION, **quiet)
+    assert "Paris" in run(home, "cn", "--exclude=*", "--print", QUESTION, **CONTINUE)
+
+
+def test_the_editors_curl_and_python_trust_a_gateway_as_they_are_told_to(site, home):
+    behind_a_gateway(site)
+    ran = trust(site, config(site, "opencode"))
+    (home / "opencode.json").write_text(ran.stdout)
+    (pem,) = re.findall(r"NODE_EXTRA_CA_CERTS=(\S+) opencode", ran.stderr)
+    variables = OPENCODE | {"NODE_EXTRA_CA_CERTS": pem}
+    said = run(home, "opencode", "run", "--agent=brief", "--title=t", QUESTION, **variables)
+    assert "Paris" in said
+
+    (home / ".continue").mkdir()
+    (home / ".continue/config.yaml").write_text(config(site, "continue", "--show-key").stdout)
+    assert "Paris" in run(home, "cn", "--exclude=*", "--print", QUESTION, **CONTINUE)
+
+    shell = "sh", "-c", 'eval "$0" && eval "$1"', config(site, "env").stdout
+    curl = f'curl -sS --cacert {pem} -H "X-Api-Key: $OPENAI_API_KEY" "$OPENAI_BASE_URL/models"'
+    assert '"chat"' in run(home, *shell, curl)
+    python = f"{sys.executable} -c 'import openai; print(openai.OpenAI().models.list())'"
+    assert "'chat'" in run(home, *shell, python, SSL_CERT_FILE=pem)
 
 
 @contextmanager
@@ -83,8 +123,9 @@ def open_webui(home, lines):
     """Gives a function that calls its API as its first user."""
     port, token = free_port(), []
 
-    def call(path, body=None):
+    def call(path, body=None, upload=None):
         words = ["-H", "Content-Type: application/json", "-d", json.dumps(body)] if body else []
+        words += ["-F", f"file=@{upload}"] if upload else []
         curl = ["curl", "-s", "--noproxy", "*", *token, *words, f"127.0.0.1:{port}{path}"]
         return json.loads(subprocess.run(curl, capture_output=True).stdout or "null")
 
@@ -123,3 +164,34 @@ def test_open_webui_chats_with_two_servers_and_embeds_with_a_third(site, home):
         assert call("/api/v1/retrieval/process/text", text)["status"]
         found = call("/api/v1/retrieval/query/doc", {"collection_name": "notes", "query": "Paris"})
         assert found["documents"] == [[text["content"]]]
+
+
+def test_open_webui_answers_from_a_document_through_a_gateway_over_tls(site, home):
+    name = "embed-Q8_0.gguf"
+    site.hub.publish("lab/embed", {name: Blob.of(cache.encoders()[name].read_bytes())})
+    site.servers["embed"] = server(model="lab/embed:Q8_0", args={"embeddings": True})
+    behind_a_gateway(site)
+    started = site.invocations()
+    facts = {"dog": "Our dog is named Biscuit.", "tax": "Invoices are due within thirty days."}
+    # This small model can neither write a search query nor follow long instructions.
+    lines = "export ENABLE_RETRIEVAL_QUERY_GENERATION=false RAG_TEMPLATE='{{CONTEXT}}'\n"
+    lines += "export RAG_TOP_K=1\n"
+    with open_webui(home, lines + trust(site, config(site, "open-webui")).stdout) as call:
+        assert [m["id"] for m in call("/api/models")["data"] if not m.get("arena")] == ["chat"]
+        notes = call("/api/v1/knowledge/create", {"name": "notes", "description": "notes"})["id"]
+        for title, fact in facts.items():
+            (file := home / f"{title}.txt").write_text(fact)
+            uploaded = call("/api/v1/files/?process_in_background=false", upload=file)
+            added = call(f"/api/v1/knowledge/{notes}/file/add", {"file_id": uploaded["id"]})
+            assert "detail" not in added, added
+        body = {
+            "model": "chat",
+            "messages": [{"role": "user", "content": "What is the name of our dog?"}],
+            "files": [{"type": "collection", "id": notes}],
+        }
+        answer = call("/api/chat/completions", body)
+        assert [source["document"] for source in answer["sources"]] == [[facts["dog"]]], answer
+        assert "Biscuit" in answer["choices"][0]["message"]["content"]
+    assert site.invocations() == started
+    log = site.machine.sh("journalctl --sync; journalctl -o cat")
+    assert all(f"key=laptop model={model} host=box status=200" in log for model in site.servers)
