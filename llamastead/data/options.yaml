@@ -138,7 +138,8 @@ refused_variables:
   LLAMA_ARG_MODEL_URL: 'Use "model", so that the file is pinned and verified.'
   LLAMA_ARG_MLOCK: 'llama.cpp ignores it. Use "mlock": True.'
 
-# Options and variables that name files to read, by what becomes of those.
+# Options and variables that name files to read. A file in the user's folder is always copied into
+# the generation. These kinds say what becomes of one on the host.
 read_files:
   # Copied into the generation, so that going back brings the old text back.
   copied: [--chat-template-file, --grammar-file, --json-schema-file, -jf, --ui-config-file,
@@ -149,6 +150,14 @@ read_files:
           --spec-draft-model, --lookup-cache-static, -lcs, LLAMA_ARG_SPEC_DRAFT_MODEL]
   # Read in place: a renewal must take effect at any restart, and never be rolled back.
   tls: [--ssl-cert-file, --ssl-key-file, LLAMA_ARG_SSL_CERT_FILE, LLAMA_ARG_SSL_KEY_FILE]
+  # These two kinds are left to llama-server.
+  weights: [--ple, --shard, LLAMA_ARG_SHARD, LLAMA_ARG_MMPROJ]
+  keys: [LLAMA_ARG_API_KEY_FILE]
+# Those of them that take several files, with commas.
+file_lists: [--lora, --lora-scaled, --control-vector, --control-vector-scaled, --ple, --shard,
+             LLAMA_ARG_SHARD]
+# Those whose files may hold a secret. A certificate's file may have its key too.
+secret_files: '(?i)ssl|key|mcp|ui.config'
 
 # Options whose values are paths on the host, which a server in Docker must be shown.
 path_options: "(file|path|dir|preset|config)$|lora|control-vector|model|mmproj|lookup-cache|ui-config"

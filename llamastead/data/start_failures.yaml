@@ -66,12 +66,14 @@
     "n-gpu-layers"; or take a smaller quant.
 - pattern: failed to open .*'/(home|root|tmp|var/tmp)/
   fix: >-
-    A server cannot see /home, /root or /tmp, except for its "model", "mmproj" and "draft". Put
-    the file elsewhere, such as in /srv, and let everyone read it.
+    A server cannot see /home, /root or /tmp, except for its "model", "mmproj", "draft" and "lora".
+    Put the file elsewhere, such as in /srv, and let everyone read it.
 - pattern: permission denied
   fix: Make the file readable by the user llamastead (chmod o+r), or move it.
 - pattern: couldn't bind|cannot assign requested address
   fix: Give the server a free "port", and a "listen" address that this host has.
+- pattern: failed to (load|apply) lora adapter
+  fix: Check that each adapter is a complete GGUF file, and was made for this very model.
 - pattern: invalid magic|failed to load model
   fix: >-
     Check that "model", and any "draft" or "mmproj", is a complete GGUF file, and that "args" suit

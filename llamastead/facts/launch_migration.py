@@ -14,7 +14,7 @@ from llamastead.settings.args import Option, Options
 
 _PRESET = "llamastead_preset="
 _CARD = re.compile(r"(?m)^# (\w+) is card (\d{1,3}), at ([\da-f:.]+)(?:, ([\w-]+))?$")
-_CONTENT = re.compile(r"(?m)^# (/.*): (SHA-256 \w*|\d+ bytes, modified at \S*)$")
+_CONTENT = re.compile(r"(?m)^# (.+): (SHA-256 \w*|\d+ bytes, modified at \S*)$")
 _SECRETS = re.compile(r"(?m)^\[ ! -e (\S+\.env) \] \|\| \. \1$")
 _IDLE = re.compile(r"(?m)^# A connection to (\S+) port (\d{1,5}) starts it, and (\d{1,9}) s ")
 # Each back end's variable, and the lines that limit its cards, with any addresses as the group.

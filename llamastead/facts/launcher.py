@@ -4,10 +4,13 @@ import posixpath
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import dropwhile
 
 from llamastead.formats.device_names import UsedCard, renamed_words
+from llamastead.formats.lora_options import Scaled, read_adapters
 from llamastead.formats.quants import shard_paths
 from llamastead.settings.args import Option, Options, value_of
+from llamastead.settings.lora import LORA_FLAGS
 
 FILE_FLAGS = ("--model", "--mmproj", "--model-draft")
 
@@ -55,7 +58,22 @@ class Launch:
 
     @property
     def files(self) -> list[str]:
-        return [path for each in self.models for flag in FILE_FLAGS for path in each.paths(flag)]
+        return [
+            path
+            for each in self.models
+            for paths in (*map(each.paths, FILE_FLAGS), [path for path, _ in each.adapters])
+            for path in paths
+        ]
+
+    @property
+    def adapter_options(self) -> Options:
+        """Those for "lora", which come after the model. Any from "args" come before it."""
+        ours = dropwhile(lambda option: option.flag != "--model", self.options)
+        return tuple(option for option in ours if option.flag in LORA_FLAGS)
+
+    @property
+    def adapters(self) -> list[Scaled]:
+        return read_adapters(self.adapter_options)
 
     @property
     def copies(self) -> dict[str, str]:
@@ -65,6 +83,11 @@ class Launch:
             for path, content in self.contents.items()
             if (found := re.fullmatch(hashed("([0-9a-f]{64})"), content))
         }
+
+    @property
+    def sent(self) -> dict[str, str]:
+        """Those of the `copies` that came from the user's folder."""
+        return {name: sha256 for name, sha256 in self.copies.items() if not name.startswith("/")}
 
     @property
     def is_whole(self) -> bool:

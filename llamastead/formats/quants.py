@@ -108,6 +108,24 @@ def choose_draft(
     return _pins(repo, _one(repo, "draft", choice, candidates, offer))
 
 
+def choose_adapter(repo: str, choice: str, files: Sequence[Listed]) -> tuple[FilePin, ...]:
+    groups = [g for g in _groups(files) if len(g) == 1 and not _is_projector(g)]
+    if not groups:
+        raise Refused(
+            f"{repo} holds no adapter as a GGUF file.",
+            "Take a repository that has one, or convert it with llama.cpp's "
+            "convert_lora_to_gguf.py and give its absolute path on the host.",
+        )
+    # The merged model may lie beside it, in the same precision.
+    offer = [group for group in groups if re.search("(?i)lora|adapter", group[0].path)] or groups
+    # The converter's own name for it ends in the precision, and then this word.
+    ending = re.compile(rf"(?i)[-._]{re.escape(choice)}[-._]lora\.gguf\Z")
+    named = [group for group in offer if not choice or ending.search(group[0].path)]
+    if len(named) == 1:
+        return _pins(repo, named[0])
+    return _pins(repo, _one(repo, "lora", choice, groups if is_path(choice) else offer, offer))
+
+
 def choose_projector(repo: str, choice: str, files: Sequence[Listed]) -> FilePin:
     offer = [group for group in _groups(files) if _is_projector(group)]
     if choice.lower() == "auto":

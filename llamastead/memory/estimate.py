@@ -27,6 +27,7 @@ class Model:
     shape: Shape
     projector: int = 0  # bytes
     draft: Shape | None = None
+    adapters: tuple[Shape, ...] = ()
 
 
 @dataclass
@@ -125,6 +126,10 @@ def estimate(model: Model, choices: Choices, vram: Sequence[int]) -> Estimate:
             f"With mmap, mlock also locks {between // MIB} MiB that lie between the weights in "
             'RAM. Add "no-mmap" to avoid that.'
         )
+    for adapter in model.adapters:
+        # Each tensor goes where the model's does. It is never mapped, so RAM cannot give it up.
+        for place, size in _weights(adapter, places, _moved(result, choices), False).totals.items():
+            result.add(place, Use(overhead=size) if place == HOST else Use(weights=size))
     if model.projector:
         use = result.on(0 if vram and choices.projector_offload else HOST)
         use.weights += model.projector

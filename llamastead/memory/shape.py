@@ -33,6 +33,7 @@ class Shape:
     experts_used: int = 0
     expert_width: int = 0
     shards: tuple[int, ...] = ()  # how many of the tensors each file has, in their order
+    adapter: str = ""  # its kind, if it is one
 
     @property
     def size(self) -> int:
@@ -95,6 +96,7 @@ def shape_of(headers: Sequence[Header]) -> Shape:
     if count > MAX_LAYERS:
         raise NotGguf(f"its header gives an impossible number of layers, {count}")
     mtp = min(keys.whole("nextn_predict_layers", 0), count)
+    is_adapter = headers[0].values.get("general.type") == "adapter"
     bare = Shape(
         architecture,
         tensors,
@@ -103,6 +105,7 @@ def shape_of(headers: Sequence[Header]) -> Shape:
         "",
         trained_context=keys.whole("context_length", 0),
         shards=tuple(len(header.tensors) for header in headers),
+        adapter=str(headers[0].values.get("adapter.type", "unknown"))[:60] * is_adapter,
     )
     known = table("memory")
     if architecture not in (*known["plain"], *known["sliding"], *known["hybrid"]):

@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from llamastead.base import layout
+from llamastead.base.problems import printable
 from llamastead.base.project import LOCK_NAME
 from llamastead.formats.lock_file import dump, read_lock
+from llamastead.operations.folder_files import deployed_text
 from llamastead.operations.watch_files import watch_files
 from llamastead.output import report
 from llamastead.planning.build.docker_image import parse_settings, settings_text
@@ -16,6 +18,7 @@ from llamastead.planning.servers.server import Generation
 from llamastead.planning.servers.steps import has_new_key, has_new_secrets
 from llamastead.planning.servers.unit import guard_unit
 from llamastead.session.deployment import Deployment
+from llamastead.session.folder_files import has_private_key
 from llamastead.session.run import Run
 
 _LONGEST = 200  # lines. Only scripts of our own have more.
@@ -38,6 +41,7 @@ def show_planned(deployment: Deployment) -> None:
             *_lock_file(deployment),
             *_system(deployment),
             *_servers(deployment),
+            *_folder_files(deployment),
             *_gateway(deployment),
         ):
             show(deployment, edit)
@@ -118,6 +122,23 @@ def _servers(deployment: Deployment) -> Iterator[Edit]:
         if has_new_secrets(server.secrets, old) if old else server.secrets:
             yield Edit(layout.secrets_file(server.name), note="new secret values, not shown")
     yield Edit(layout.INSTALLED, survey.records.installed, plan_publication(plan, survey).record)
+
+
+def _folder_files(deployment: Deployment) -> Iterator[Edit]:
+    for server in deployment.plan.servers:
+        new, old = server.generation.launch, server.installed and server.installed.launch
+        deployed = old.sent if old else {}
+        for name, sha256 in new.sent.items() if new else ():
+            file = deployment.folder_files.by_hash.get(sha256)
+            if file is None or deployed.get(name) == sha256:
+                continue
+            if file.is_secret or not file.reference.is_text:
+                yield Edit(name, note="a new version, not shown")
+                continue
+            before = deployed_text(deployment, deployed[name]) if name in deployed else b""
+            texts = (b"" if has_private_key(before) else before, file.content())
+            then, now = (printable(text.decode(errors="replace")) for text in texts)
+            yield Edit(name, then, now)
 
 
 def _gateway(deployment: Deployment) -> Iterator[Edit]:

@@ -9,9 +9,10 @@ from llamastead.facts.devices import parse_devices
 from llamastead.facts.help_text import parse_usage
 from llamastead.facts.launch_record import write_record
 from llamastead.formats.device_names import inner_names, outer_names, renamed, renamed_words
+from llamastead.operations.folder_files import send_files
 from llamastead.planning.servers import option_check
 from llamastead.planning.servers.compose import project
-from llamastead.planning.servers.named_files import references, tls_files
+from llamastead.planning.servers.named_files import copy_path, on_host, tls_files
 from llamastead.planning.servers.server import ServerPlan, direct_url, key_file_content
 from llamastead.planning.servers.translation import translate
 from llamastead.remote.scripts import script
@@ -20,6 +21,11 @@ from llamastead.session.deployment import Deployment
 
 def stage(deployment: Deployment, server: ServerPlan) -> None:
     members = [member.name for member in server.members]
+    assert server.generation.launch  # planning refuses a damaged generation
+    try:
+        send_files(deployment, server.generation.launch)
+    except Refused as refused:
+        raise refused.about(f'server "{server.name}"') from None
     for model in server.models:
         try:
             _stage(deployment, model, members)
@@ -32,7 +38,7 @@ def _stage(deployment: Deployment, server: ServerPlan, members: list[str]) -> No
     deployment.model_sources.check_projector(server.files)
     name, cards = server.generation.server, server.placement.cards
     launch, old = server.generation.launch, server.installed and server.installed.launch
-    assert launch  # planning refuses a damaged generation
+    assert launch
     has_run = old and old.program == server.program and server.files.weights[0].path in old.files
     would_stop = server.runs and any(
         other.available for other in deployment.survey.servers.deployed.values()
@@ -41,9 +47,8 @@ def _stage(deployment: Deployment, server: ServerPlan, members: list[str]) -> No
         server.runs
         and name not in deployment.survey.servers.own_rights | deployment.survey.servers.own_mounts
     )
-    in_place = [
-        r.path for r in references(name, server.settings) if r.kind != "copied" and sees_ours
-    ]
+    in_place = [r.path for r in on_host(name, server.settings) if r.kind != "copied" and sees_ours]
+    to_copy = [pair for pair in launch.copies.items() if pair[0] not in launch.sent]
     cert, tls_key = tls_files(name, server.settings)
     text = script(
         "stage",
@@ -65,7 +70,7 @@ def _stage(deployment: Deployment, server: ServerPlan, members: list[str]) -> No
         key=key_file_content(server.key),
         secrets=server.secrets,
         restores="yes" if server.hold else "",
-        copies=shlex.join(word for pair in launch.copies.items() for word in pair),
+        copies=shlex.join(word for pair in to_copy for word in pair),
         tls_cert=cert,
         tls_key=tls_key if sees_ours else "",
         on_nvidia="yes" if server.placement.on_nvidia else "",
@@ -80,6 +85,8 @@ def _stage(deployment: Deployment, server: ServerPlan, members: list[str]) -> No
             "file pins.",
         )
     if "unmatched-tls" in output.sections:
+        names = {copy_path(sha256): given for given, sha256 in launch.sent.items()}
+        cert, tls_key = names.get(cert, cert), names.get(tls_key, tls_key)
         raise Refused(
             f"{cert} and {tls_key} are not a certificate and its key.",
             "Both must be PEM files, and the key must have no passphrase.",

@@ -27,6 +27,7 @@ from llamastead.planning.packages import Packages, plan_packages
 from llamastead.planning.servers import removal
 from llamastead.planning.servers.command_line import added_options
 from llamastead.planning.servers.idle import inner_port_clashes
+from llamastead.planning.servers.named_files import FolderHashes
 from llamastead.planning.servers.server import ServerPlan
 from llamastead.planning.servers.steps import known_failures, plan_server, remarks
 from llamastead.planning.servers.stored import displaced, held, restored, shared_ports
@@ -107,6 +108,7 @@ def make_plan(
     known: Knowledge | None = None,
     check_fit: bool = True,
     gateway: GatewayInputs | None = None,
+    folder_files: FolderHashes | None = None,
 ) -> Plan:
     """Without `guest_hosts` or `gateway`, those are left out: not every task is concerned."""
     if gateway is None:
@@ -126,14 +128,14 @@ def make_plan(
     if plan.budget.unpinned and any(old.hold for old in survey.servers.deployed.values()):
         # "auto" must go by what a rolled-back neighbour really takes.
         first = replace(plan, servers=[], decisions=[], problems=[])
-        _plan_servers(first, settings, servers, survey, pins, keys)
+        _plan_servers(first, settings, servers, survey, pins, keys, folder_files or {})
         plan.budget = Budget(settings, survey, pins, plan.stack.hardware, known)
         plan.budget.hold(first.servers)
         again, settled = auto.settle(plan.budget, pending)
         kept = {model.name for model in first.models if model.hold}
         servers |= {name: server for name, server in again.items() if name not in kept}
     plan.note(settled if check_fit else [])
-    _plan_servers(plan, settings, servers, survey, pins, keys)
+    _plan_servers(plan, settings, servers, survey, pins, keys, folder_files or {})
     if gateway and not plan.problems:
         _plan_gateway(plan, settings, survey, gateway)
     if check_space:
@@ -210,6 +212,7 @@ def _plan_servers(
     survey: Survey,
     pins: Lock,
     keys: Mapping[str, str],
+    folder_files: FolderHashes,
 ) -> None:
     assert plan.budget
     limits = limit_caches(plan.budget, plan.build.options if plan.build else None)
@@ -229,6 +232,7 @@ def _plan_servers(
                 docker=plan.docker,
                 written=settings.llama_servers[name],
                 accepts_cards=settings.llama_accept_cards,
+                folder_files=folder_files,
                 added=(
                     *limits.get(name, ()),
                     *added_options(plan.budget.demands.get(name), plan.build.options),

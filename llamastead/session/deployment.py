@@ -21,6 +21,7 @@ from llamastead.remote.lease import take_lease
 from llamastead.remote.scripts import script
 from llamastead.remote.shell import Shell
 from llamastead.session import gateway_map, guest_map, ownership
+from llamastead.session.folder_files import FolderFiles
 from llamastead.session.model_sources import ModelSources
 from llamastead.session.sizing import Sizing
 from llamastead.settings.host import Settings, read_settings
@@ -52,6 +53,7 @@ class Deployment:
         self.settings, self.pins, self._inputs = inputs.settings, inputs.pins, inputs
         self.shell = Shell(host, token)
         self.model_sources = ModelSources(host.name, self.settings, self.shell)
+        self.folder_files = FolderFiles(self.settings, folder)
         self.plan = Plan()
         self.is_outdated = False  # the host has changed since the survey
         self.candidates: Candidates = {}
@@ -217,6 +219,7 @@ class Deployment:
             known=self._sizing.knowledge,
             check_fit=self.adding,
             gateway=self._inputs.gateway,
+            folder_files=self.folder_files.hashes(survey, self.needs_keys),
         )
         if foreign := list(ownership.problems(self.host, self.folder, self.settings, survey)):
             plan.problems, plan.decisions = foreign, []

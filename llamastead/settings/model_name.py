@@ -2,10 +2,11 @@
 
 import posixpath
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import unquote
 
 from llamastead.base.problems import Refused
+from llamastead.settings import validation
 
 HUB_HOSTS = ("huggingface.co", "www.huggingface.co", "hf.co")
 
@@ -32,6 +33,7 @@ class HubModel:
     # For a draft, a quant may name another file. From a model's own repository, it is beside that.
     is_draft: bool = False
     beside: "HubModel | None" = None
+    is_adapter: bool = False
 
     @property
     def key(self) -> str:
@@ -39,7 +41,7 @@ class HubModel:
         revision = "" if self.revision in (None, "main") else f"@{self.revision}"
         choice = self.choice if is_path(self.choice) else self.choice.upper()
         role = " as draft" * self.is_draft + (f" for {self.beside.key}" if self.beside else "")
-        return f"{self.repo.lower()}{revision}:{choice}{role}"
+        return f"{self.repo.lower()}{revision}:{choice}{role}{' as lora' * self.is_adapter}"
 
     def __str__(self) -> str:
         return f"{self.repo}:{self.choice}".rstrip(":")
@@ -78,6 +80,19 @@ def parse_model(text: str) -> HubModel | str:
         'Use "owner/repo:QUANT", "owner/repo:path/file.gguf", the URL of a file on the Hub, '
         "or an absolute path on the host.",
     )
+
+
+def at_revision(model: HubModel, revision: str | None) -> HubModel:
+    if revision and model.revision not in (None, "main", revision):
+        raise Refused('"revision" differs from the one in the URL.', "Keep one of them.")
+    return replace(model, revision=revision or model.revision)
+
+
+def parse_sha256(value: object) -> str:
+    digest = validation.text(value).lower().removeprefix("sha256:")
+    if not re.fullmatch(r"[0-9a-f]{64}", digest):
+        raise Refused("is not a SHA-256 hash.", "Give its 64 hexadecimal digits.")
+    return digest
 
 
 def projector_key(choice: str) -> str:

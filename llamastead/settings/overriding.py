@@ -6,6 +6,7 @@ from typing import Any
 from llamastead.base.problems import Refused
 from llamastead.data.tables import table
 from llamastead.settings.args import Option, Options, parse_args, removed_flags
+from llamastead.settings.lora import LORA_FLAGS
 from llamastead.settings.option_names import flag_of_variable, identity
 from llamastead.settings.validation import fold_keys, folded
 
@@ -34,6 +35,10 @@ def override(profile: Mapping[str, object], entry: Mapping[Any, object]) -> dict
         stated |= {_of_variable(name) for name, value in env.items() if value is not None}
     if "--load-mode" in stated:
         stated |= _LOADING
+    if "lora" in stated:
+        stated |= {*LORA_FLAGS}
+    if stated & {*LORA_FLAGS}:
+        stated |= {"lora"}
     if "model" in stated:
         stated |= _OF_THE_MODEL
 

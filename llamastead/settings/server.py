@@ -21,7 +21,15 @@ from llamastead.settings.args import (
     value_of,
 )
 from llamastead.settings.duration import parse_duration
-from llamastead.settings.model_name import HubModel, host_path, is_url, parse_model
+from llamastead.settings.lora import LORA_FLAGS, Adapter, parse_lora
+from llamastead.settings.model_name import (
+    HubModel,
+    at_revision,
+    host_path,
+    is_url,
+    parse_model,
+    parse_sha256,
+)
 from llamastead.settings.overriding import override
 from llamastead.settings.profile import Profile, find_profile, load_profile
 from llamastead.settings.secrets import parse_secret
@@ -100,13 +108,6 @@ def _idle_stop(value: object) -> int | None:
     return parse_duration(value)
 
 
-def _sha256(value: object) -> str:
-    digest = text(value).lower().removeprefix("sha256:")
-    if not re.fullmatch(r"[0-9a-f]{64}", digest):
-        raise Refused("is not a SHA-256 hash.", "Give its 64 hexadecimal digits.")
-    return digest
-
-
 def _environment(value: object) -> dict[str, str]:
     if not isinstance(value, Mapping):
         raise Refused(f"is of type {type(value).__name__}.", 'Give a dict: {"NAME": "value"}.')
@@ -136,9 +137,10 @@ class Server(Strict):
     model: Annotated[InstanceOf[HubModel] | str, read_with(lambda v: parse_model(text(v)))]
     profile: Text | None = None
     revision: Text | None = None
-    sha256: Annotated[str | None, read_with(_sha256)] = None
+    sha256: Annotated[str | None, read_with(parse_sha256)] = None
     mmproj: Annotated[str | None, read_with(_projector)] = None
     draft: Annotated[InstanceOf[HubModel] | str | None, read_with(_draft)] = None
+    lora: Annotated[tuple[InstanceOf[Adapter], ...], read_with(parse_lora)] = ()
     port: Annotated[Whole, Field(ge=1, le=65535)] = 8080
     listen: Annotated[str, read_with(listen_address)] = "127.0.0.1"
     mlock: bool = False
@@ -163,7 +165,8 @@ class Server(Strict):
 
     @property
     def hub_models(self) -> list[HubModel]:
-        return [model for model in (self.model, self.draft) if isinstance(model, HubModel)]
+        named = (self.model, self.draft, *(adapter.model for adapter in self.lora))
+        return [model for model in named if isinstance(model, HubModel)]
 
 
 def read_server(name: str, entry: object, folder: Path | None = None) -> Server:
@@ -186,10 +189,10 @@ def read_server(name: str, entry: object, folder: Path | None = None) -> Server:
                 'Remove "revision", and give "mmproj" as an absolute path.',
             )
     elif server.revision:
-        if server.model.revision not in (None, "main", server.revision):
-            raise Refused('"revision" differs from the one in the URL.', "Keep one of them.")
-        revised = replace(server.model, revision=server.revision)
-        server = server.model_copy(update={"model": revised})
+        server = server.model_copy(update={"model": at_revision(server.model, server.revision)})
+    # Their order gives them the ids that requests use, and a swap group keeps only one option.
+    if server.lora and any(option.flag in LORA_FLAGS for option in server.args):
+        raise Refused('"lora" and "args" both name adapters.', 'List them all in "lora".')
     return _with_companions(server)
 
 

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from llamastead.base.problems import Problem, Refused
 from llamastead.formats.lock_file import FilePin, Lock, ModelPin, SourcePin
-from llamastead.formats.quants import choose_draft, choose_model, choose_projector
+from llamastead.formats.quants import choose_adapter, choose_draft, choose_model, choose_projector
 from llamastead.settings.host import Settings
 from llamastead.settings.model_name import HubModel, projector_key
 from llamastead.settings.server import Server
@@ -68,6 +68,10 @@ class Resolver:
             beside = server.draft.beside
             at = model if beside and beside.revision == server.draft.revision else None
             pins[server.draft.key] = self._model(settings, server.draft, at)
+        for adapter in server.lora:
+            if isinstance(adapter.model, HubModel):
+                pins[adapter.model.key] = self._model(settings, adapter.model)
+                _check_digest(pins[adapter.model.key], adapter.sha256, name)
         return Lock(models=pins)
 
     def projector(self, settings: Settings, model: HubModel, pin: ModelPin, choice: str) -> FilePin:
@@ -138,7 +142,9 @@ class Resolver:
 def _pin_model(hub: str, model: HubModel, listing: "Listing") -> ModelPin:
     from llamastead.upstream.hub_files import drafter_test
 
-    if not model.is_draft:
+    if model.is_adapter:
+        files = choose_adapter(listing.repo, model.choice, listing.files)
+    elif not model.is_draft:
         files = choose_model(listing.repo, model.choice, listing.files, drafter_test(hub, listing))
     else:
         heads_first = model.beside is not None

@@ -1,5 +1,6 @@
 """GGUF headers, as the format's specification lays them out."""
 
+import random
 import struct
 
 
@@ -28,6 +29,21 @@ def header(keys, tensors=()):
 
 def model(width):
     return header({"general.architecture": "qwen35", "qwen35.embedding_length": width})
+
+
+def adapter(seed=0, architecture="llama", layers=range(10, 20), kind="adapter"):
+    """A real LoRA for SmolLM2-135M. Its noise is harmless at scale 0.1, and ruins it at 100."""
+    noise, rank = random.Random(seed), 4
+    rows, data = [], b""
+    for layer in layers:
+        for part, (width, height) in {"a": (1536, rank), "b": (rank, 576)}.items():
+            name = string(f"blk.{layer}.ffn_down.weight.lora_{part}")
+            rows.append(name + struct.pack("<IQQIQ", 2, width, height, 0, len(data)))
+            values = [noise.gauss(0, 0.1) for _ in range(width * height)]
+            data += struct.pack(f"<{len(values)}f", *values)
+    keys = {"general.architecture": architecture, "general.type": kind, "adapter.type": "lora"}
+    head = header(keys | {"adapter.lora.alpha": float(rank)}, rows)
+    return head + bytes(-len(head) % 32) + data
 
 
 def projector(width):

@@ -5,6 +5,7 @@ from pathlib import Path
 from llamastead.facts.survey import parse_survey
 from llamastead.formats.lock_file import FilePin, Lock, ModelPin, SourcePin
 from llamastead.planning.plan import make_plan
+from llamastead.session.folder_files import FolderFiles
 from llamastead.settings.host import UPSTREAM, read_settings
 
 RECORDINGS = Path(__file__).parent / "recorded"
@@ -108,18 +109,21 @@ def plan(
     guest_hosts=None,
     known=None,
     pins=PINS,
+    folder=RECORDINGS,
     **settings,
 ):
     servers = {"llama_servers": {"chat": {"model": "o/r:Q8_0"} | (server or {})}}
+    read, found = read_settings(servers | settings, folder), survey(sections)
     return make_plan(
-        read_settings(servers | settings),
-        survey(sections),
+        read,
+        found,
         pins,
         keys or {},
         locked=locked,
         candidates=candidates,
         guest_hosts=guest_hosts,
         known=known,
+        folder_files=FolderFiles(read, folder).hashes(found, needs_secrets=True),
     )
 
 

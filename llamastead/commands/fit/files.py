@@ -13,6 +13,7 @@ from llamastead.base.problems import Refused, nearest
 from llamastead.data.tables import table
 from llamastead.formats.gguf import Header, NotGguf, Seen
 from llamastead.formats.quants import (
+    choose_adapter,
     choose_draft,
     choose_model,
     choose_projector,
@@ -123,9 +124,8 @@ class Finder:
         elif server.mmproj:
             path = Path(server.mmproj)
             projector = sum(_reading(path, lambda: headers.local_header(path)).tensors.values())
-        return Model(
-            self._shape(named), projector, self._shape(server.draft) if server.draft else None
-        )
+        shape, draft = self._shape(named), self._shape(server.draft) if server.draft else None
+        return Model(shape, projector, draft, tuple(self._shape(a.model) for a in server.lora))
 
     def _listing(self, model: HubModel) -> "Listing":
         from llamastead.upstream.hub import list_repository
@@ -143,7 +143,9 @@ class Finder:
             from llamastead.upstream.hub_files import drafter_test, hub_header
 
             listing = self._listing(model)
-            if model.is_draft:
+            if model.is_adapter:
+                pins = choose_adapter(listing.repo, model.choice, listing.files)
+            elif model.is_draft:
                 first = model.beside is not None
                 pins = choose_draft(listing.repo, model.choice, listing.files, heads_first=first)
             else:

@@ -240,7 +240,12 @@ def _args(given: list[Given], result: Imported) -> dict[str, object] | str:
         else:
             options.append(option)
             is_path = re.search(table("option_names")["paths"], option.flag)
-            if option.text.startswith("~/") or (is_path and not option.text.startswith("/")):
+            is_read = any(option.flag in flags for flags in table("options")["read_files"].values())
+            if is_read and not option.text.startswith(("/", "~/")):
+                result.to_fill_in.append(
+                    f"{option.flag} needs its file in your folder, or an absolute path on the host."
+                )
+            elif option.text.startswith("~/") or (is_path and not option.text.startswith("/")):
                 result.to_fill_in.append(f"{option.flag} needs an absolute path on the host.")
     flags = {option.flag for option in options}
     if "--model-draft" in flags and "--spec-type" not in flags:

@@ -109,6 +109,7 @@ def gather_evidence(
             disturbs="yes" if disturbs else "",
             url=direct_url(server.settings),
             keyed="yes" if server.keyed else "",
+            adapters="yes" if server.files.adapters else "",
             turned_off="|".join(table("options")["turned_off"].values()),
             request=request_body(server.name, question, tokens) if question else "",
         )

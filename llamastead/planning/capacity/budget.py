@@ -62,14 +62,12 @@ class Budget:
             self.misread[name] = refused.about(f'server "{name}"')
             return
         places = places_of(server, placement, self.hardware)
-        shape, draft = (
-            self.known.shapes.get(group[0].path) if group else None
-            for group in (files.weights, files.draft)
-        )
-        model = None
-        if isinstance(shape, Shape) and (isinstance(draft, Shape) or not files.draft):
+        found = [self.known.shapes.get(group[0].path) for group in files.weighed]
+        shapes, model = [shape for shape in found if isinstance(shape, Shape)], None
+        if len(shapes) == len(found):
             projector = files.projector.size if files.projector else 0
-            model = Model(shape, projector, draft if isinstance(draft, Shape) else None)
+            draft = shapes.pop(1) if files.draft else None
+            model = Model(shapes[0], projector, draft, tuple(shapes[1:]))
         # With no unit, the user starts them, and maybe one at a time.
         group = "" if self.settings.llama_runtime == "none" else unit_of(name, server)
         vram = tuple(self.capacity[key].whole if key in self.capacity else 0 for key in places)
@@ -135,10 +133,8 @@ class Budget:
 
     def want_headers(self, demands: Iterable[Demand]) -> bool:
         """Whether any is still to be read."""
-        groups = (
-            group for demand in demands for group in (demand.files.weights, demand.files.draft)
-        )
-        unread = [group for group in groups if group and group[0].path not in self.known.shapes]
+        groups = (group for demand in demands for group in demand.files.weighed)
+        unread = [group for group in groups if group[0].path not in self.known.shapes]
         self.unread += unread
         return bool(unread)
 

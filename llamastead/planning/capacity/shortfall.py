@@ -10,6 +10,7 @@ from llamastead.planning.capacity.budget import Budget
 from llamastead.planning.capacity.caches import space_to_grow
 from llamastead.planning.capacity.demand import RAM, Demand
 from llamastead.planning.decision import Decision
+from llamastead.planning.models.adapters import misfits
 
 _DOUBT = 150 * MIB  # or a fifth of the compute buffers, if that is more
 _OVERRULE = 'To try it all the same, set "llama_overcommit" to True.'
@@ -55,7 +56,7 @@ def _placed(budget: Budget, demand: Demand) -> Demand:
 
 def _doubts(budget: Budget, demand: Demand) -> Iterator[Decision | Problem]:
     subject = f'server "{demand.name}"'
-    for group in filter(None, (demand.files.weights, demand.files.draft)):
+    for group in demand.files.weighed:
         found = budget.known.shapes.get(group[0].path)
         if isinstance(found, Refused):
             runs = budget.settings.llama_runtime != "none"
@@ -63,6 +64,10 @@ def _doubts(budget: Budget, demand: Demand) -> Iterator[Decision | Problem]:
         elif found is None:
             reason = f"the header of {group[0].name} cannot be read yet"
             yield Decision(subject, "estimate its memory later", reason)
+    if demand.model:
+        names = [file.name for file, _ in demand.files.adapters]
+        for misfit in misfits(demand.model, demand.files.weights[0].name, names):
+            yield Problem(f"{subject}: {misfit.cause}", misfit.fix)
     if demand.model and demand.model.shape.is_drafter:
         yield Problem(
             f"{subject}: {demand.files.weights[0].name} is a draft model, and cannot serve on its "

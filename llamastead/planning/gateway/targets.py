@@ -10,7 +10,13 @@ from urllib.parse import urlsplit
 from llamastead.base.problems import Problem, Refused
 from llamastead.facts.gateway import GatewayFacts, Target
 from llamastead.planning.decision import Decision
-from llamastead.planning.servers.server import ANY_ADDRESS, ServerPlan, direct_address, role_of
+from llamastead.planning.servers.server import (
+    ANY_ADDRESS,
+    ServerPlan,
+    direct_address,
+    has_tls,
+    role_of,
+)
 from llamastead.settings.args import value_of
 from llamastead.settings.gateway import Gateway
 from llamastead.settings.host import Settings
@@ -98,7 +104,7 @@ def _target(
             f'the gateway cannot pass requests to the "api-prefix" of "{model}".',
             'Use one such as "/llm", of letters, digits, ".", "_" and "-".',
         )
-    scheme = "https" if value_of(server.args, "--ssl-key-file") else "http"
+    scheme = "https" if has_tls(server) else "http"
 
     def at(listen: str, port: int) -> str:
         place = address or ANY_ADDRESS.get(listen, listen)

@@ -75,10 +75,17 @@ class ServerFiles:
     projector: ModelFile | None
     draft: tuple[ModelFile, ...] = ()
     named: tuple[tuple[str, str], ...] = ()  # other files that it reads, each with its content
+    adapters: tuple[tuple[ModelFile, float], ...] = ()  # each with its scale
 
     @property
     def all(self) -> tuple[ModelFile, ...]:
-        return (*self.weights, *filter(None, [self.projector]), *self.draft)
+        adapters = (file for file, _ in self.adapters)
+        return (*self.weights, *filter(None, [self.projector]), *self.draft, *adapters)
+
+    @property
+    def weighed(self) -> list[tuple[ModelFile, ...]]:
+        """Those whose headers the estimate needs, each with its shards."""
+        return [self.weights, *filter(None, [self.draft]), *((file,) for file, _ in self.adapters)]
 
 
 def own_files(settings: Settings) -> list[str]:
@@ -86,7 +93,7 @@ def own_files(settings: Settings) -> list[str]:
     return [
         path
         for server in settings.llama_servers.values()
-        for given in (server.model, server.mmproj, server.draft)
+        for given in (server.model, server.mmproj, server.draft, *(a.model for a in server.lora))
         if isinstance(given, str) and given.startswith("/")
         for path in shard_paths(given)
     ]
@@ -127,7 +134,9 @@ def plan_files(server: Server, settings: Settings, survey: Survey, pins: Lock) -
         (projector,) = _stored((file,), _origin(settings, pin, server.model), settings, survey)
     elif server.mmproj:
         projector = _own(server.mmproj, None, survey)
-    return ServerFiles(weights, projector, shards(server.draft) if server.draft else ())
+    draft = shards(server.draft) if server.draft else ()
+    adapters = tuple((shards(each.model, each.sha256)[0], each.scale) for each in server.lora)
+    return ServerFiles(weights, projector, draft, adapters=adapters)
 
 
 def safe_name(path: str) -> str:

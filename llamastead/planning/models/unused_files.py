@@ -95,7 +95,7 @@ def plan_pruning(
     decisions = []
     lacking = [file for file in plan.files if file.action != "keep"]
     for item in stored_files.items:
-        if item.kind not in ("build", "toolkit") and not is_model(item):
+        if item.kind not in ("build", "toolkit", "copy") and not is_model(item):
             continue
         reason = reason_to_keep(item, needs)
         if item.kind == "partial":
@@ -176,6 +176,7 @@ def reason_to_keep(item: Item, needs: Mapping[str, str]) -> str | None:
     sign = {
         "model": "/" + "/".join(first.split("/")[-2:]),
         "moved": first,
+        "copy": item.path,
     }.get(item.kind, f"/{posixpath.basename(item.path)}/")
     return next((reason for reason, text in needs.items() if sign in text), None)
 

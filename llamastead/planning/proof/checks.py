@@ -13,6 +13,7 @@ from llamastead.facts.load_log import UNNAMED_CARDS, LoadLog, parse_load_log
 from llamastead.facts.reply import as_object, dig
 from llamastead.formats.device_names import outer_names, renamed
 from llamastead.planning.backends.backend import backend_of
+from llamastead.planning.proof.adapters import check_adapters
 from llamastead.planning.proof.answer import check_answer
 from llamastead.planning.proof.memory_lock import not_locked
 from llamastead.planning.servers.option_check import known_fix
@@ -30,6 +31,8 @@ _LOCK_SLACK = 2**20  # the log rounds its figures
 def judge(server: ServerPlan, evidence: Evidence) -> Proof:
     props = reply_in(evidence, "props")
     _check_identity(server, props, evidence)
+    if "adapters" in evidence:
+        check_adapters(server, evidence["adapters"])
     answer = check_answer(server.chat_question, evidence.get("completion", ""))
     context = int(dig(props, "default_generation_settings", "n_ctx") or 0)
     notes = list(_turned_off(server, evidence.get("log", "")))

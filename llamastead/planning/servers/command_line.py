@@ -3,6 +3,7 @@
 from llamastead.base import layout
 from llamastead.data.tables import table
 from llamastead.facts.survey import Survey
+from llamastead.formats.lora_options import write_adapters
 from llamastead.formats.quants import is_head
 from llamastead.planning.capacity.demand import Demand
 from llamastead.planning.models.files import ModelFile, ServerFiles
@@ -10,6 +11,7 @@ from llamastead.planning.servers.placement import Placement
 from llamastead.planning.servers.server import direct_address
 from llamastead.planning.servers.translation import ALL_LAYERS, Known, translate
 from llamastead.settings.args import Option, Options
+from llamastead.settings.lora import LORA_FLAGS
 from llamastead.settings.server import PROOF_VERBOSITY, Server
 
 
@@ -54,6 +56,10 @@ def command_line(
         # Left unsaid, llama.cpp loads a plain draft model and never uses it.
         if known is None or "--spec-type" in known:
             add("--spec-type", _draft_kind(files.draft[0]))
+    if files.adapters and not flags & {*LORA_FLAGS}:
+        # Lists of adapters came at about the same time as this option.
+        takes_lists = known is None or bool(known & {"--ui-config", "--webui-config"})
+        options += write_adapters([(f.path, scale) for f, scale in files.adapters], takes_lists)
     add("--alias", name)
     listen, port = direct_address(server)
     add("--host", listen)

@@ -9,6 +9,7 @@ from llamastead.base import layout
 from llamastead.base.problems import Refused
 from llamastead.data.tables import table
 from llamastead.facts.survey import Survey
+from llamastead.formats.path_lists import split_paths
 from llamastead.planning.build.docker_image import Docker
 from llamastead.planning.models.files import ServerFiles
 from llamastead.planning.proof.memory_lock import docker_limit
@@ -107,14 +108,13 @@ def _named_paths(server: Server, home: str) -> Iterator[str]:
     """Under systemd a server can read the host's files. Here it sees those that "args" name."""
     if has_secrets(server.env):
         yield layout.secrets_file(posixpath.basename(home))
-    yield from (value for value in server.env.values() if value.startswith(f"{layout.COPIES}/"))
+    parts = [part for value in server.env.values() for part in value.split(",")]
+    yield from (part for part in parts if part.startswith(f"{layout.COPIES}/"))
     for option in server.args:
         if re.search(table("options")["path_options"], option.flag) or layout.COPIES in str(option):
             for value in option.values:
-                several = re.search("lora|control-vector", option.flag)
-                parts = (
-                    [re.sub(r":[-\d.]+$", "", v) for v in value.split(",")] if several else [value]
-                )
+                several = re.search("lora|control-vector", option.flag) or layout.COPIES in value
+                parts = [p for p, _ in split_paths(value, scaled=True)] if several else [value]
                 for path in (posixpath.normpath(p) for p in parts if p.startswith("/")):
                     # Each of those is the server's own, to write in.
                     if not f"{path}/".startswith((f"{home}/", "/tmp/", "/dev/")):

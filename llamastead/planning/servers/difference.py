@@ -1,6 +1,7 @@
 """What sets one generation apart from another, in a few words."""
 
-from collections.abc import Container, Iterator
+import posixpath
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from llamastead.base import layout
@@ -52,7 +53,14 @@ def _as_clients_see(launch: Launch) -> Launch:
     return replace(launch, options=options, members=members)
 
 
-def _options(old: Launch, new: Launch, told: Container[Option] = ()) -> Iterator[str]:
+def _options(old: Launch, new: Launch, told: Iterable[Option] = ()) -> Iterator[str]:
+    before, now = (
+        [f"{posixpath.basename(path)} at {scale:g}" for path, scale in launch.adapters]
+        for launch in (old, new)
+    )
+    if before != now:
+        yield f'with "lora" {" and ".join(now)}' if now else 'without "lora"'
+    told = {*told, *old.adapter_options, *new.adapter_options}
     for word, these, those in (("with", new, old), ("without", old, new)):
         options = [
             str(option)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import posixpath
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -136,6 +137,8 @@ class ServerPlan:
     def decision(self) -> Decision:
         traits = [str(self.placement), *(["locked in memory"] * self.settings.mlock)]
         where = url(self.settings, self.settings.listen)
+        for file, scale in self.files.adapters:
+            traits.append(f"with the adapter {posixpath.basename(file.name)} at {scale:g}")
         if self.group:
             traits.append(f"loaded on request by {self.unit}")
         if self.generation.compose:
@@ -154,9 +157,13 @@ class ServerPlan:
 def url(server: Server, address: str | None = None) -> str:
     """By default, as seen from the host itself."""
     address = address or ANY_ADDRESS.get(server.listen, server.listen)
-    scheme = "https" if value_of(server.args, "--ssl-key-file") else "http"
+    scheme = "https" if has_tls(server) else "http"
     host = f"[{address}]" if ":" in address else address
     return f"{scheme}://{host}:{server.port}{value_of(server.args, '--api-prefix') or ''}"
+
+
+def has_tls(server: Server) -> bool:
+    return bool(value_of(server.args, "--ssl-key-file") or server.env.get("LLAMA_ARG_SSL_KEY_FILE"))
 
 
 def direct_address(server: Server) -> tuple[str, int]:

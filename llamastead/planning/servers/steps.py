@@ -22,7 +22,14 @@ from llamastead.planning.servers.command_line import command_line, threads_for
 from llamastead.planning.servers.compose import render_docker
 from llamastead.planning.servers.difference import difference
 from llamastead.planning.servers.idle import check_idle_stop, idle_units
-from llamastead.planning.servers.named_files import check_files, contents, with_copies
+from llamastead.planning.servers.named_files import (
+    FolderHashes,
+    check_files,
+    contents,
+    copies_of,
+    on_host,
+    with_copies,
+)
 from llamastead.planning.servers.placement import Placement, place
 from llamastead.planning.servers.server import (
     ANY_ADDRESS,
@@ -57,6 +64,7 @@ def plan_server(
     docker: Docker | None,
     written: Server,
     accepts_cards: bool,
+    folder_files: FolderHashes,
     added: Options = (),
     secrets: str = "",
 ) -> ServerPlan:
@@ -84,7 +92,7 @@ def plan_server(
     if runs and owner not in survey.servers.own_mounts:
         try:
             rights = owner not in survey.servers.own_rights
-            check_files(owner, server, survey.servers.named, bool(docker), rights=rights)
+            check_files(on_host(owner, server), survey.servers.named, bool(docker), rights)
         except Refused as refused:
             bad_file = refused.about(f'server "{name}"').problems[0]
     placement = _place(server, hardware, survey, installed, accepts_cards)
@@ -119,9 +127,10 @@ def plan_server(
     # Hosts store this hash with a rollback, so how a unit is restarted must not change it.
     intent = replace(unbuilt, unit=unbuilt.unit.replace("=always", "=on-failure")).name
 
-    if named := contents(owner, server, survey):
+    copies = copies_of(owner, server, survey, folder_files)
+    if named := contents(owner, server, survey, copies):
         intent += "+" + hashlib.sha256(repr(named).encode()).hexdigest()[:12]
-    files, server = replace(files, named=tuple(named.items())), with_copies(owner, server, survey)
+    files, server = replace(files, named=tuple(named.items())), with_copies(server, copies)
     threads = threads_for(survey)
     options = command_line(name, server, files, placement, has_cards, build.options, threads, added)
     generation = generation_for(server, files, program, options, placement)
@@ -187,6 +196,10 @@ def remarks(server: ServerPlan, known: frozenset[str] | None) -> Iterator[Decisi
     if server.installed and server.installed.hold:
         reason = 'its pins, settings or hardware changed, or "llama_retry" is set'
         yield Decision(subject, "end its rollback", reason, warning=True)
+    old = server.installed.launch if server.installed else None
+    for name, content in server.files.named:
+        if not name.startswith("/") and content != (old.contents.get(name) if old else None):
+            yield Decision(subject, f"send {name}", "a relative path names a file in your folder")
     for change in server.translations:
         yield Decision(subject, f"translate {change}", "llama.cpp's options have changed")
     yield from doubtful_types(server.name, server.settings)

@@ -10,7 +10,7 @@ from llamastead.facts.installed import Hold, Removal
 from llamastead.facts.launcher import Launch
 from llamastead.facts.survey import Survey
 from llamastead.planning.models.files import ModelFile, ServerFiles
-from llamastead.planning.servers.named_files import check_files
+from llamastead.planning.servers.named_files import check_files, copy_path, on_host
 from llamastead.planning.servers.placement import Placement, layers_of
 from llamastead.planning.servers.server import Generation, ServerPlan, question_of, questions_of
 from llamastead.planning.servers.steps import check_port, next_step
@@ -61,16 +61,12 @@ def _stored(
 ) -> ServerPlan:
     options = launch.options
 
+    def file(path: str) -> ModelFile:
+        size = survey.models.files[path].size if path in survey.models.files else 0
+        return pinned.get(path) or ModelFile(path, path, None, size, None, "keep")
+
     def files(flag: str) -> tuple[ModelFile, ...]:
-        sizes = {
-            path: survey.models.files[path].size
-            for path in launch.files
-            if path in survey.models.files
-        }
-        return tuple(
-            pinned.get(path) or ModelFile(path, path, None, sizes.get(path, 0), None, "keep")
-            for path in launch.paths(flag)
-        )
+        return tuple(map(file, launch.paths(flag)))
 
     server = Server.model_construct(
         model=value_of(options, "--model") or "",
@@ -98,10 +94,12 @@ def _stored(
     )
     # A draft that "args" named was never required to be in use.
     draft = files("--model-draft") if "--spec-type" in launch.args else ()
+    projector = next(iter(files("--mmproj")), None)
+    adapters = tuple((file(path), scale) for path, scale in launch.adapters)
     return ServerPlan(
         name,
         server,
-        ServerFiles(files("--model"), next(iter(files("--mmproj")), None), draft),
+        ServerFiles(files("--model"), projector, draft, adapters=adapters),
         placement,
         launch.args,
         generation,
@@ -235,7 +233,9 @@ def can_start(launch: Launch | None, unit: str, survey: Survey) -> bool:
     try:
         for each in launch.models if launch else ():
             server = Server.model_construct(args=each.options, env=dict(each.env))
-            check_files(unit, server, survey.servers.named, in_docker=False, copies=False)
+            ours = {*each.files, *map(copy_path, each.copies.values())}
+            named = (r for r in on_host(unit, server) if r.kind != "copied" and r.path not in ours)
+            check_files(named, survey.servers.named, in_docker=False)
     except Refused:
         return False
     return True

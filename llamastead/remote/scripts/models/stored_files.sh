@@ -53,6 +53,9 @@ done
 for folder in "$TOOLS"/cuda-*; do
     [ -d "$folder" ] && item toolkit "$folder"
 done
+for file in "$COPIES"/*; do
+    [ -f "$file" ] && item copy "$file"
+done
 for folder in "$GENERATIONS"/*/*; do
     [ -d "$folder" ] || continue
     section "generation $folder"

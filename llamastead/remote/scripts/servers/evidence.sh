@@ -1,7 +1,7 @@
 # What a healthy server says of itself, and what the kernel and its log say of it.
 # In a swap group, that is of $member. Its first answer may take $seconds.
 # Uses: confinement router
-# Takes: name member seconds only_loaded disturbs url keyed turned_off request
+# Takes: name member seconds only_loaded disturbs url keyed turned_off request adapters
 unit=llama-$name.service
 key=
 [ -z "$keyed" ] || key=$KEYS/$name.key
@@ -14,6 +14,9 @@ question() {
     [ -z "$member" ] || case $props in *'"model_path"'*) ;; *) return ;; esac
     section models; ask_with_key "$key" -m 60 "$url/v1/models"
     section slots; [ -z "$disturbs" ] || ask_with_key "$key" -m "$seconds" "$url/slots$query"
+    if [ -n "$adapters" ] && [ -n "$disturbs" ]; then
+        section adapters; ask_with_key "$key" -m "$seconds" "$url/lora-adapters$query"
+    fi
     section web-chat
     ask_with_key "$key" -m 60 -H 'Accept-Encoding: gzip' -o /dev/null -w '%{http_code}' "$url/"
     section without-key
