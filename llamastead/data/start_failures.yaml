@@ -81,4 +81,4 @@
 - pattern: status=(4/ILL|6/ABRT|7/BUS|8/FPE|11/SEGV)|exited with code 13[24569]
   fix: >-
     llama.cpp crashed. Try another "llama_ref", and report it upstream with the log that
-    "journalctl -u llama-NAME" shows.
+    "llamastead logs NAME" shows.

@@ -161,7 +161,7 @@ def report_on(deployment: Deployment, server: ServerPlan) -> None:
     if server.action != "keep":
         raise Refused(
             f'server "{server.name}" was proven just now, but {server.reason}.',
-            f'"journalctl -u {layout.unit_name(server.name)}" shows what happened to it.',
+            f'"llamastead logs {server.name}" shows what happened to it.',
         )
     launch, notes = server.generation.launch, []
     if server.hold:

@@ -43,7 +43,7 @@ def server_summary(
     notes = [*(f"Translated: {change}." for change in server.translations), *notes]
     proof = server.installed.proof if server.installed else None
     if not server.runs or proof is None:
-        unit = f"sudo systemctl start {server.unit}"
+        unit = f"llamastead start {server.name} --limit {shlex.quote(host.name)}"
         start = unit if server.generation.unit else layout.launcher(server.generation.server)
         first = f"{head} is installed, and neither started nor proven."
         return "\n  ".join([first, *notes, "To start it:", start])

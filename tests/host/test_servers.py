@@ -152,7 +152,7 @@ def test_two_servers_can_swap_ports(site):
 @pytest.mark.slow
 def test_a_disabled_server_is_stopped_and_may_be_started_by_hand(site):
     site.servers["chat"]["enabled"] = False
-    assert "systemctl start llama-chat.service" in site.converge().text
+    assert "llamastead start chat --limit box" in site.converge().text
     service = site.machine.host.service("llama-chat")
     assert not service.is_running
     assert not service.is_enabled

@@ -58,7 +58,7 @@ def test_drift_a_lost_lock_a_stop_and_a_restart_loop_are_found(site):
     assert finds(site, "proof", "limit is 8 MiB", "mine.conf")["servers"]["chat"]["locked_mib"] < 9
 
     machine.sh("systemctl stop llama-chat")
-    assert not finds(site, "down", "systemctl start llama-chat")["servers"]["chat"]["healthy"]
+    assert not finds(site, "down", "llamastead start chat")["servers"]["chat"]["healthy"]
     assert machine.unit("chat", "ActiveState") == "inactive"
 
     broken = "ExecStart=/opt/llamastead/bin/llama-chat --model /etc/hostname"
@@ -111,7 +111,7 @@ def test_a_hung_server_is_a_problem_and_one_crash_or_an_unread_key_is_none(site)
     del site.folder.environment["CHAT_KEY"]  # as under cron
 
     site.machine.sh("systemctl kill --signal=STOP llama-chat")
-    finds(site, "down", "does not answer", "systemctl restart llama-chat")
+    finds(site, "down", "does not answer", "llamastead restart chat")
     site.machine.sh("systemctl kill --signal=CONT llama-chat")
     site.machine.sh("systemctl kill --signal=SEGV llama-chat")
     wait_for(lambda: site.machine.unit("chat", "NRestarts") == "1", "the restart")

@@ -71,9 +71,7 @@ def check_answers(inspection: Inspection, endpoint: Endpoint) -> None:
     if not installed.available and inspection.survey.records.last_lease == "busy":
         raise Refused("it is paused by a deploy, bench or tune.", "Wait for that run to finish.")
     if not installed.available:
-        raise Refused(
-            "it is not running.", f"On the host, run: sudo systemctl start llama-{endpoint.unit}"
-        )
+        raise Refused("it is not running.", f"Run: llamastead start {endpoint.unit}")
     digest = hashlib.sha256(key_file_content(endpoint.key).encode()).hexdigest()
     if endpoint.key and installed.key and not installed.key.startswith(digest):
         raise Refused(

@@ -166,7 +166,7 @@ def _check_model(
         shown.healthy = False
         problem = Problem(
             "it last ended with an error: it failed to load, crashed, or was killed.",
-            f'"journalctl -u {model.unit}" says why. The next request tries it again.',
+            f'"llamastead logs {model.name}" says why. The next request tries it again.',
         )
         status.findings.append(Finding("down", problem, model.name))
     if shown.state != "serving":
@@ -236,7 +236,7 @@ def _is_busy(api: Api, model: ServerPlan) -> bool:
         if time.monotonic() > deadline:
             raise _Stalled(
                 f"it runs, and has done no work for {STALL_SECONDS // 60} minutes.",
-                f'Run "systemctl restart {model.unit}". Check "dmesg" for GPU errors.',
+                f'Run "llamastead restart {model.name}". Check "dmesg" on the host for GPU errors.',
             )
         time.sleep(1)
         slots = api.slots()

@@ -132,6 +132,6 @@ def _fill(api: Api, server: ServerPlan, context: int) -> str:
     if reply.at("timings", "prompt_n") != count:
         raise Refused(
             f"it fails on a prompt of {count} tokens, which its context should hold:{reply}",
-            f'Lower "ctx-size" or "ubatch-size" in "args". See "journalctl -u {server.unit}".',
+            f'Lower "ctx-size" or "ubatch-size" in "args". See "llamastead logs {server.name}".',
         )
     return f"{count} tokens in {(reply.at('timings', 'prompt_ms') or 0) / 1000:.0f} s"

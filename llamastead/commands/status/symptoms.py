@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator
 
-from llamastead.base import layout
 from llamastead.base.problems import Problem, size
 from llamastead.commands.status.findings import Finding
 from llamastead.facts.health import HostHealth, Link, UnitHealth
@@ -78,7 +77,7 @@ def _reboot_for(survey: Survey, health: HostHealth) -> str | None:
 
 
 def of_unit(name: str, unit: UnitHealth, has_run_out: bool) -> Iterator[Finding]:
-    again = f'"systemctl restart {layout.unit_name(name)}" clears this finding.'
+    again = f'"llamastead restart {name}" clears this finding.'
     if killed := unit.oom_kills or (unit.kills if has_run_out else ()):
         who = "the kernel killed it" if unit.oom_kills else "it was killed, most likely"
         cause = f"{who} for lack of memory (OOM), {_ago(killed[-1])}."
@@ -86,7 +85,7 @@ def of_unit(name: str, unit: UnitHealth, has_run_out: bool) -> Iterator[Finding]
     for ago in unit.stalls:
         cause = f"it made no progress, and was restarted {_ago(ago)}."
         fix = (
-            f'"journalctl -u {layout.unit_name(name)}" and "dmesg" show what it was doing. If it '
+            f'"llamastead logs {name}", and "dmesg" on the host, show what it was doing. If it '
             f'was only slow, raise "llama_stall_seconds". {again}'
         )
         yield Finding("stall", Problem(cause, fix), name)
@@ -106,7 +105,6 @@ def is_looping(unit: UnitHealth) -> bool:
 
 def why_down(name: str, unit: UnitHealth, state: str, other_run: bool) -> Problem:
     """For a server that should answer, and does not."""
-    service = layout.unit_name(name)
     if other_run:
         return Problem(
             "it does not answer while a deploy, bench or tune is running on this host.",
@@ -114,16 +112,16 @@ def why_down(name: str, unit: UnitHealth, state: str, other_run: bool) -> Proble
             "within a minute.",
         )
     if state == "loading":
-        return Problem("it is still loading its model.", f'Wait, or see "journalctl -u {service}".')
+        return Problem(
+            "it is still loading its model.", f'Wait, or see "llamastead logs {name} --follow".'
+        )
     if state == "hung":
         return Problem(
             "it is running, but does not answer.",
-            f'Deploy, or on the host run "sudo systemctl restart {service}".',
+            f'Run "llamastead restart {name}".',
         )
     if unit.result in ("", "success") and not unit.restarts:
-        return Problem(
-            "it is stopped.", f'Deploy, or on the host run "sudo systemctl start {service}".'
-        )
+        return Problem("it is stopped.", f'Run "llamastead start {name}", or deploy.')
     return start_failure(name, "it has failed", unit.failure).problems[0]
 
 

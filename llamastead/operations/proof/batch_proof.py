@@ -78,7 +78,7 @@ def _next(api: Api, server: ServerPlan, prompt: list[int], **more: object) -> Re
     if reply.code != 200:
         raise Refused(
             f"it fails on a prompt of {len(prompt)} tokens:{reply}",
-            f'"journalctl -u {server.unit}" says why. If memory ran out, lower "ubatch-size" or '
+            f'"llamastead logs {server.name}" says why. If memory ran out, lower "ubatch-size" or '
             '"ctx-size" in "args", or raise "llama_vram_reserve".',
         )
     return reply

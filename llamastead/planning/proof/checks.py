@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from llamastead.base import layout
 from llamastead.base.problems import Refused, quoted_lines, size
 from llamastead.data.tables import column, table
 from llamastead.facts import procfs
@@ -110,7 +109,7 @@ def load_log_of(server: ServerPlan, evidence: Evidence) -> LoadLog:
 def start_failure(name: str, what: str, log: str, otherwise: str = "") -> Refused:
     lines = [line for line in log.splitlines() if line.strip()]
     errors = [line for line in lines if re.search(r"(?i)^[\d.]+ E |error|failed|killed", line)]
-    journal = f'"journalctl -u {layout.unit_name(name)}" shows its whole log.'
+    journal = f'"llamastead logs {name}" shows its whole log.'
     fix = known_fix(log) or otherwise or journal
     return Refused(f"{what}:{quoted_lines(errors[:4] or lines[-4:])}", fix)
 
@@ -130,7 +129,7 @@ def reply_in(evidence: Evidence, name: str) -> dict[str, Any]:
 
 
 def _check_identity(server: ServerPlan, props: Mapping[str, Any], evidence: Evidence) -> None:
-    restart = f'Check its systemd drop-ins, and run "systemctl restart {server.unit}".'
+    restart = f'Check its systemd drop-ins, and run "llamastead restart {server.name}".'
     # A request that names the wrong model is still answered, so only /props can tell.
     name = props.get("model_alias") or dig(reply_in(evidence, "models"), "data", 0, "id")
     found = (name, props.get("model_path"))
@@ -148,7 +147,7 @@ def _check_identity(server: ServerPlan, props: Mapping[str, Any], evidence: Evid
         raise Refused(
             'it does not use its "draft".',
             'A draft needs the same vocabulary as the model, and a "spec-type" in "args" that '
-            f'suits it. "journalctl -u {server.unit}" says what is wrong.',
+            f'suits it. "llamastead logs {server.name}" says what is wrong.',
         )
     if server.keyed and evidence.get("without-key", "").strip() != "401":
         raise Refused("it answers requests that carry no API key.", restart)

@@ -275,7 +275,7 @@ def test_a_server_that_does_not_serve_is_named_with_its_fix(fleet):
     assert 'box: server "new": it is not deployed.\nDeploy first.' in ran.stderr
     assert len(yaml.safe_load(ran.stdout)["models"]) == 1
     fleet.deploy("box", {"chat": CHAT}, state="failed")
-    assert "systemctl start llama-chat" in fleet.run("env", code=1).stderr
+    assert "llamastead start chat" in fleet.run("env", code=1).stderr
 
 
 def test_the_config_is_of_what_runs_and_not_of_settings_yet_to_be_deployed(fleet):
