@@ -97,5 +97,6 @@ def test_make_deploy_does_it_all_from_inside_a_bare_host(fresh):
     assert machine.host.file("/srv/llamastead/llamastead.lock").user == SUDO_USER
 
     before = machine.snapshot()
-    assert "] Success" not in machine.sh(command)  # as root this time
+    # As root this time, whose own cache of model headers is no part of the host.
+    assert "] Success" not in machine.sh(f"export XDG_CACHE_HOME=/var/tmp/cache; {command}")
     assert machine.snapshot() == before
