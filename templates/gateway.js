@@ -130,15 +130,20 @@ function health(r) {
     r.return(200, JSON.stringify({status: 'ok', generation: routes.generation}));
 }
 
+const exists = (path) => fs.statSync(path, {throwIfNoEntry: false});
+const isLastResort = (r) => r.variables.server_addr.endsWith('-last.sock');
+
+// While a server of this host drains before a change of its key, it still has the previous one.
 function serverKey(r) {
-    return `Bearer ${firstLine(r.variables.key_file)}`;
+    const file = r.variables.key_file, previous = `${file}.previous`;
+    return `Bearer ${firstLine(isLastResort(r) && exists(previous) ? previous : file)}`;
 }
 
 // A deploy is about to restart this server. Its mark expires, in case that deploy dies.
 function isAvoided(r) {
     const mark = r.variables.mark;
-    if (r.variables.server_addr.endsWith('-last.sock') || !fs.statSync(mark, {throwIfNoEntry: false})) return '';
+    if (isLastResort(r) || !exists(mark)) return '';
     return Number(firstLine(mark)) > Date.now() / 1000 ? 'yes' : '';
 }
 
-export default {access, client, health, isAvoided, modelIn, models, route, serverKey};
+export default {access, client, health, isAvoided, models, route, serverKey};

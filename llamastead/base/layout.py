@@ -29,6 +29,7 @@ ADDED_PACKAGES = "/var/lib/llamastead/packages"
 LEASE = "/run/llamastead/turn"  # the name that a run of the last release looks for too
 TRIAL = "/run/llamastead/trial"
 RUNNING = "/run/llamastead/running"  # a folder for each server with "idle_stop", while it runs
+DOWN = "/run/llamastead/down"  # marks those that a request would not start, for the gateway
 AWAKE = "/run/llamastead/awake"  # until when each of those must not stop
 LEASE_SECONDS = 45  # of silence, after which a run counts as gone
 SWITCHES = "/var/lib/llamastead/switches"
@@ -100,3 +101,11 @@ def secrets_file(server: str) -> str:
 
 def key_file(server: str) -> str:
     return f"{KEYS}/{server}.key"
+
+
+def closed_mark(server: str) -> str:
+    return f"{DOWN}/{server}.closed"
+
+
+def failed_mark(server: str) -> str:
+    return f"{DOWN}/{server}.failed"

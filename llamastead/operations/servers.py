@@ -16,7 +16,7 @@ from llamastead.planning.plan import Plan
 from llamastead.planning.servers.installed import plan_publication
 from llamastead.planning.servers.removal import record_of
 from llamastead.planning.servers.server import ServerPlan
-from llamastead.planning.servers.steps import old_keys, ports_held, to_undo
+from llamastead.planning.servers.steps import has_new_key, old_keys, ports_held, to_undo
 from llamastead.planning.servers.stored import describe, staying_put
 from llamastead.planning.servers.swap_group import former_groups
 from llamastead.remote.scripts import script
@@ -92,7 +92,8 @@ def apply(
     records = {name: record_of(name, plan.servers, survey, name in parked) for name in retired}
     try:
         restarting = [s.name for s in servers if s.installed and s.action in ("start", "install")]
-        with steered_away(deployment, [*restarting, *retired]):
+        keys = {s.name: s.key for s in servers if s.installed and has_new_key(s.key, s.installed)}
+        with steered_away(deployment, [*restarting, *retired], keys):
             switch(deployment, servers, records)
         for name, record in records.items():
             deployment.shell.must(f'remove the server "{name}"', script("retire", name=name))

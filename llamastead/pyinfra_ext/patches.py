@@ -9,7 +9,7 @@ import os
 import signal
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any, NoReturn
 
@@ -152,7 +152,7 @@ def keep_order(state: State, order: list[Host]) -> None:
     state.inventory.get_active_hosts = in_order  # type: ignore[method-assign]
 
 
-def stop_serial_at_failure(may_start: Callable[[Host], bool]) -> None:
+def stop_serial_at_failure(hosts: Callable[[], Iterator[Host]]) -> None:
     """For "--serial stops at the first host that fails". pyinfra goes on to the next."""
     run_all = pyinfra.api.operations._run_host_ops
 
@@ -164,7 +164,7 @@ def stop_serial_at_failure(may_start: Callable[[Host], bool]) -> None:
             raise
 
     def run_serially(state: State) -> None:
-        for host in filter(may_start, state.inventory.get_active_hosts()):
+        for host in hosts():
             with progress_spinner([(host, key) for key in state.get_op_order()]) as progress:
                 try:
                     run_or_fail(state, host, progress)

@@ -24,13 +24,14 @@ class Request:
 
 
 def ask(
-    shell: Shell, routes: Routes, requests: Sequence[Request], seconds: int = 30
+    shell: Shell, routes: Routes, requests: Sequence[Request], seconds: int = 30, url: str = ""
 ) -> list[Reply]:
+    """With a `url`, it asks there instead, as the gateway would."""
     words = [
         word
         for each in requests
         for word in (each.socket, each.key, each.path, json.dumps(each.body) if each.body else "")
     ]
-    text = script("gateway_request", words, url=config.own_url(routes), seconds=seconds)
+    text = script("gateway_request", words, url=url or config.own_url(routes), seconds=seconds)
     output = shell.must("ask the gateway", text, timeout=seconds * len(requests) + 120)
     return [Reply(count(output[f"code {n}"]), output[f"reply {n}"]) for n in range(len(requests))]

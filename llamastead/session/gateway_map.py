@@ -48,6 +48,12 @@ def gateways_for(host: Host) -> dict[Host, list[Host]]:
     return found
 
 
+def offers_others(host: Host) -> bool:
+    with suppress(Refused):
+        return bool((gateway := gateway_of(host)) and offered_hosts(host, gateway) != [host])
+    return False
+
+
 def _check_offered(host: Host, settings: Settings) -> None:
     """Its gateway's host refuses this too, but may not be in the run."""
     exposed = {n: s for n, s in running(settings).items() if not (s.api_key or s.on_loopback)}

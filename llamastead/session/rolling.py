@@ -1,6 +1,7 @@
 """One host at a time, and none after the first that fails: "llama_rolling", and --serial."""
 
 import time
+from collections.abc import Iterator
 
 from pyinfra.api.host import Host
 
@@ -8,6 +9,7 @@ from llamastead.base.problems import Refused
 from llamastead.output import report
 from llamastead.pyinfra_ext import internals
 from llamastead.session import guest_map
+from llamastead.session.gateway_map import offers_others
 from llamastead.session.outcomes import Outcomes
 from llamastead.settings.host import read_settings
 from llamastead.settings.validation import folded
@@ -23,10 +25,15 @@ class Rolling:
         self.order = sorted(hosts, key=lambda host: not guest_map.is_hypervisor(host))
         self._rolling = [host for host in self.order if _rolls(host)]
 
-    def may_start(self, host: Host) -> bool:
-        if failed := self._outcomes.first_failed(self.order[: self.order.index(host)]):
-            self._outcomes.held_by[host] = failed
-        return not failed
+    def serially(self) -> Iterator[Host]:
+        """A gateway's host comes last, since it is proven against the hosts that it offers."""
+        self.order.sort(key=lambda h: (not guest_map.is_hypervisor(h), offers_others(h)))
+        self._rolling.sort(key=self.order.index)
+        for host in self._outcomes.state.inventory.get_active_hosts():
+            if failed := self._outcomes.first_failed(self.order[: self.order.index(host)]):
+                self._outcomes.held_by[host] = failed
+            else:
+                yield host
 
     def wait_for_earlier(self, host: Host) -> None:
         """Until they are through the current operation. The lease is renewed meanwhile."""

@@ -96,7 +96,7 @@ class Run:
             self.state.add_callback_handler(internals.RecordFailure())
             patches.keep_order(self.state, self._rolling.order)
             if pyinfra.is_cli:
-                patches.stop_serial_at_failure(self._rolling.may_start)
+                patches.stop_serial_at_failure(self._rolling.serially)
         return self._rolling
 
     def at_the_end(self, text: str) -> None:

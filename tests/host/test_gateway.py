@@ -23,6 +23,8 @@ pytestmark = pytest.mark.slow
 
 KEY = "s3cr3t-'\"\\$&-#:{wxyz}"
 
+ENDLESS = {"model": "chat", "prompt": "1, 2,", "ignore_eos": True, "n_predict": 8000}  # minutes
+
 
 def add_gateway(site, **keys):
     site.folder.environment["GATE"] = KEY
@@ -94,10 +96,8 @@ def test_openais_and_anthropics_clients_use_every_kind_of_server_over_tls(site):
         assert "llamacpp:requests_processing" in scraper.ask(f"/metrics/box/{name}").text
     assert site.invocations() == started
 
-    # It would go on for minutes.
-    endless = {"model": "chat", "prompt": "1, 2,", "ignore_eos": True, "n_predict": 8000}
     for stream in (True, False):
-        connection = client.send("/v1/completions", endless | {"stream": stream})
+        connection = client.send("/v1/completions", ENDLESS | {"stream": stream})
         wait_for(lambda: is_busy(client, "chat"), "the request")
         connection.close()
         wait_for(lambda: not is_busy(client, "chat"), "its cancellation", 5)
@@ -154,10 +154,11 @@ def test_two_hosts_are_updated_and_restarted_without_a_failed_request_and_one_ma
         for name, site in fleet.sites.items():
             fleet.folder.environment[name.upper()] = f"key-of-{name}"
             site.servers["chat"]["api_key"] = {"env": name.upper()}
-        fleet.converge()
+        fleet.converge("--serial")
 
         with steady_clients(client) as hosts:
             fleet.set_context(768)
+            fleet.folder.environment |= {"Z": "new-key-of-z", "Y": "new-key-of-y"}
             assert "cut off" not in fleet.deploy("-y", *ROLLING).succeeds().text
             assert fleet.contexts() == [768, 768]
             before = [site.invocations() for site in fleet.sites.values()]
@@ -167,6 +168,11 @@ def test_two_hosts_are_updated_and_restarted_without_a_failed_request_and_one_ma
             wait_for(lambda: {*hosts[seen:]} == {"z", "y"}, "both hosts to serve again")
         print(f"{len(hosts)} requests")
         assert fleet.deploy("-y").succeeds().changed == []
+
+        fleet.folder.environment["Y"] = "not-yet-on-y"
+        assert "on y still has its old API key" in fleet.deploy("-y", "--limit=z").succeeds().text
+        hosts = {client.chat("chat").getheader("X-Llamastead-Host") for _ in range(4)}
+        assert hosts == {"z", "y"}
 
         machines[1].sh("systemctl stop llama-chat")
         assert all("Paris" in client.chat("chat").text for _ in range(4))
@@ -193,3 +199,31 @@ def test_only_a_request_for_the_model_wakes_an_idle_server(site):
     assert status["ok"] and status["gateway"]["healthy"] and status["servers"]["chat"]["idle"]
     assert is_at_rest()
     assert "Paris" in client.chat("chat").text and not is_at_rest()
+
+    site.folder.llamastead("stop", "chat").succeeds()
+    assert scraper.ask("/metrics/box/chat").status == 502
+    site.folder.llamastead("start", "chat").succeeds()
+    wait_for(is_at_rest, "the server to stop", 60)
+    site.drop_in("chat", "Environment=LLAMA_ARG_MMPROJ=/nonexistent")
+    assert client.chat("chat").status == scraper.ask("/metrics/box/chat").status == 502
+    site.drop_in("chat", "")
+    assert "Paris" in client.chat("chat").text
+    wait_for(is_at_rest, "the server to stop", 60)
+
+
+def test_a_server_that_drains_for_a_new_key_answers_meanwhile(site):
+    site.folder.environment["OWN"] = "the-old-key"
+    site.servers["chat"]["api_key"] = {"env": "OWN"}
+    site.servers["chat"]["args"]["ctx-size"] = 8192
+    client = add_gateway(site)
+    site.converge()
+    busy = client.send("/v1/completions", ENDLESS | {"stream": True})
+    site.folder.environment["OWN"] = "the-new-key"
+    process = site.start()
+    wait_for((site.machine.root / "etc/llamastead/chat.key.previous").exists, "the drain")
+    wait_for(
+        lambda: "new" in (site.machine.root / "etc/llamastead/chat.key").read_text(), "the key"
+    )
+    assert "Paris" in client.chat("chat").text
+    busy.close()
+    assert process.wait() == 0 and "Paris" in client.chat("chat").text

@@ -279,6 +279,8 @@ def test_a_name_on_two_hosts_is_balanced_and_outlasts_one_that_is_loading(front)
     assert front.twin.seen[0][0] == f"/llm{CHAT}"
     front.chat.status = 503
     assert {front.client.chat("chat").status for _ in range(6)} == {200}
+    front.coder.status = 401  # which is not the client's fault
+    assert error_of(front.client.chat("coder")) == (502, "server_key")
 
 
 @pytest.mark.slow

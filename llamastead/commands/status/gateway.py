@@ -64,6 +64,11 @@ def _unreached(host: Inspection, routes: Routes, status: HostStatus) -> Iterator
         if reply.code in _UNREACHED:
             cause = f'the gateway does not reach "{target.model}" on {target.host}:{reply}'
             yield Finding("down", Problem(cause, fix_for(target, reply)))
+        elif target.idles and not target.is_local and "llamastead_at_rest" in reply.text:
+            status.notes.append(
+                f'The gateway\'s way to "{target.model}" on {target.host} was not checked, since '
+                "that would wake it."
+            )
 
 
 def _expiry(host: Inspection, routes: Routes) -> Iterator[Finding]:

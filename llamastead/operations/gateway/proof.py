@@ -103,7 +103,7 @@ def _ask_model(
 def fix_for(target: Target, reply: Reply) -> str:
     if target.is_local:
         return f'"llamastead status" checks that server. For the gateway, {ITS_LOG}'
-    if reply.code == 401:
+    if reply.code == 401 or reply.at("error", "code") == "server_key":
         return f"The gateway has another key for it. Deploy both this host and {target.host}."
     place = urlsplit(target.url)
     return (

@@ -1,6 +1,6 @@
 """Has gateways send new requests to other hosts, while this one's servers are restarted."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 
 from pyinfra.api.exceptions import PyinfraError
@@ -19,18 +19,25 @@ from llamastead.session.run import Run
 
 
 @contextmanager
-def steered_away(deployment: Deployment, units: Collection[str]) -> Iterator[None]:
-    """Otherwise a busy server would never drain, and a stream that had just begun would be cut."""
+def steered_away(
+    deployment: Deployment, units: Collection[str], new_keys: Mapping[str, str] | None = None
+) -> Iterator[None]:
+    """Otherwise a busy server would never drain, and a stream that had just begun would be cut.
+
+    If all goes well, the gateways get the units' `new_keys` before they send requests again.
+    """
     host = deployment.host
     marks = [mark(unit_id(host.name, unit)) for unit in units]
-    sharing = [gateway for gateway, hosts in gateways_for(host).items() if len(hosts) > 1]
+    sharing = [gateway for gateway, hosts in gateways_for(host).items() if hosts != [gateway]]
     seconds = deployment.settings.llama_drain_seconds * len(units) + 2 * LOAD_SECONDS
+    elsewhere: list[Shell] = []
     with ExitStack() as stack:
         for gateway in sharing if marks else ():
             try:
                 shell = _shell_on(gateway, deployment)
                 shell.must("steer the gateway", script("gateway_avoid", marks, seconds=seconds))
                 stack.callback(_steer_back, shell, marks)
+                elsewhere += [shell] * (gateway is not host)
             except (Refused, PyinfraError):
                 report.progress(
                     host,
@@ -38,6 +45,12 @@ def steered_away(deployment: Deployment, units: Collection[str]) -> Iterator[Non
                     "goes on sending requests here until the restart, which may cut some off",
                 )
         yield
+        for unit, key in (new_keys or {}).items():
+            for shell in elsewhere:
+                with suppress(Refused):  # the gateway's own step does it too, but later
+                    shell.run(
+                        script("gateway_keys", [f"{unit_id(host.name, unit)}.key", f"{key}\n"])
+                    )
 
 
 def _steer_back(shell: Shell, marks: list[str]) -> None:

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 
 from llamastead.base.problems import Problem, Refused, quoted_lines
 from llamastead.facts.gateway import Target
@@ -14,6 +15,7 @@ from llamastead.planning.gateway.plan import ACCESS, SELF_SIGNED, GatewayPlan, f
 from llamastead.planning.plan import Plan
 from llamastead.planning.servers.server import Generation
 from llamastead.planning.servers.stored import stored_plan
+from llamastead.remote.gateway_api import Request, ask
 from llamastead.remote.scripts import script
 from llamastead.remote.shell import ConnectionLost
 from llamastead.session.deployment import Deployment
@@ -88,38 +90,30 @@ def _remove(deployment: Deployment) -> None:
 def _converge(deployment: Deployment, plan: GatewayPlan) -> None:
     shell, routes = deployment.shell, plan.routes
     if plan.action == "start":
+        plan = _without_early_keys(deployment, plan)
         _start(deployment, plan)
     try:
         check_access(shell, routes, dict(plan.keys))
     except ConnectionLost:
         raise
     except Refused as refused:
+        if plan.action != "start":  # there is nothing to go back from
+            raise
         raise _going_back(deployment, list(refused.problems)) from None
 
-    new_keys = plan.new_secrets
-    unproven = [t for t in plan.questions if t in plan.unproven or f"{t.id}.key" in new_keys]
+    unproven = plan.unproven
     failed: dict[Target, Problem] = {}
     for target in unproven:
         report.progress(deployment.host, f'gateway: asking "{target.model}" on {target.host}')
         if problem := check_target(shell, plan, target):
             failed[target] = problem
     lost = [t for t in failed if all(each in failed for each in routes.models[t.model])]
-    before = plan.installed and plan.installed.active and plan.installed.routes
-    # A server that is down is no fault of a config that reaches it as the last one did.
-    if before and any(
-        before.models.get(t.model, [t]) != routes.models[t.model]
-        for t in lost
-        if t.model in before.models
-    ):
+    if any(_was_reached_otherwise(plan, target.model) for target in lost):
         raise _going_back(deployment, [failed[target] for target in lost])
 
     earlier = plan.installed.proven if plan.installed else ()
-    proven = [
-        mark
-        for target in routes.targets
-        for mark in [plan.fingerprint(target)]
-        if target not in failed and (target in unproven or mark in earlier)
-    ]
+    marks = {target: plan.fingerprint(target) for target in routes.targets if target not in failed}
+    proven = [mark for target, mark in marks.items() if target in unproven or mark in earlier]
     text = script("gateway_settle", [ACCESS, *proven], keyed="yes" * routes.keyed)
     shell.must("record the gateway's proof", text)
     if lost:
@@ -129,6 +123,31 @@ def _converge(deployment: Deployment, plan: GatewayPlan) -> None:
             f"{deployment.host.name}: {problem}\nUntil then, the gateway sends requests for "
             f'"{target.model}" to its other hosts.'
         )
+
+
+def _was_reached_otherwise(plan: GatewayPlan, model: str) -> bool:
+    """A server that is down is no fault of a config that reaches it as the last one did."""
+    before = plan.installed.routes if plan.installed and plan.installed.active else None
+    now = plan.routes.models[model]
+    return bool(before and before.models.get(model, now) != now)
+
+
+def _without_early_keys(deployment: Deployment, plan: GatewayPlan) -> GatewayPlan:
+    """A host that failed, or is not in this run, still has the key that the gateway has."""
+    secrets, kept = dict(plan.secrets), plan.installed.secrets if plan.installed else {}
+    for target in {each.id: each for each in plan.routes.targets}.values():
+        name = f"{target.id}.key"
+        if name in kept and name in plan.new_secrets:
+            keys = (f"Authorization: Bearer {secrets[name].strip()}", config.key_file(target))
+            tries = [Request("/props", key=key) for key in keys]
+            new, old = ask(deployment.shell, plan.routes, tries, 10, target.direct_url)
+            if new.code == 401 and old.code != 401:
+                del secrets[name]
+                Run.of(deployment.host.state).at_the_end(
+                    f'{deployment.host.name}: "{target.unit}" on {target.host} still has its old '
+                    f"API key, so the gateway keeps that. Deploy {target.host} and this host."
+                )
+    return replace(plan, secrets=secrets)
 
 
 def _start(deployment: Deployment, plan: GatewayPlan) -> None:

@@ -92,6 +92,8 @@ def generation_of(routes: Routes) -> GatewayGeneration:
         error_types=_ERROR_TYPES,
         key_file=key_file,
         socket=socket,
+        closed=layout.closed_mark,
+        failed=layout.failed_mark,
         mark=lambda target: mark(target.id),
     )
     files = {

@@ -70,7 +70,10 @@ class GatewayPlan:
     @property
     def unproven(self) -> list[Target]:
         proven = self.installed.proven if self.installed else ()
-        return [target for target in self.questions if self.fingerprint(target) not in proven]
+        new = self.new_secrets
+        return [
+            t for t in self.questions if self.fingerprint(t) not in proven or f"{t.id}.key" in new
+        ]
 
     def fingerprint(self, target: Target) -> str:
         """Of the way to it alone: a proof may load its model, so others' changes must not count."""
@@ -158,7 +161,11 @@ def following(survey: Survey, host: str, servers: Sequence[ServerPlan]) -> Gatew
     installed = survey.gateway.installed
     if not (installed and (routes := installed.routes) and routes.offers_own_host):
         return None
-    questions = _questions(host, servers)
+    # An open gateway must not give away what a key has come to protect since it was deployed.
+    known = {target.unit for target in routes.targets if target.is_local and target.keyed}
+    questions = _questions(
+        host, [each for each in servers if routes.keyed or not each.keyed or each.name in known]
+    )
     others = (target for target in routes.targets if not target.is_local)
     wanted = replace(routes, targets=(*questions, *others))
     if {*wanted.targets} == {*routes.targets}:

@@ -42,7 +42,8 @@ def idle_units(name: str, server: Server) -> tuple[str, str]:
         keys=layout.KEYS,
     )
     listen = f"[{server.listen}]" if ":" in server.listen else server.listen
-    return render("idle.socket.j2", name=name, address=f"{listen}:{server.port}"), proxy
+    address, closed = f"{listen}:{server.port}", layout.closed_mark(name)
+    return render("idle.socket.j2", name=name, address=address, closed=closed), proxy
 
 
 def _origin(address: str) -> str:

@@ -130,6 +130,7 @@ def idle_names(name: str, server: Server) -> dict[str, str]:
         "socket": layout.socket_name(name),
         "proxy": layout.proxy_name(name),
         "running": posixpath.relpath(f"{layout.RUNNING}/{name}", "/run"),
+        "failed": layout.failed_mark(name),
     }
     return names if server.idle_stop else {}
 

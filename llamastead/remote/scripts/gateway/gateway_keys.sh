@@ -1,5 +1,9 @@
-# Replaces the gateway's keys, which count from its next request. "$@" is pairs of a name and its content.
+# Replaces keys that the gateway has. They count from its next request.
+# "$@" is pairs of a file's name and its content.
 # Uses: gateways leases
 set -e
 exclusively
-put_secrets "$@"
+while [ $# != 0 ]; do
+    [ ! -e "$GATEWAY_KEYS/$1" ] || put_secrets "$1" "$2"
+    shift 2
+done

@@ -4,7 +4,7 @@ import pytest
 
 from llamastead.base.problems import Refused
 from llamastead.facts.gateway import Target, parse_routes
-from llamastead.planning.gateway.plan import GatewayInputs
+from llamastead.planning.gateway.plan import GatewayInputs, following
 from llamastead.planning.gateway.targets import OtherHost
 from llamastead.planning.plan import make_plan
 from llamastead.settings.host import read_settings
@@ -113,6 +113,13 @@ def test_a_server_keeps_its_proof_when_another_is_added_and_loses_it_when_the_wa
 def test_what_is_refused(options, phrase):
     said = refusal(**options)
     assert phrase in said and "sk-literal" not in said
+
+
+@pytest.mark.parametrize(("gateway", "offered"), [(KEY, ["chat"]), ({}, [])])
+def test_following_a_rollback_or_a_failure_opens_no_server_that_has_a_key(gateway, offered):
+    installed = {"gateway": "", "gateway-file routes.json": plan(gateway).gateway.routes.to_json()}
+    followed = following(survey(installed), "den", plan(own=KEY).servers)
+    assert list(followed.routes.models) == offered
 
 
 def test_two_chat_models_under_one_name_are_a_warning():
