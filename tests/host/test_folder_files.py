@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from tests.host.test_named_files import TEMPLATE, curl
+from tests.host.test_speed import SHORT, report
 from tests.lab import gguf
 from tests.lab.folder import Folder
 from tests.lab.images import import_base
@@ -130,6 +131,20 @@ def test_an_adapter_is_pinned_scaled_proven_rolled_back_and_pruned(site):
     site.settings["llama_rollback_depth"] = 0
     site.deploy().succeeds()
     assert f"delete {kept}" in site.task("prune").succeeds().text
+
+
+@pytest.mark.slow
+def test_bench_and_tune_run_with_both_and_keep_the_relative_path(site):
+    (site.folder.path / "t.jinja").write_text(TEMPLATE % "tuned")
+    site.hub.publish(ADAPTERS, {"a.gguf": gguf.adapter(1)})
+    site.servers["chat"]["args"]["chat-template-file"] = "t.jinja"
+    site.servers["chat"]["lora"] = {"model": f"{ADAPTERS}:a.gguf", "scale": 0.1}
+    site.deploy().succeeds()
+    assert "differs from what is deployed" not in report(site, "bench", *SHORT)[1].succeeds().text
+    found, ran = report(site, "tune", "chat", "--yes", "--budget", "3m")
+    ran.succeeds()
+    assert found["chat"]["args"]["chat-template-file"] == "t.jinja"
+    assert scales(site) == [0.1]
 
 
 @pytest.mark.slow
