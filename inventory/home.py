@@ -18,6 +18,8 @@ gpu = [
     #     {
     #         "ssh_user": "me",
     #         "allow_reboot": True,  # if a new driver needs it
+    #         # One port and key for all of its servers: see docs/guides/gateway.md.
+    #         # "llama_gateway": {"listen": "0.0.0.0", "api_key": {"env": "LLAMA_KEY"}},
     #         "llama_servers": {
     #             "chat": {
     #                 "model": "unsloth/Qwen3.5-9B-GGUF:UD-Q4_K_XL",
