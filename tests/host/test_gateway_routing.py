@@ -222,6 +222,7 @@ def test_a_stream_is_not_buffered_and_no_prompt_is_written_anywhere(front):
     front.client.chat("zebra-")
     wait_for(lambda: "key=laptop model=coder host=den status=200" in front.log(), "the log")
     assert "zebra-" not in front.log()
+    assert "key=laptop" in front.save().llamastead("logs", "gateway").succeeds().stdout
 
 
 @pytest.mark.parametrize("stage", ["silent", "stream"])
@@ -375,6 +376,19 @@ def test_tls_from_the_folder_from_the_host_and_made_once(changing, tmp_path):
     front.gateway["tls"] = "self-signed"
     front.converge()
     assert own_certificate(front.machine).read_text() == made
+
+
+@pytest.mark.slow
+def test_it_moves_from_loopback_to_every_address_on_the_same_port(changing):
+    front, ask = (
+        changing,
+        f"curl -s -o /dev/null -w %{{http_code}} 127.0.0.2:{changing.port}/v1/models",
+    )
+    assert front.machine.host.run(ask).stdout == "000"
+    front.gateway["listen"] = "0.0.0.0"
+    front.converge()
+    assert front.machine.host.run(ask).stdout == "401"
+    assert front.client.chat("coder").status == 200
 
 
 @pytest.mark.slow

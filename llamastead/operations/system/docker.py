@@ -33,7 +33,7 @@ def _set_up(deployment: Deployment, docker: Docker) -> None:
         what = "does not start" + ", or does not accept NVIDIA's runtime" * bool(runtime)
         raise Refused(
             f"Docker {what}:{quoted_lines(output.text.splitlines()[-5:])}",
-            f'{layout.DOCKER_SETTINGS} is as it was. "journalctl -u docker" shows more, and '
+            f'{layout.DOCKER_SETTINGS} is as it was. "sudo journalctl -u docker" shows more, and '
             '"systemctl cat docker" shows any flag that clashes with that file.',
         )
 

@@ -38,7 +38,7 @@ def _limit_power(deployment: Deployment) -> None:
     if unmet := deployment.plan.stack.driver_files.unmet_limits:
         raise Refused(
             f"the power limit of {', '.join(unmet)} did not take effect.",
-            f'"journalctl -u {unit}" shows why. Or remove "nvidia_power_limit".',
+            f'"sudo journalctl -u {unit}" shows why. Or remove "nvidia_power_limit".',
         )
 
 
