@@ -40,8 +40,8 @@ def _check_proxy(deployment: Deployment, server: ServerPlan) -> None:
     if reply.code != 200:
         raise Refused(
             f"it runs, but does not answer through its port {server.settings.port}:{reply}",
-            f'"sudo journalctl -u {layout.proxy_name(server.name)}" says why. Check that no drop-in or '
-            "firewall keeps the host from reaching that port itself.",
+            f'"sudo journalctl -u {layout.proxy_name(server.name)}" says why. Check that no '
+            "drop-in or firewall keeps the host from reaching that port itself.",
         )
 
 
