@@ -14,7 +14,7 @@ from llamastead.commands.clients.config import hints_on_url
 from llamastead.commands.clients.endpoint import own_ports
 from llamastead.commands.clients.exporting import export
 from llamastead.commands.clients.findings import Findings
-from llamastead.commands.clients.gateways import DeployedGateway, visit_gateways
+from llamastead.commands.clients.gateways import DeployedGateway, offers_for, visit_gateways
 from llamastead.commands.clients.request import Request
 from llamastead.facts.gateway import Target
 from llamastead.remote import gateway_api
@@ -71,6 +71,11 @@ def prometheus(request: Request, found: Findings) -> str | None:
 
     if not (gateways := visit_gateways(request, found, read)):
         return None
+    if request.out and len(gateways) < len(offers_for(request.hosts)):
+        raise Refused(
+            "nothing was written, since the config would leave out a gateway.",
+            "Try again when each gateway can be read, or choose among them with --limit.",
+        )
     jobs = _jobs(gateways, request)
     found.hints += [hint for job in jobs for hint in _hints_on(job)]
     config = _config(jobs, inline=request.show_key)

@@ -7,6 +7,11 @@ section self-signed
 section names
 show -ext subjectAltName
 section match
+# OpenSSL 3.0's -checkip says that any name matches.
+case $address in
+*:*) check=-checkip ;;
+*[!0-9.]*) check=-checkhost ;;
+*) check=-checkip ;;
+esac
 # Some versions of openssl fail where it does not match, and others only say so.
-show -checkhost "$address" || true
-show -checkip "$address" || true
+show "$check" "$address" || true
