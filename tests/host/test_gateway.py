@@ -207,7 +207,8 @@ def test_only_a_request_for_the_model_wakes_an_idle_server(site):
     site.drop_in("chat", "Environment=LLAMA_ARG_MMPROJ=/nonexistent")
     assert client.chat("chat").status == scraper.ask("/metrics/box/chat").status == 502
     site.drop_in("chat", "")
-    assert "Paris" in client.chat("chat").text
+    # For a moment after a failed wake, clients are turned away.
+    wait_for(lambda: "Paris" in client.chat("chat").text, "the next wake", 30)
     wait_for(is_at_rest, "the server to stop", 60)
 
 
