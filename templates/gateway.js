@@ -7,6 +7,7 @@ const fs = require('fs');
 
 const CHAT_FILE = /^\/servers\/[\w.-]+(\/|\/[\w.\/@-]+\.(css|html|ico|js|json|mjs|png|svg|ttf|txt|wasm|webmanifest|woff2?))?$/;
 const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])(:\d+)?$/i;
+const METRICS = '(metrics)'; // no key of the user's can have this name
 const QUOTE = 34, COMMA = 44, COLON = 58, BACKSLASH = 92;
 const MOST_STEPS = 4000000; // through a body, a string counting as one: it holds up other requests
 
@@ -25,6 +26,7 @@ function offeredKeys(r) {
 function client(r) {
     if (!routes.keyed) return '';
     const names = JSON.parse(fs.readFileSync(routes.clients, 'utf8'));
+    names[digest(firstLine(routes.metrics_key))] = METRICS;
     return names[offeredKeys(r).find((key) => has(names, key))] || '';
 }
 
@@ -44,8 +46,7 @@ function access(r) {
     if (onlyReads && (r.uri === '/' || r.uri === '/health' || CHAT_FILE.test(r.uri))) return 'allowed';
     if (!routes.keyed) return isFromAnotherSite(r) ? 'other-site' : 'allowed';
     if (r.method === 'OPTIONS') return 'preflight';
-    if (r.variables.client) return 'allowed';
-    if (!offeredKeys(r).includes(digest(firstLine(routes.metrics_key)))) return 'no-key';
+    if (r.variables.client !== METRICS) return r.variables.client ? 'allowed' : 'no-key';
     return onlyReads && r.uri.startsWith('/metrics/') ? 'allowed' : 'metrics-only';
 }
 

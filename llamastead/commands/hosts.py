@@ -20,6 +20,7 @@ from llamastead.pyinfra_ext.internals import load_hosts
 from llamastead.settings.host import read_settings
 
 _Result = TypeVar("_Result")
+_FOR_THE_GATEWAY = ' For a gateway, use "sudo systemctl" on its host, with llamastead-gateway.'
 
 
 class CannotConnect(Refused):
@@ -108,6 +109,7 @@ def servers_named(
     for name in (name for name in names if name.lower() not in map(str.lower, known)):
         raise NoSuchServer(
             f'no host has a server "{name[:80]}".',
-            f"{did_you_mean(name, known)}There are: {', '.join(dict.fromkeys(known)) or 'none'}.",
+            f"{did_you_mean(name, known)}There are: {', '.join(dict.fromkeys(known)) or 'none'}."
+            + _FOR_THE_GATEWAY * (groups and name.lower() == "gateway"),
         )
     return {host: own for host, own in found.items() if own}

@@ -147,7 +147,9 @@ def summarise(deployment: Deployment) -> Changes:
             report_on(deployment, server)
         if gateway := deployment.plan.gateway:
             address = deployment.survey.guest.address
-            run.at_the_end(gateway_summary(deployment.host, gateway.routes, address))
+            run.at_the_end(
+                gateway_summary(deployment.host, gateway.routes, deployment.plan.models, address)
+            )
         if deployment.plan.servers:
             for path in plan_publication(deployment.plan, deployment.survey).left_alone:
                 ours = f"{layout.CURRENT}/{path.rpartition('/')[2]}"

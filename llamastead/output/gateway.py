@@ -1,5 +1,6 @@
 """Where this machine reaches a gateway, and what a deploy says of it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from pyinfra.api.host import Host
@@ -7,6 +8,8 @@ from pyinfra.api.host import Host
 from llamastead.facts.gateway import Routes
 from llamastead.output.client_url import ClientUrl, client_url_of
 from llamastead.planning.gateway.plan import SELF_SIGNED
+from llamastead.planning.proof.checks import NO_WEB_CHAT
+from llamastead.planning.servers.server import ServerPlan
 from llamastead.settings.server import Server
 
 
@@ -16,14 +19,18 @@ def gateway_url(host: Host, routes: Routes, own_address: str) -> ClientUrl:
     return replace(found, url=found.url.replace("http:", "https:", bool(routes.cert)))
 
 
-def gateway_summary(host: Host, routes: Routes, own_address: str) -> str:
+def gateway_summary(
+    host: Host, routes: Routes, servers: Sequence[ServerPlan], own_address: str
+) -> str:
     found = gateway_url(host, routes, own_address)
     lines = [
         f"{host.name}: the gateway serves at {found.url}",
         f"Models: {', '.join(routes.models) or 'none'}. "
         + ("Each needs a key." if routes.keyed else "It asks for no key."),
     ]
-    if chats := [name for name, targets in routes.models.items() if targets[0].role == "chat"]:
+    proofs = {each.name: each.installed.proof for each in servers if each.installed}
+    bare = {name for name, proof in proofs.items() if proof and NO_WEB_CHAT in proof.notes}
+    if chats := [t.model for t in routes.targets if t.role == "chat" and t.model not in bare]:
         lines.append(f"Web chat: {found.url.removesuffix('/v1')}/servers/{chats[0]}/")
     if routes.cert in SELF_SIGNED:
         lines.append('To trust its certificate, run "llamastead client certificate".')

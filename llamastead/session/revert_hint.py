@@ -44,7 +44,7 @@ def _for_the_settings(deployment: Deployment, name: str, then: Launch | None) ->
     words += ['with another "env"'] * (now.env != then.env)
     copies = then.copies
     words += [
-        f"with {path} as it is in {layout.COPIES}/{copies[path]}"
+        f"with {path} as it is in {layout.COPIES}/{copies[path]} on the host"
         for path, sha256 in now.copies.items()
         if copies.get(path, sha256) != sha256
     ]

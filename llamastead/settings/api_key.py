@@ -58,6 +58,11 @@ def parse_key_source(value: object) -> KeySource | Literal[False]:
             return KeySource("env", name.strip())
         case [("file", str() | Path() as path)]:
             return KeySource("file", text(str(path)))
+    if isinstance(value, Mapping) and any(isinstance(each, Mapping) for each in value.values()):
+        raise Refused(
+            'has named keys, which only "llama_gateway" takes.',
+            'Give one key here: {"env": NAME} or {"file": PATH}.',
+        )
     raise Refused(
         "must say where to read the key, and must not contain the key itself.",
         'Use {"env": NAME} or {"file": PATH}, or False for no key.',

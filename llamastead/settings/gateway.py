@@ -29,6 +29,7 @@ from llamastead.settings.validation import (
 MAX_KEYS = 256
 MAX_HOSTS = 64
 UNNAMED_KEY = "default"
+_NAMED = '{"laptop": {"env": NAME}, "phone": {"file": PATH}}'
 
 
 @dataclass(frozen=True)
@@ -40,8 +41,16 @@ class TlsFiles:
 
 
 def _keys(value: object) -> dict[str, KeySource] | Literal[False]:
-    each = value.values() if isinstance(value, Mapping) else ()
-    if not (isinstance(value, Mapping) and any(isinstance(one, Mapping) for one in each)):
+    if isinstance(value, Mapping | list | tuple) and not value:
+        raise Refused("has no key.", "Give at least one, or False to let everybody in.")
+    if isinstance(value, list | tuple):
+        raise Refused("is a list.", f"Give each key a name: {_NAMED}.")
+    if not isinstance(value, Mapping) or (
+        len(value) == 1
+        and all(
+            folded(k) in ("env", "file") and not isinstance(v, Mapping) for k, v in value.items()
+        )
+    ):
         source = parse_key_source(value)
         return {UNNAMED_KEY: source} if source else False
     if len(value) > MAX_KEYS:
@@ -56,7 +65,7 @@ def _keys(value: object) -> dict[str, KeySource] | Literal[False]:
         if not (isinstance(entry, Mapping) and (source := parse_key_source(entry))):
             raise Refused(
                 f'does not say where to read the key "{name}".',
-                'Use {"env": NAME} or {"file": PATH}. To revoke that key, remove its line.',
+                f"Write {_NAMED}. To revoke a key, remove its line.",
             )
         keys[name] = source
     return keys

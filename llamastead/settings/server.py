@@ -47,6 +47,7 @@ from llamastead.settings.validation import (
 )
 
 DRAFT_FLAGS = ("--spec-draft-model", "--model-draft", "-md", "--md")
+_NO_OPTIONS = ("idle_stop", "swap_group", "known_answer", "gpus", "enabled")  # they are our keys
 PROOF_VERBOSITY = 4  # the first level that logs which device holds the weights
 
 
@@ -305,6 +306,20 @@ def _check_args(name: str, options: Options) -> None:
     for option in options:
         if not option.off and (fix := table("options")["refused"].get(option.flag)):
             raise Refused(f'"args" may not hold {option.flag}.', fix)
+        if (key := folded(option.flag.lstrip("-"))) in _NO_OPTIONS:
+            raise Refused(
+                f'"{key}" is in "args", but is no option of llama-server.',
+                'Move it out of "args", to stand beside "model".',
+            )
+    # llama-server would take the path for the template's text, and answer in gibberish.
+    if re.fullmatch(
+        r"[^{}\n]*(/[^{}\n]*|\.(?i:jinja2?|j2|tmpl|txt))",
+        value_of(options, "--chat-template") or "",
+    ):
+        raise Refused(
+            '"chat-template" in "args" is a path, but takes the name or the text of a template.',
+            'For a file, use "chat-template-file".',
+        )
     if value_of(options, "--alias") not in (None, name):
         raise Refused(
             '--alias in "args" disagrees with the name of the server, which is its model name.',

@@ -117,6 +117,7 @@ def test_it_installs_nginx_and_leaves_its_own_service_off(deployed, front):
     state = "systemctl show nginx --value -p UnitFileState,ActiveEnterTimestampMonotonic | sort"
     assert front.machine.sh(state).split() == ["0", "disabled"]
     assert not front.machine.host.exists("gcc")
+    assert "status=40" not in front.log()
     assert front.status()["gateway"] == {
         "healthy": True,
         "url": f"http://127.0.0.1:{front.port}/v1",
@@ -272,6 +273,7 @@ def test_the_metrics_key_reads_metrics_and_nothing_else(front):
     for path in ("/v1/models", "/servers/coder/slots", "/metrics/../servers/coder/slots"):
         assert scraper.ask(path).status == 403
     assert scraper.chat("coder").status == 403 and not front.coder.seen
+    wait_for(lambda: "key=(metrics) model= host=- status=403" in front.log(), "the log")
 
 
 def test_a_name_on_two_hosts_is_balanced_and_outlasts_one_that_is_loading(front):
@@ -293,7 +295,7 @@ def test_a_key_is_revoked_while_streams_go_on(changing):
     ]
     del front.gateway["api_key"]["phone"]
     del front.servers["attic"]["chat"]  # which takes a reload
-    front.converge()
+    assert 'now takes only these keys: "laptop".' in front.converge().text
     assert (phone.chat("chat").status, front.client.chat("chat").status) == (401, 200)
     front.coder.go_on.set()
     assert all(b"data: last" in stream.read() for stream in streams)

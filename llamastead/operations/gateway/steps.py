@@ -39,8 +39,15 @@ def set_keys(deployment: Deployment) -> Changes:
     if plan and plan.installed and config.CLIENTS in plan.installed.secrets:
         own = (config.CLIENTS, config.CLIENT_KEY)
         if new := {name: text for name, text in plan.new_secrets.items() if name in own}:
-            text = script("gateway_keys", _pairs(new))
-            yield lambda: deployment.shell.must("change the gateway's keys", text)
+            yield lambda: _set_keys(deployment, new, plan)
+
+
+def _set_keys(deployment: Deployment, files: Mapping[str, str], plan: GatewayPlan) -> None:
+    deployment.shell.must("change the gateway's keys", script("gateway_keys", _pairs(files)))
+    names = ", ".join(f'"{name}"' for name in plan.keys)
+    Run.of(deployment.host.state).at_the_end(
+        f"{deployment.host.name}: the gateway now takes only these keys: {names}."
+    )
 
 
 def name_of_step(plan: Plan) -> str:

@@ -89,7 +89,9 @@ class GatewayPlan:
             for name, found in self.routes.models.items()
         ]
         where = self.routes.url(self.routes.listen)
-        choice = f"{self.action}: {where}, for {', '.join(models) or 'no server'}"
+        is_running = self.installed and self.installed.active
+        verb = "update" if self.action == "start" and is_running else self.action
+        choice = f"{verb}: {where}, for {', '.join(models) or 'no server'}"
         return Decision("gateway", choice, self.reason, warning=not models)
 
 

@@ -65,6 +65,11 @@ def check_answer(question: Question | None, reply: str) -> str | None:
             f'it was asked "{question.prompt}", but gave no reply: it hangs, or has crashed.',
             'Check its journal, and check "dmesg" for GPU errors.',
         )
+    if "does not support logits" in reply:
+        raise Refused(
+            f'it was asked "{question.prompt}", but its model does not generate text.',
+            'In "args", an embedding model needs "embeddings": True, and a reranker "reranking".',
+        )
     said = said_in(reply)
     if _is_right(question, said) and not is_gibberish(reply):
         sentences = re.split(r"(?<=[.!?]) ", said)

@@ -23,6 +23,7 @@ def difference(old: Launch | None, new: Launch | None) -> str:
         words.append("other model files")
     before, now = old.contents, new.contents
     words += [f"{path} has changed" for path in now if before.get(path, now[path]) != now[path]]
+    words += [f"with {path}" for path in new.copies if path not in before and old.copies]
     if old.cards != new.cards:
         words.append("other cards" if old.cards else "it is tied to its cards")
     return (

@@ -2,6 +2,7 @@
 
 import pytest
 
+from llamastead.base.problems import Refused
 from llamastead.facts.procfs import parse_listeners
 from llamastead.planning.servers.steps import to_undo
 from tests.unit.hosts import FOLDERS, cards, plan, refusal, working
@@ -134,3 +135,22 @@ def test_going_back_frees_every_port_that_it_needs():
     old, new = {"a": 1, "b": 2, "c": 3, "d": 4}, {"a": 9, "b": 1, "c": 2, "d": 4}
     assert to_undo(["a"], old, new) == {"a", "b", "c"}
     assert to_undo(["c"], old, new) == {"c"}
+
+
+@pytest.mark.parametrize(
+    ("args", "phrase"),
+    [
+        ({"chat-template": "templates/chat"}, 'use "chat-template-file"'),
+        ("--chat-template Chat.JINJA", 'use "chat-template-file"'),
+        ({"idle_stop": "15m"}, 'Move it out of "args"'),
+        ("--swap-group main", 'Move it out of "args"'),
+    ],
+)
+def test_a_setting_in_the_wrong_place_is_refused(args, phrase):
+    with pytest.raises(Refused, match=phrase):
+        plan(server={"args": args})
+
+
+@pytest.mark.parametrize("template", ["chatml", "llama2-sys", "{{ '</s>' }} a/b.txt"])
+def test_a_templates_name_or_text_is_not_taken_for_a_path(template):
+    assert template in plan(server={"args": {"chat-template": template}}).servers[0].args

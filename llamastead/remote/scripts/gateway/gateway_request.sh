@@ -3,7 +3,7 @@
 # Takes: url seconds
 one() {
     socket=$1 header=$2 path=$3 body=$4
-    set -- -m "$seconds" -w "\n$boundary code $number\n%{http_code}"
+    set -- -m "$seconds" -H 'X-Llamastead-Check: yes' -w "\n$boundary code $number\n%{http_code}"
     [ -z "$body" ] || set -- "$@" -H 'Content-Type: application/json' --data-raw "$body"
     [ -z "$socket" ] && set -- "$@" "$url$path" || set -- "$@" --unix-socket "$socket" "http://localhost$path"
     case $header in
