@@ -1,4 +1,4 @@
-"""Which files of a repository a quant or a projector means. Whole names only, never a guess."""
+"""Which files of a repository a quant or a projector means. A name must match whole."""
 
 import re
 from collections import Counter
@@ -29,6 +29,8 @@ _KINDS = "|".join(["mtp", *table("options")["special_drafts"]])
 _DRAFTER = re.compile(rf"(\A|/)({_KINDS})[-_/]", re.IGNORECASE)
 # A whole model may be named for the drafter that it holds, or that it goes with.
 _PERHAPS_DRAFTER = re.compile(rf"[-._]({_KINDS})[-._][^/]*\Z", re.IGNORECASE)
+# What llama.cpp looks for, anywhere in a path, when -hf names no quant.
+_USUAL_QUANTS = [re.compile(rf"(?i)(\A|[-./]){quant}[.-]") for quant in ("Q4_K_M", "Q8_0")]
 _PROJECTOR_PREFERENCE = ("F16", "BF16", "F32")
 
 
@@ -61,6 +63,8 @@ def choose_model(
 ) -> tuple[FilePin, ...]:
     groups = [group for group in _groups(files) if not _is_projector(group)]
     offer = _models(groups)
+    if not choice:
+        return _pins(repo, _usual(repo, "model", offer, is_drafter))
     least = min(map(_bytes, offer), default=0) // 2
     # Some whole models end in "-imatrix". A path may name one that has a model's size.
     named = [
@@ -91,6 +95,8 @@ def choose_draft(
 ) -> tuple[FilePin, ...]:
     groups = [group for group in _groups(files) if not _is_projector(group)]
     heads, models = [group for group in groups if is_head(group[0].path)], _models(groups)
+    if not choice and not heads_first and (models or len(heads) == 1):
+        return _pins(repo, _usual(repo, "draft", models or heads, lambda _: None))
     if not choice and heads_first and len(heads) == 1:
         return _pins(repo, heads[0])
     if not choice and heads_first and not heads:
@@ -209,6 +215,13 @@ def _matches(choice: str, candidates: list[Group]) -> list[Group]:
         lambda group: group[0].path.lower().rpartition("/")[0] == choice.lower().strip("/"),
     )
     return next(filter(None, (list(filter(reading, candidates)) for reading in readings)), [])
+
+
+def _usual(repo: str, key: str, offer: list[Group], is_drafter: IsDrafter) -> Group:
+    """Q4_K_M, else Q8_0, else the first model."""
+    preferred = [group for quant in _USUAL_QUANTS for group in offer if quant.search(group[0].path)]
+    found = next((group for group in (*preferred, *offer) if not is_drafter(group)), None)
+    return found or _one(repo, key, "", [], [])
 
 
 def _one(repo: str, key: str, choice: str, candidates: list[Group], offer: list[Group]) -> Group:

@@ -77,8 +77,8 @@ def parse_model(text: str) -> HubModel | str:
             return HubModel(name["repo"], choice, origin=name["origin"])
     raise Refused(
         "names no model.",
-        'Use "owner/repo:QUANT", "owner/repo:path/file.gguf", the URL of a file on the Hub, '
-        "or an absolute path on the host.",
+        'Use "owner/repo:QUANT", "owner/repo:path/file.gguf", "owner/repo", the URL of a file on '
+        "the Hub, or an absolute path on the host.",
     )
 
 

@@ -35,10 +35,34 @@ def test_a_quant_means_its_own_file_in_any_order_and_case(quant, files, case):
     assert paths(case(quant), files) == [f"Qwen3.8-27B-{quant}.gguf"]
 
 
-@pytest.mark.parametrize("choice", ["Q4_K_M", "Q6_K", "F16", "Q5_0", "Q4", "", "mmproj-F16.gguf"])
+@pytest.mark.parametrize("choice", ["Q4_K_M", "Q6_K", "F16", "Q5_0", "Q4", "mmproj-F16.gguf"])
 def test_nothing_is_substituted_and_the_offer_is_listed(choice):
     with pytest.raises(Refused, match=r"Choose one of: .*UD-Q4_K_M \(1.0 GiB\).*BF16 \(2.0 GiB\)"):
         paths(choice)
+
+
+@pytest.mark.parametrize(
+    ("names", "chosen"),
+    [
+        (["m-BF16", "m-Q8_0", "m-q4_k_m", "m-Q4_K_S"], "m-q4_k_m"),
+        (["m-Q8_0", "m-UD-Q4_K_M"], "m-UD-Q4_K_M"),
+        (["m-BF16", "m-Q8_0", "m-IQ4_K_M", "mtp-m-Q4_K_M"], "m-Q8_0"),
+        (["z-Q4_0", "mmproj-Q8_0", "imatrix", "n"], "n"),
+    ],
+)
+def test_no_quant_means_what_llama_cpp_would_take(names, chosen):
+    files = listing(*(f"{name}.gguf" for name in names))
+    assert paths("", files) == [f"{chosen}.gguf"]
+    assert choose_draft("o/r", "", files, heads_first=False)[0].path == f"{chosen}.gguf"
+
+
+def test_no_quant_takes_every_shard_and_never_a_drafter():
+    assert paths("", listing(*SHARDS, *OTHERS[:1])) == SHARDS
+    files = listing("assistant-Q4_K_M.gguf", "m-Q8_0.gguf")
+    (pin,) = choose_model("o/r", "", files, lambda group: "assistant" in group[0].path)
+    assert pin.path == "m-Q8_0.gguf"
+    with pytest.raises(Refused, match="holds no GGUF model"):
+        paths("", listing("mmproj-F16.gguf", "README.md"))
 
 
 def test_shards_come_whole_and_in_order():

@@ -112,6 +112,15 @@ def test_hosts_of_one_run_share_one_answer_and_a_full_lock_asks_nothing(hub, ups
     assert hub.requests == []
 
 
+def test_a_repository_alone_is_resolved_once_and_then_stays_pinned(hub, upstream):
+    settings = read_settings(data(hub, upstream, chat={"model": "lab/model", "mmproj": True}))
+    lock = Resolver(Lock()).pins_for(settings)
+    hub.publish("Lab/Model", FILES | {"m-Q4_K_M.gguf": b"usual"})
+    for known, path in ((lock, "m-Q8_0.gguf"), (Lock(), "m-Q4_K_M.gguf")):
+        (pin,) = Resolver(known).pins_for(settings).models.values()
+        assert ([file.path for file in pin.files], [*pin.mmproj]) == ([path], ["AUTO"])
+
+
 def test_a_projector_added_later_comes_from_the_models_own_commit(hub, upstream):
     lock = Resolver(Lock()).pins_for(read_settings(data(hub, upstream)))
     seeing = read_settings(data(hub, upstream, chat={"model": "lab/model:Q8_0", "mmproj": "f16"}))
