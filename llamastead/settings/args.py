@@ -28,6 +28,15 @@ _SKIPPED = re.compile(
     rf"""'[^']*'|"(?:[^"\\]|\\.)*"|(\\[ \t]*\r?\n|{_COMMENT})|\\[ \t]#|\\.""",
     re.DOTALL | re.MULTILINE,
 )
+# What sends a pasted command to the background or its log to a file, and what starts another.
+# Inside a word, as in blk.(1|2) or <|im_end|>, these signs are text.
+_OPERATORS = re.compile(
+    r"""'[^']*'|"(?:[^"\\]|\\.)*"|\\.|(?P<dropped>&\s*\Z|(?<!\S)(?:"""
+    r"""[12&]?>>?(?:&[12]|[ \t]*(?:'[^']*'|"[^"]*"|[^-\s<>&|'"][^\s&|]*))"""
+    r"|<[ \t]*/dev/null|\|&?[ \t]*tee\s[^;&|\n]*))"
+    r"|(?<!\S)(?P<other>&&?|\|\|?|;)(?!\S)",
+    re.DOTALL,
+)
 
 
 @dataclass(frozen=True)
@@ -167,10 +176,20 @@ def _as_a_shell_reads(found: re.Match[str]) -> str:
     return " " if found[1] else found[0]
 
 
+def _without_operator(found: re.Match[str]) -> str:
+    if found["other"]:
+        raise Refused(
+            f'has "{found["other"]}", with which a shell would start another command.',
+            "Remove it and that command. If it is a value, put it in quotes.",
+        )
+    return " " if found["dropped"] else found[0]
+
+
 def _from_text(text: str) -> Iterator[Option]:
     if len(text) > MAX_TEXT:
         raise _too_big()
     text = _SKIPPED.sub(_as_a_shell_reads, text.removeprefix("\ufeff"))
+    text = _OPERATORS.sub(_without_operator, text)
     try:
         words = shlex.split(_PROGRAM.sub("", text))
     except ValueError as error:

@@ -17,6 +17,10 @@ from llamastead.settings.args import Option, parse_args, split_variables
         "\ufeff./build/bin/llama-server --ctx-size=4096 \\\r\n -fa on \\ \n  --jinja\n--seed -1\n",
         "# x\nllama-server -c 4096 \\ # y\n #--mlock \\\n -fa on  # it's z\r\n--jinja --seed -1",
         "llama serve -c 4096 -fa 'on' --jinja --seed \"-1\"",
+        "llama-server -c 4096 -fa on --jinja --seed -1 &  # in the background\n",
+        "-c 4096 -fa on --jinja --seed -1&",
+        "-c 4096 -fa on --jinja &>>log --seed -1 </dev/null > 'my log' 2>&1 &",
+        "-c 4096 -fa on --jinja --seed -1 2>&1 | tee -a log",
     ],
 )
 def test_dicts_and_pasted_commands_give_the_same_options(args):
@@ -38,6 +42,11 @@ def test_lists_join_with_commas_and_dicts_become_json():
 def test_a_hash_in_a_value_is_no_comment():
     options = parse_args("-r ### --a 'x # y' --b x#y --c x\\ # --d \"\n# z\"")
     assert [o.values for o in options] == [("###",), ("x # y",), ("x#y",), ("x #",), ("\n# z",)]
+
+
+def test_a_shells_signs_are_text_in_quotes_and_inside_a_word():
+    options = parse_args("-r '&' --a <|end|> --b (1|2)>3 --c a&b --d \"> x\" --e \\&")
+    assert [o.values[0] for o in options] == ["&", "<|end|>", "(1|2)>3", "a&b", "> x", "&"]
 
 
 def test_comments_may_stand_above_the_variables_of_a_pasted_command():
@@ -69,6 +78,8 @@ def nested(depth):
     [
         ("--prompt 'open", "no closing quotation"),
         ("4096 -c", "not an option"),
+        ("--jinja && curl x", "another command"),
+        ("--jinja & disown", "another command"),
         ({"a": "\0"}, "NUL"),
         ({"a": object()}, "type object"),
         ({"a": nested(10_000)}, "exceeds the limit"),
@@ -81,7 +92,7 @@ def test_what_cannot_be_passed_on_is_refused(args, phrase):
         parse_args(args)
 
 
-values = st.text(st.sampled_from("a -'\"\\$%{}\n\r\t#=é"), max_size=12).filter(
+values = st.text(st.sampled_from("a -&>|;'\"\\$%{}\n\r\t#=é"), max_size=12).filter(
     lambda v: v[:1] != "-"
 )
 
