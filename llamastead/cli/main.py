@@ -136,12 +136,22 @@ def profiles(name: str | None, as_json: bool) -> None:
 @main.command(
     "import", context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]}
 )
-@click.argument("command", nargs=-1, metavar="['COMMAND']")
+@click.argument("command", nargs=-1, metavar="[FILE | 'COMMAND']")
+@click.option(
+    "--env-file",
+    "env_files",
+    multiple=True,
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="A copy of a file of variables that the text names, or Compose's .env. May be repeated.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
-def import_(command: tuple[str, ...], as_json: bool) -> None:
-    """Turn a pasted llama-server command into a server entry. Never runs it.
+def import_(command: tuple[str, ...], env_files: tuple[Path, ...], as_json: bool) -> None:
+    """Turn the set-up that you have into server entries. Runs nothing.
 
-    With no COMMAND, or with -, reads standard input.
+    It reads a llama-server command or script (also of cmd and PowerShell), a systemd unit, a
+    docker run line, a compose file, llama-swap's config, or a preset of llama.cpp's router.
+
+    With no argument, or with -, it reads standard input.
     """
     from llamastead.commands.importing import view
 
@@ -150,4 +160,4 @@ def import_(command: tuple[str, ...], as_json: bool) -> None:
     if command == ("-h",):
         click.echo(click.get_current_context().get_help())
     else:
-        view.print_entry(command[0] if command else "-", as_json)
+        view.print_entry(command[0] if command else "-", env_files, as_json)

@@ -85,13 +85,19 @@ names:
 variables:
   LLAMA_API_KEY: --api-key
   LLAMA_ARG_BATCH: --batch-size
+  LLAMA_ARG_CHECKPOINT_MIN_SPACING_NT: --checkpoint-min-step
   LLAMA_ARG_ENDPOINT_METRICS: --metrics
   LLAMA_ARG_ENDPOINT_PROPS: --props
   LLAMA_ARG_ENDPOINT_SLOTS: --slots
   LLAMA_ARG_N_PARALLEL: --parallel
+  LLAMA_ARG_ROPE_SCALING_TYPE: --rope-scaling
+  LLAMA_ARG_SPEC_DRAFT_CACHE_TYPE_K: --cache-type-k-draft
+  LLAMA_ARG_SPEC_DRAFT_CACHE_TYPE_V: --cache-type-v-draft
   LLAMA_ARG_SPEC_DRAFT_HF_REPO: --spec-draft-hf
+  LLAMA_ARG_STATIC_PATH: --path
   LLAMA_ARG_THINK: --reasoning-format
   LLAMA_ARG_THINK_BUDGET: --reasoning-budget
+  LLAMA_ARG_THINK_BUDGET_MESSAGE: --reasoning-budget-message
   LLAMA_ARG_UBATCH: --ubatch-size
   HF_TOKEN: --hf-token
 
@@ -100,8 +106,31 @@ adding: [--chat-template-kwargs, --control-vector, --control-vector-scaled, --dr
          --logit-bias, --lora, --lora-scaled, --override-kv, --override-tensor,
          --override-tensor-draft, --ple, --reverse-prompt, --spec-type, --tags]
 
+# Those of them that take a list with commas as well.
+comma_lists: [--control-vector, --lora, --override-kv, --override-tensor, --override-tensor-draft,
+              --spec-type, --tags]
+
+# Options without a value. A preset or a variable gives them one, such as "1" or "off".
+switches:
+  # These have an opposite that begins with --no-.
+  paired: [--agent, --cache-idle-slots, --cache-prompt, --cont-batching, --context-shift,
+           --cors-credentials, --direct-io, --escape, --jinja, --kv-offload, --kv-unified,
+           --log-jsonl, --log-prefix, --log-timestamps, --mmap, --mmproj-auto, --mmproj-offload,
+           --models-autoload, --op-offload, --perf, --prefill-assistant, --reasoning-preserve,
+           --repack, --skip-chat-parsing, --slots, --spec-draft-backend-sampling, --ui,
+           --ui-mcp-proxy, --warmup, --webui, --webui-mcp-proxy]
+  single: [--allow-unauthenticated-tools, --backend-sampling, --check-tensors, --connect, --cpu-moe,
+           --cpu-moe-draft, --embedding, --ignore-eos, --log-disable, --lora-init-without-apply,
+           --media-allow-private-urls, --metrics, --mlock, --no-host, --offline, --props, --rerank,
+           --reuse-port, --spec-default, --special, --spm-infill, --swa-full,
+           --ui-mcp-proxy-allow-private-urls, --verbose]
+
+# A profile adds these from the model's card, so a command without them may still be that profile.
+sampling: [--min-p, --presence-penalty, --repeat-penalty, --temp, --top-k, --top-p]
+
 # These take two words, or did in earlier releases.
 two_values: [--control-vector-layer-range, --control-vector-scaled, --lora-scaled]
 
 # Options whose value is a path on the host.
-paths: "-(file|path|dir|preset|lora|lora-scaled|control-vector|vector-scaled|model-draft)$"
+paths: "(?<!--hf)-(file|path|dir|preset|lora|lora-scaled|control-vector|vector-scaled|model-draft)$\
+        |^--(model|mmproj|lookup-cache-dynamic)$"

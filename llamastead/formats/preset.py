@@ -8,6 +8,11 @@ from llamastead.settings.args import Option, Options
 
 # The format has no quoting: a value ends at the first of these, and loses the blanks around it.
 _LOST = re.compile(r"[;#\r\n]|\A[ \t]|[ \t]\Z")
+_LINE = re.compile(
+    r"(?:\[(?P<section>[^\]]+)\]|(?P<key>[A-Za-z_][\w.-]*)[ \t]*=(?P<value>[^;#]*+))?"
+    r"[ \t]*(?:[;#].*)?"
+)
+UNNAMED = "default"  # the router's name for what stands above the first section
 _ALONE = 'or take the server out of its "swap_group".'
 
 
@@ -40,6 +45,24 @@ def given_twice(flag: str, again: str) -> Refused:
         f"{flag} is given twice{other}, and the swap group's router keeps only one.",
         f"Give it once, with commas if it takes a list, {_ALONE}",
     )
+
+
+def read_preset(text: str) -> dict[str, dict[str, str]]:
+    """As the router does. configparser would keep "a;b" whole, and merge a repeated section."""
+    sections: dict[str, dict[str, str]] = {}
+    name = UNNAMED
+    for number, line in enumerate(text.split("\n"), 1):
+        if not (found := _LINE.fullmatch(line.strip())):
+            raise Refused(
+                f'line {number} of the preset is neither "[name]" nor "option = value".',
+                'Write an option without its dashes, and a flag as "jinja = true".',
+            )
+        if found["section"]:
+            name = found["section"].strip()
+            sections[name] = {}
+        elif found["key"]:
+            sections.setdefault(name, {})[found["key"]] = found["value"].strip(" \t")
+    return sections
 
 
 def write_preset(models: Mapping[str, Options]) -> str:

@@ -36,10 +36,16 @@ def check_cache(server: Server) -> None:
         )
 
 
+def foreign_types(server: Server) -> list[str]:
+    """Those that only a fork of llama.cpp may know."""
+    upstream = table("options")["cache_types"]["upstream"]
+    return sorted({kind for pair in _pairs(server) for kind in pair} - set(upstream))
+
+
 def doubtful_types(name: str, server: Server) -> Iterator[Decision]:
     """Only a warning, before the long build: the binary has the last word."""
     upstream = table("options")["cache_types"]["upstream"]
-    for kind in sorted({kind for pair in _pairs(server) for kind in pair} - set(upstream)):
+    for kind in foreign_types(server):
         reason = f"llama.cpp 1.0.0 has only the types {', '.join(upstream)}. {FORK.rstrip('.')}"
         yield Decision(
             f'server "{name}"', f"the build may reject the cache type {kind}", reason, warning=True

@@ -1,5 +1,6 @@
 import ast
 import json
+import re
 import shlex
 from dataclasses import replace
 
@@ -8,13 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from llamastead.base.problems import Refused
-from llamastead.commands.importing.entry import import_command
+from llamastead.commands.importing.reading import import_text
 from llamastead.formats.python_literal import as_python
 from llamastead.planning.servers.translation import translate
 from llamastead.settings.args import MAX_TEXT
 from llamastead.settings.option_names import long_name
 from llamastead.settings.server import read_server
 from tests.lab.folder import Folder
+from tests.unit.commands.importing.results import gaps, said
 
 LONG = """\
     LLAMA_ARG_CONTEXT_SHIFT=1 llama-server -ngl 99 -fa 1 -c 163840 --cache-type-k q4_0
@@ -40,10 +42,6 @@ def meaning(entry):
     return server.model_copy(update={"args": ()}), options
 
 
-def said(imported):
-    return "\n".join(imported.remarks + imported.to_fill_in)
-
-
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     """In a process of its own: the command line's imports would patch this one for gevent."""
@@ -62,7 +60,7 @@ def run(tmp_path_factory):
     ],
 )
 def test_a_published_command_means_the_same_as_its_entry(command, model):
-    imported = import_command(command)
+    imported = import_text(command)
     assert ['Set "model"' in gap for gap in imported.to_fill_in] == [True] * bool(model)
     filled = {"api_key": False} | ({"model": model} if model else {})
     as_args = command.replace("--model Qwen", "-hf o/r:Qwen")
@@ -79,7 +77,7 @@ def test_a_published_command_means_the_same_as_its_entry(command, model):
     ],
 )
 def test_a_profile_has_the_options_of_its_published_command(command, name, left_out):
-    entry = import_command(command.replace("-fa 1", "-fa on")).entry | {"model": "o/r:Q8_0"}
+    entry = import_text(command.replace("-fa 1", "-fa on")).entry | {"model": "o/r:Q8_0"}
     missing = [o for o in meaning(entry)[1] if o not in meaning({"profile": name})[1]]
     assert [option.flag for option in missing] == left_out
 
@@ -107,7 +105,7 @@ def test_a_profile_has_the_options_of_its_published_command(command, name, left_
     ],
 )
 def test_what_a_page_or_a_shell_puts_around_a_command_is_left_out(command):
-    imported = import_command(command.replace("PROGRAM", BASE))
+    imported = import_text(command.replace("PROGRAM", BASE))
     assert imported.entry == {"model": "o/r:Q8_0", "args": {"ctx-size": 8, "jinja": True}}
     assert not imported.to_fill_in
 
@@ -128,14 +126,14 @@ def test_what_a_page_or_a_shell_puts_around_a_command_is_left_out(command):
     ],
 )
 def test_a_value_is_kept_exactly(written, value):
-    assert import_command(f"{BASE} --x-y {written}").entry["args"] == {"x-y": value}
+    assert import_text(f"{BASE} --x-y {written}").entry["args"] == {"x-y": value}
 
 
 @pytest.mark.parametrize(
     ("options", "entry", "phrase"),
     [
         ("--hf-repo o/r:Q8_0 -hff a/b.gguf", {"model": "o/r:a/b.gguf"}, '"mmproj": True'),
-        ("-hf o/r --no-mmproj", {"model": "o/r:Q4_K_M"}, "llama-server's default"),
+        ("-hf o/r --no-mmproj", {"model": "o/r"}, "Q4_K_M, else Q8_0"),
         ("-hf o/r:Q8_0 -mm x/p.gguf", {"model": "o/r:Q8_0", "mmproj": "p.gguf"}, "repository"),
         ("-m /m.gguf -mm p.gguf", {"model": "/m.gguf"}, 'Set "mmproj"'),
         ("-m /m.gguf -hfd o/d:Q4_0 -a qwen", {"model": "/m.gguf", "draft": "o/d:Q4_0"}, '"qwen"'),
@@ -156,7 +154,7 @@ def test_a_value_is_kept_exactly(written, value):
     ],
 )
 def test_what_an_entry_cannot_say_as_the_command_did_gets_a_remark(options, entry, phrase):
-    imported = import_command(f"llama-server {options}")
+    imported = import_text(f"llama-server {options}")
     assert imported.entry == entry
     assert phrase in said(imported)
     read_server("chat", imported.entry)
@@ -167,22 +165,57 @@ def test_what_an_entry_cannot_say_as_the_command_did_gets_a_remark(options, entr
     ["m.gguf", "models/qwen/m.gguf", "a/b", "../m.gguf", "~/m.gguf", "/home/$USER/m", "<a model>"],
 )
 def test_a_path_that_means_nothing_on_the_host_cannot_be_deployed_by_mistake(model):
-    imported = import_command(f"llama-server -m {model} -c 8")
+    imported = import_text(f"llama-server -m {model} -c 8")
     assert 'Set "model"' in imported.to_fill_in[-1]
     with pytest.raises(Refused, match='"model"'):
         read_server("chat", imported.entry)
 
 
+@pytest.mark.parametrize(
+    "command",
+    [f"{BASE} --cache-type-v q3_0", f"{BASE} -ctkd q3_0", f"LLAMA_ARG_CACHE_TYPE_K=q3_0 {BASE}"],
+)
+def test_a_cache_type_that_llama_cpp_lacks_is_to_be_filled_in(command):
+    assert 'no cache type q3_0, so a deploy would refuse it. Did you mean "q4_0"?' in gaps(
+        import_text(command)
+    )
+    assert not import_text(command.replace("q3_0", "q4_0")).to_fill_in
+
+
+@pytest.mark.parametrize(
+    ("command", "names"),
+    [
+        (SMALL, ["qwen3.5-4b"]),
+        (SMALL.replace("-fa on", "-fa 1 --temp 1").replace("Q8_0", "q8_0"), ["qwen3.5-4b"]),
+        (LONG, ["qwen3.5-35b-16gb"]),
+        (LAPTOP, ["qwen3.8-27b-16gb"]),
+        (SMALL.replace("16384", "8192"), []),
+        (SMALL.replace("--jinja", "--no-jinja"), []),
+        (SMALL.replace("Q8_0", "Q4_K_M"), []),
+        ("llama-server -hf unsloth/Qwen3.5-4B-GGUF:Q8_0 --jinja", []),
+        ("-ngl 999 -c 4096 -np 1", []),
+    ],
+)
+def test_a_command_that_is_one_of_our_profiles_is_named_so(command, names):
+    assert re.findall(r'"profile": "(.*?)"', said(import_text(command))) == names
+
+
+def test_the_remark_on_a_profile_says_how_it_differs():
+    remarks = said(import_text(f"{SMALL} --top-k 20 --no-warmup"))
+    assert "adds min-p, presence-penalty, repeat-penalty, temp, top-p." in remarks
+    assert "lacks warmup." in remarks
+
+
 def test_variables_become_keys_where_a_key_covers_them():
     variables = "LLAMA_ARG_HF_REPO=o/r:Q8_0 LLAMA_ARG_PORT=9 LLAMA_ARG_MLOCK=1 A='b c' B=~/x"
-    imported = import_command(f"{variables} LLAMA_CACHE=x \\\n llama-server")
+    imported = import_text(f"{variables} LLAMA_CACHE=x \\\n llama-server")
     assert imported.entry == {"model": "o/r:Q8_0", "port": 9, "mlock": True, "env": {"A": "b c"}}
     assert [gap.split()[0] for gap in imported.to_fill_in] == ["B"]
 
 
 def test_options_that_add_up_all_stay():
     command = f"{BASE} -ot 'a b=CPU' -ot c=CPU --control-vector-layer-range 1 2 -r '-x'"
-    assert [(o.flag, *o.values) for o in meaning(import_command(command).entry)[1]] == [
+    assert [(o.flag, *o.values) for o in meaning(import_text(command).entry)[1]] == [
         ("--override-tensor", "a b=CPU"),
         ("--override-tensor", "c=CPU"),
         ("--control-vector-layer-range", "1", "2"),
@@ -207,7 +240,7 @@ def test_options_that_add_up_all_stay():
     ],
 )
 def test_a_secret_becomes_a_reference_and_is_printed_nowhere(command, variable):
-    imported = import_command(command)
+    imported = import_text(command)
     assert "hunter2" not in repr(imported)
     assert imported.entry.get("api_key") == (variable and {"env": variable})
 
@@ -225,17 +258,20 @@ def test_a_secret_becomes_a_reference_and_is_printed_nowhere(command, variable):
         (f"{BASE} --port", "--port has no value"),
         (f"{BASE} --port 99999", "65535"),
         (f"{BASE} -c 64k", "whole number"),
+        (f"{BASE} --mlock false", "after --mlock that is not an option"),
+        (f"{BASE} -fa off -ctv q8_0", "needs flash attention"),
+        ("llama-server -hf model.gguf", "names no model"),
         ("llama-server \udcff", "not UTF-8"),
         pytest.param(f"{BASE} " + "x" * 5 * MAX_TEXT, "longer than", id="long"),
         *(
             pytest.param(piece * (MAX_TEXT // 2), 'no "llama-server"', id=piece)
-            for piece in ("$(", "@@", "${", "a/", "a;")
+            for piece in ("$(", "@@", "${", "a/")
         ),
     ],
 )
 def test_a_refusal_gives_its_cause(command, phrase):
     with pytest.raises(Refused) as caught:
-        import_command(command)
+        import_text(command)
     assert phrase in str(caught.value)
     assert "hunter2" not in str(caught.value)
 
@@ -247,7 +283,7 @@ def test_the_text_is_never_run(run, tmp_path):
 
 
 def test_the_entry_is_alone_on_standard_output_as_python_or_json(run):
-    entry = import_command(LAPTOP).entry
+    entry = import_text(LAPTOP).entry
     ran = run(answer=LAPTOP).succeeds()
     assert ast.literal_eval(ran.stdout) == entry
     assert "To fill in: " in ran.stderr
@@ -270,7 +306,7 @@ VALUES = {
     ("--port",): st.integers(1, 65535).map(str),
     ("--temp",): st.from_regex(r"[0-9]\.[0-9]{1,6}", fullmatch=True),
     ("-fa", "--flash-attn"): st.sampled_from(["on", "off", "1", None]),
-    ("--chat-template",): texts,
+    ("--reasoning-budget-message",): texts,
     ("-ot", "--override-tensor"): texts,
     ("--jinja", "--no-jinja"): st.none(),
     ("-kvu", "-no-kvu"): st.none(),
@@ -302,7 +338,7 @@ def commands(draw):
 @given(commands())
 def test_any_command_means_the_same_as_the_python_that_is_printed_for_it(command):
     clean, shown = command
-    entry = ast.literal_eval(as_python(import_command(shown).entry))
+    entry = ast.literal_eval(as_python(import_text(shown).entry))
     assert meaning(entry) == meaning({"args": clean})
 
 
@@ -312,7 +348,7 @@ PIECES = [*" \n\\'\"`$(){}<>|&;#=-~/\u201c\u2019\u2013", "a", "1", " -m ", " -hf
 @given(st.lists(st.sampled_from(PIECES)).map("".join))
 def test_any_text_is_refused_or_accepted_or_says_what_to_fill_in(text):
     try:
-        imported = import_command(f"llama-server {text}")
+        imported = import_text(f"llama-server {text}")
     except Refused as refused:
         assert all(problem.cause and problem.fix for problem in refused.problems)
     else:

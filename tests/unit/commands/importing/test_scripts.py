@@ -1,0 +1,173 @@
+"""Scripts of a POSIX shell, of cmd and of PowerShell."""
+
+import subprocess
+
+import mslex
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from llamastead.commands.importing import posix, windows
+from llamastead.commands.importing.scope import Scope
+from tests.unit.commands.importing.results import SECRET, entry, gaps, imported, refusal
+
+PLAIN = {"model": "/srv/m.gguf", "args": {"ctx-size": 8, "jinja": True}}
+HUB = PLAIN | {"model": "o/r:Q8_0"}
+
+
+def words(shell, text, **variables):
+    return [w.text for each in shell(text, Scope(known=variables)) for w in each.words]
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        '#!/bin/sh\nset -eu\nD=/srv\nM="$D/m.gguf"\nexec llama-server -m "$M" -c 8 --jinja "$@"',
+        "C=${C:-8}; MORE='--jinja -c'; NONE=\nllama-server -m /srv/m.gguf $NONE $MORE ${C}",
+        'export C="${1:-8}"\nllama-server -m /srv/m.gguf -c $C --jinja',
+        "cd /opt/llama && cd ../../srv && ./llama-server -m ./m.gguf -c 8 --jinja",
+        'A=(\n  -m "/srv/m.gguf"  # it\'s big (9 GB)\n  -c 8\n)\nA+=(--jinja)\n'
+        'llama-server "${A[@]}"',
+        "while true; do\n  llama-server -m /srv/m.gguf -c 8 --jinja\n  sleep 1\ndone",
+        'B="$(dirname "$0")"\nif [ ! -d x ]; then\n  exit 1\nfi\nC=8\n'
+        '"$B/llama-server" -m /srv/m.gguf -c $C --jinja',
+        "export A=1\nunset A\nsudo bash -lc 'llama-server -m /srv/m.gguf -c 8 --jinja'",
+        "cat > ui.yml <<EOF\nservices:\n  ui: {image: x}\nEOF\n"
+        "llama-server -m /srv/m.gguf -c 8 --jinja",
+        "[ada@den llama]$ llama-server '-m' '/srv/m.gguf' '--jinja' '-c' '8'",
+    ],
+)
+def test_a_script_gives_the_command_that_it_would_run(script):
+    assert entry(script) == PLAIN
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "C=8\nif big; then\n  C=9\nfi\nSERVER -c $C",
+        "if big; then C=8; else C=9; fi; SERVER -c $C",
+        'C=8\n[ -n "$BIG" ] && C=9\nSERVER -c $C',
+        "C=8\nsmall || C=9\nSERVER -c $C",
+        "C=8\ncase $1 in\n  a) C=9 ;;\n  b)\n    C=10\n    ;;\nesac\nSERVER -c $C",
+        "C=8\nread C\nSERVER -c $C",
+        "C=8\nfor C in 1 2; do SERVER -c $C; done",
+        "C=$(nproc)\nSERVER -c $C",
+        'set C=8\nif "%1"=="big" set C=9\nSERVER -c %C%',
+        "set C=8\nif exist x (\n  set C=9\n)\nSERVER -c %C%",
+        "@echo off\n:a\nset C=8\ngoto run\n:b\nset C=9\n:run\nSERVER -c %C%",
+        "@echo off\nset /p C=Context?\nSERVER -c %C%",
+        "$c = 8\nif ($big) { $c = 9 }\nSERVER -c $c",
+        "$c = 8 * 1024\nSERVER -c $c",
+        "$c = 8\n$c += 1\nSERVER -c $c",
+        "$c = 8\nSERVER -c $c.Length",
+        "$c = Read-Host\nSERVER -c ($c + 1)",
+    ],
+)
+def test_a_value_that_only_running_the_script_would_give_is_not_guessed(script):
+    result = imported(script.replace("SERVER", "llama-server -m /m.gguf"))
+    assert result.entry == {"model": "/m.gguf"}
+    assert "--ctx-size takes its value" in gaps(result)
+
+
+def test_a_file_of_variables_is_asked_for_and_then_used():
+    script = ". /etc/llama.env\nllama-server -m /srv/m.gguf $MORE"
+    assert "--env-file llama.env" in gaps(imported(script))
+    assert entry(script, {"llama.env": {"MORE": "-c 8 --jinja"}}) == PLAIN
+
+
+@pytest.mark.parametrize(
+    ("script", "variable"),
+    [
+        (f'export K={SECRET}\nllama-server -m /m.gguf --api-key "$K"', "K"),
+        (f"llama-server -m /m.gguf --api-key ${{MY_KEY:-{SECRET}}}", "MY_KEY"),
+        ("llama-server -m /m.gguf ${MY_KEY:+--api-key $MY_KEY}", "MY_KEY"),
+        (f"export A='--api-key {SECRET}'\nllama-server -m /m.gguf $A", "LLAMA_API_KEY"),
+        (f"set PASS={SECRET}\nllama-server -m /m.gguf --api-key %PASS%", "PASS"),
+        (f"$env:LLAMA_API_KEY = '{SECRET}'\nllama-server -m /m.gguf", "LLAMA_API_KEY"),
+        ("llama-server -m /m.gguf --api-key-file $DIR/key", "LLAMA_API_KEY"),
+    ],
+)
+def test_a_key_in_a_variable_is_neither_printed_nor_lost(script, variable):
+    assert imported(script).entry == {"model": "/m.gguf", "api_key": {"env": variable}}
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "@echo off\r\nREM it's here\r\n:: -c 4\r\ncd /d C:\\ai\r\nset Ctx=8\r\n"
+        "llama-server.exe -hf o/r:Q8_0 ^\r\n -c %CTX% --jinja %*\r\npause",
+        'set "BIN=C:\\Program Files\\llama"\n"%BIN%\\llama-server.exe" -hf "o/r:Q8_0" -c 8 --jinja',
+        "C:\\Users\\Ada L>llama-server -hf o/r:Q8_0 ^\nMore? -c 8 --jinja > log.txt 2>&1",
+        'start "llama" /B %~dp0\\llama-server.exe -hf o/r:Q8_0\n  -c 8 --jinja',
+        "set LLAMA_ARG_CTX_SIZE=8 && llama-server.exe -hf o/r:Q8_0 --jinja",
+        "@echo off\nsetlocal EnableDelayedExpansion\nset C=8\n"
+        "llama-server -hf o/r:Q8_0 -c !C! --jinja",
+        "PS C:\\ai> .\\llama-server -hf o/r:Q8_0 `\n>> -c 8 --jinja *> log.txt",
+        "<# Starts it. #>\n$Exe = 'C:\\a b\\llama-server.exe'\n[int]$Ctx = 8\n"
+        '& $exe -hf "o/r:Q8_0" -c "$ctx" --jinja @args 2>&1 | Tee-Object log',
+        "$env:llama_arg_ctx_size = 8; & 'C:\\a b\\llama-server.exe' -hf o/r:Q8_0 --jinja",
+        "$n = 8\n$more = @(\n  '-hf', \"o/r:Q8_0\",  # it's good\n  '-c', $n\n)\n"
+        "$more += @('--jinja')\n.\\llama-server.exe @more",
+        ".\\llama-server.exe ` -hf o/r:Q8_0 ` -c 8 --% --jinja",
+        "./llama-server.exe -hf o/r:Q8_0 \\\n -c 8 --jinja",
+    ],
+)
+def test_a_command_for_windows_means_what_it_does_there(script):
+    assert entry(script) == HUB
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        '^\n --chat-template-kwargs "{\\"a\\": \\"b c\\"}"',
+        '--chat-template-kwargs "{""a"": ""b c""}"',
+        '--chat-template-kwargs \'{"a": "b c"}\'',
+        '`\n --chat-template-kwargs \'{\\"a\\": \\"b c\\"}\'',
+        '`\n --chat-template-kwargs "{`"a`": `"b c`"}"',
+    ],
+)
+def test_json_survives_each_way_to_quote_it_on_windows(written):
+    args = entry(f".\\llama-server.exe -hf o/r:Q8_0 {written}")["args"]
+    assert args == {"chat-template-kwargs": '{"a": "b c"}'}
+
+
+@pytest.mark.parametrize("path", ["C:\\models\\new\\t.gguf", "..\\models\\m.gguf", "D:/m/m.gguf"])
+def test_a_path_on_windows_is_kept_whole_for_the_user_to_replace(path):
+    result = imported(f"llama-server -m {path}")
+    assert result.entry == {"model": path}
+    assert 'Set "model"' in gaps(result)
+
+
+@pytest.mark.parametrize("start", ["@echo off", "$a = 1"])
+def test_a_quote_left_open_on_windows_is_refused(start):
+    assert "line 2 has a quote" in refusal(f'{start}\nllama-server -m "x -c 8')
+
+
+SHELL_PIECES = ["a", " ", "' $A\"'", '"x $A ${B}"', "$A", "${B}", "${E:-d e}", "${U-u}", "${A:+p}"]
+SHELL_PIECES += ["\\ ", "\\$", '"\\$\\a\\\\"', "''", '"${E:+n}"', "${E}", "${U:-$B}", "/"]
+
+
+@given(st.lists(st.sampled_from(SHELL_PIECES), max_size=6))
+def test_words_are_those_of_a_real_shell(pieces):
+    # A letter after $A would make another name, and a backslash between words continues a line.
+    text = "/".join(pieces).replace("/ /", " ").replace(" \\ ", " x\\ ")
+    variables = {"A": "1 2", "B": "*b", "E": ""}
+    command = ["/bin/sh", "-fc", f"printf '%s\\0' x/{text}"]
+    real = subprocess.run(command, env=variables, capture_output=True, text=True, check=True)
+    assert words(posix.statements, f"x/{text}", **variables) == real.stdout.split("\0")[:-1]
+
+
+values = st.lists(st.text(" a\\\"'&|<^()$;,{}#`", max_size=8), max_size=4)
+
+
+@given(values)
+def test_words_quoted_for_cmd_come_back(texts):
+    assert words(windows.cmd, mslex.join(["x", *texts, "z"])) == ["x", *texts, "z"]
+
+
+@given(values.filter(lambda texts: '\\"' not in "".join(texts)), st.booleans())
+def test_words_quoted_for_powershell_come_back(texts, single):
+    escapes = {ord("'"): "''"} if single else {ord(sign): f"`{sign}" for sign in '`"$'}
+    quote = "'" if single else '"'
+    line = " `\n".join(["x ", *(quote + text.translate(escapes) + quote for text in texts)])
+    assert words(windows.powershell, line) == ["x", *texts]
