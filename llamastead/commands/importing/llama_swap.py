@@ -3,14 +3,12 @@
 import re
 from collections.abc import Mapping
 
-import mslex
-
 from llamastead.base.problems import Refused
 from llamastead.commands.importing.command import Command
 from llamastead.commands.importing.scope import Notes, Scope, merged
 from llamastead.commands.importing.script import in_words
 from llamastead.commands.importing.servers import MAIN_GROUP, Servers, each_server
-from llamastead.commands.importing.windows import looks_like_windows
+from llamastead.commands.importing.windows import looks_like_windows, split_arguments
 from llamastead.commands.importing.words import (
     UNKNOWN,
     Word,
@@ -103,7 +101,7 @@ def _split(cmd: str) -> list[str]:
     """No shell runs it, so $, ; and | are text."""
     cmd = re.sub(r"(?m)\\[ \t]*$", " ", cmd)
     if looks_like_windows(next(iter(re.findall(r'"[^"]*"|\S+', cmd)), "")):
-        return mslex.split_ucrt(cmd)
+        return split_arguments(cmd)
     try:
         return split_quoted(cmd, _unescape)
     except Refused as refused:

@@ -34,6 +34,8 @@ _YAML = re.compile(
 
 def import_text(pasted: str, files: EnvFiles | None = None) -> Imported:
     text, scope = cleaned(pasted), Scope(files or {})
+    if not text.strip():
+        raise Refused("the text is empty.", "Give a file, or paste a command.")
     written = [each for each in here_documents(text) if _is_file(each)]
     documents = [each for each in written if re.search(r"(?i)llama|gguf", each)]
     if len(documents) > 1:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 
 import mslex
 
+from llamastead.base.problems import Refused
 from llamastead.commands.importing.command import is_json
 from llamastead.commands.importing.pasted import DASHES, straightened
 from llamastead.commands.importing.posix import OWN_ARGUMENTS, PLACEHOLDER
@@ -17,6 +18,8 @@ from llamastead.commands.importing.words import (
     unclosed_quote,
     unknown,
 )
+
+MAX_BACKSLASHES = 100
 
 Shell = Callable[[str, Scope], Iterator[Statement]]
 
@@ -81,6 +84,13 @@ def looks_like_windows(command: str) -> bool:
     return _PROGRAM.search(command) is not None
 
 
+def split_arguments(line: str) -> list[str]:
+    """As a program on Windows does. mslex's time grows with the square of a run of backslashes."""
+    if "\\" * (MAX_BACKSLASHES + 1) in line:
+        raise Refused(f"it has more than {MAX_BACKSLASHES} backslashes in a row.", "Remove them.")
+    return mslex.split_ucrt(line)
+
+
 def cmd(text: str, scope: Scope) -> Iterator[Statement]:
     delayed = "enabledelayedexpansion" in text.lower()
     text = re.sub(r"(?im)^[ \t]*+(@?rem\b|::|#).*", "", straightened(text))
@@ -128,7 +138,8 @@ def _cmd_words(command: str) -> list[Word]:
             return [Word("unset"), Word(name)]
         return [Word("export"), Word(f"{name}={unknown() if found[1] else value}")]
     command = re.sub(r'(?i)\A(call|start(\s+"[^"]*")?(\s+/\w+)*)\s+', "", command)
-    return [Word(word) for word in mslex.split(command, check=False, ucrt=True)]
+    command = mslex.strip_carets_like_cmd(command, check=False)
+    return [Word(word) for word in split_arguments(command)]
 
 
 def powershell(text: str, scope: Scope) -> Iterator[Statement]:
@@ -155,7 +166,7 @@ def powershell(text: str, scope: Scope) -> Iterator[Statement]:
                 words += [] if is_target else [Word(value, True)] if assigning else items_of(value)
                 is_target = False
             elif between["verbatim"]:
-                words += map(Word, mslex.split_ucrt(between["verbatim"][3:]))
+                words += map(Word, split_arguments(between["verbatim"][3:]))
             elif between["end"]:
                 yield Statement(_assigned(assigning, words) if assigning else words, "", redirects)
                 if between["end"] in "{}":

@@ -8,7 +8,7 @@ import yaml
 from huggingface_hub import hf_hub_download
 
 from llamastead.base.problems import Refused
-from llamastead.formats.lock_file import Lock, read_lock
+from llamastead.formats.lock_file import Lock, dump, parse_lock, read_lock
 from llamastead.planning.models.files import ModelFile, Origin
 from llamastead.settings.host import read_settings
 from llamastead.upstream.git import resolve_ref
@@ -114,7 +114,7 @@ def test_hosts_of_one_run_share_one_answer_and_a_full_lock_asks_nothing(hub, ups
 
 def test_a_repository_alone_is_resolved_once_and_then_stays_pinned(hub, upstream):
     settings = read_settings(data(hub, upstream, chat={"model": "lab/model", "mmproj": True}))
-    lock = Resolver(Lock()).pins_for(settings)
+    lock = parse_lock(dump(Resolver(Lock()).pins_for(settings)).encode())
     hub.publish("Lab/Model", FILES | {"m-Q4_K_M.gguf": b"usual"})
     for known, path in ((lock, "m-Q8_0.gguf"), (Lock(), "m-Q4_K_M.gguf")):
         (pin,) = Resolver(known).pins_for(settings).models.values()

@@ -147,6 +147,7 @@ def doubling(line, count=40):
         ("services: {a: {image: x, extends: a}}", "more than 8 deep"),
         ("macros: {a: '${a}'}\nmodels: {m: {cmd: '${a}'}}", "uses itself"),
         ("macros: {a: '${a}${a}'}\nmodels: {m: {cmd: '${a}'}}", "expand to more than"),
+        ("llama-server.exe " + "\\" * 101 + "x", "100 backslashes"),
         ("llama-server" + " -a" * 2000, "more than 500 options"),
     ],
     ids=lambda value: value[:20],

@@ -248,7 +248,7 @@ def test_a_secret_becomes_a_reference_and_is_printed_nowhere(command, variable):
 @pytest.mark.parametrize(
     ("command", "phrase"),
     [
-        ("", 'no "llama-server"'),
+        ("\n", "the text is empty"),
         ("llama-cli -m m.gguf", 'no "llama-server"'),
         ("sudo systemctl restart llama-server", 'no "llama-server"'),
         (f"{BASE} &\n{BASE}", "2 servers"),
