@@ -249,7 +249,7 @@ def test_an_installer_with_no_known_hash_is_pinned_once_and_every_guest_is_held_
 
 @slow
 def test_a_container_that_does_not_come_back_is_started_as_it_was(site):
-    machine, node = site.machine, Node(site.machine, hot_plug=False)
+    machine, node = site.machine, Node(site.machine, pve_container="5.3.5")
     node.load_driver("580.173.02")
     node.add_container(101)
     machine.write("/srv/mine/old.gguf", "")

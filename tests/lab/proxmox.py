@@ -38,6 +38,7 @@ _PROGRAMS = {
     "/lab/bin/nvidia-smi": "nvidia.smi",
     "/lab/bin/container": "container.main",
     "/lab/bin/boot": "boot.main",
+    "/lab/bin/ha": "ha.main",
 }
 _LAUNCHER = (
     "#!/usr/bin/python3 -IS\nimport sys\nsys.path.insert(0, '/lab')\nimport pve.{}\npve.{}()\n"
@@ -67,19 +68,17 @@ _MASKED = ("ssh.service", "ssh.socket", "apt-daily.timer", "apt-daily-upgrade.ti
 
 
 class Node:
-    def __init__(self, machine, lxc_pve="6.0.5-3", hot_plug=True):
-        """`machine` runs, with nesting. Without `hot_plug`, a new devN waits for a restart."""
+    def __init__(self, machine, lxc_pve="6.0.5-3", pve_container="6.1.6"):
+        """`machine` runs, with nesting. A `pve_container` of 5 acts as that of Proxmox VE 8."""
         self.machine = machine
         machine.sh(
             "apt-get update && apt-get install -y --no-install-recommends python3 systemd-container"
         )
-        versions = {"lxc-pve": lxc_pve, "pve-container": "6.1.6", "pve-manager": "9.1.9"}
+        versions = {"lxc-pve": lxc_pve, "pve-container": pve_container, "pve-manager": "9.1.9"}
         for package, version in versions.items():
             install_stand_in(machine, package, Version=version)
         self._install_tools()
         self._make_template()
-        if not hot_plug:
-            machine.write("/lab/node/no-hot-plug", "")
         machine.write("/etc/pve/storage.cfg", _STORAGES, 0o640)
         machine.sh(
             "cd /etc/pve && mkdir -p nodes/localhost/lxc nodes/localhost/qemu-server && "
@@ -101,6 +100,11 @@ class Node:
         self._add("qemu-server", id, conf_text)
         if running:
             self._start("qm", id)
+
+    def manage(self, **states):
+        """Puts guests under HA, as in `manage(ct101="started")`, and takes all others out."""
+        entries = (f"{name[:2]}: {name[2:]}\n\tstate {state}\n\n" for name, state in states.items())
+        self.machine.write("/etc/pve/ha/resources.cfg", "".join(entries), 0o640)
 
     def wait_for_boot(self, id):
         """`pct start` does not."""

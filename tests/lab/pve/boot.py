@@ -27,7 +27,7 @@ def kernel():
     (STATE / "devices").write_text(Path("/proc/devices").read_text())
     for folder in (pci.DEVICES, pci.GROUPS, pci.UNITS):
         folder.mkdir(exist_ok=True)
-    for name in ("eno1", "lo", "vmbr0"):
+    for name in ("eno1", "lo", "vmbr0/bridge", "vmbr0/brif/eno1"):
         (STATE / "net" / name).mkdir(parents=True, exist_ok=True)
     _cover("/sys/class/net", STATE / "net")
     _cover("/proc/cmdline", STATE / "cmdline")

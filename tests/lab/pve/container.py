@@ -11,8 +11,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from . import mounts, schema
-from .cli import STATE, Refused
+from . import mounts, release, schema
+from .cli import Refused
 from .guest import Guest
 
 # Init waits here while the node mounts things, as it would for LXC's hooks.
@@ -46,6 +46,15 @@ def _memlock(conf):
     return bool(limits) and limits[-1].split(":")[-1] == "unlimited"
 
 
+def _has_route(conf):
+    """Only vmbr0 has a router and DHCP, and only without a VLAN."""
+    return any(
+        (card.get("bridge"), card.get("tag")) == ("vmbr0", None)
+        and (card.get("ip") == "dhcp" or {"ip", "gw"} <= card.keys())
+        for card in map(schema.NETWORK.parse, _numbered(conf, "net"))
+    )
+
+
 class Container(Guest):
     kind, label = "lxc", "CT"
     lock_file = "/run/lock/lxc/pve-config-{}.lock"
@@ -77,9 +86,17 @@ class Container(Guest):
             raise Refused(f"unable to modify read-only option: '{key}'")
         if re.fullmatch(r"mp\d+|rootfs", key) and conf.main.values.get("protection") == "1":
             raise Refused(f"can't update CT {self.vmid} drive '{key}' - protection mode enabled")
+        if key.startswith("mp") and self._is_replicated():
+            mount = schema.MOUNT.parse(value)
+            if mount["volume"].startswith("/") and mount.get("replicate") != "0":
+                raise Refused("cannot add non-replicatable volume to a replicated VM")
         if key.startswith("dev"):
             _device(value)
         return value
+
+    def _is_replicated(self):
+        jobs = Path("/etc/pve/replication.cfg")
+        return jobs.exists() and re.search(rf"(?m)^local: {self.vmid}-\d+$", jobs.read_text())
 
     def settle(self, key, value):
         if key.startswith("mp"):
@@ -97,7 +114,7 @@ class Container(Guest):
     def hot_plug(self, key, old, new):
         if old is None and key.startswith("mp"):
             self._mount(self.pid(), new)
-        elif old is None and key.startswith("dev") and not (STATE / "no-hot-plug").exists():
+        elif old is None and key.startswith("dev") and release.hot_plugs_devices():
             self._pass_through(self.pid(), new)
         else:
             return bool(_AT_ONCE.fullmatch(key))
@@ -105,6 +122,12 @@ class Container(Guest):
 
     def launch(self, conf):
         self.after_set(conf)
+        release.check_system(self.root)
+        for card in map(schema.NETWORK.parse, _numbered(conf, "net")):
+            if "bridge" not in card:
+                raise Refused("missing bridge configuration")
+            if not Path("/sys/class/net", card["bridge"], "bridge").exists():
+                raise Refused(f"bridge '{card['bridge']}' does not exist")
         self._errors.unlink(missing_ok=True)
         if subprocess.run(["systemctl", "start", self.unit], capture_output=True).returncode:
             said = self._errors.read_text() if self._errors.exists() else ""
@@ -160,6 +183,7 @@ class Container(Guest):
             "--capability=" + ("all" if nesting else "CAP_IPC_LOCK"),
             f"--drop-capability={_NEVER}" + ",CAP_IPC_LOCK" * (not _memlock(conf)),
             *(["--system-call-filter=add_key keyctl bpf"] * nesting),
+            *(["--private-network"] * (not _has_route(conf))),
             *("/bin/sh", "-c", _HOLD),
         ]
         names = {"SYSTEMD_NSPAWN_CONTAINER_SERVICE": "lxc", "SYSTEMD_NSPAWN_UNIFIED_HIERARCHY": "1"}

@@ -10,7 +10,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from . import config, schema
+from . import config, ha, schema
 from .cli import STATE, VMID, Command, Refused, bad_parameter
 
 PVE = Path("/etc/pve")
@@ -152,21 +152,27 @@ class Guest:
             self.save(conf)
             self.after_set(conf)
 
-    def _start(self, conf):
+    def start_now(self, conf):
         if conf.pending.values:
             self.apply(conf)
             self.save(conf)
         self.launch(conf)
 
     def start(self, options):
+        if ha.state(self) and (self.kind == "qemu" or not self.running()):
+            ha.request(self, "start")
+            return
         if self.running():
             raise Refused(f"{self.label} {self.vmid} already running")
         with self.held(options) as conf:
             if conf.main.values.get("template") == "1":
                 raise Refused(f"you can't start a {self.label} if it's a template")
-            self._start(conf)
+            self.start_now(conf)
 
     def stop(self, options, kill=True):
+        if ha.state(self):
+            ha.request(self, "stop")
+            return
         with self.held(options):
             self.halt(kill)
 
@@ -174,11 +180,12 @@ class Guest:
         self.stop(options, kill=False)
 
     def reboot(self, _):
+        """This one does not go through the HA manager."""
         if not self.running():
             raise Refused(f"VM {self.vmid} not running")  # pct says VM too
         with self.flocked():
             self.halt(kill=False)
-            self._start(self.load())
+            self.start_now(self.load())
 
     def status(self, _):
         self.load()

@@ -1,6 +1,6 @@
 """pct."""
 
-from . import config, pveam, pvesm, schema
+from . import config, pveam, pvesm, release, schema
 from .cli import VMID, Command, Refused, dispatch
 from .container import Container
 from .guest import NODE, listed, write_list
@@ -28,6 +28,7 @@ def _create(container, template, options):
     conf = config.Config("lxc", config.Section(values | {"rootfs": schema.ROOT.text(root)}))
     container.after_set(conf)
     print(f"extracting archive '{pveam.FOLDER}/{template.partition('/')[2]}'")
+    release.check_system("/lab/template")
     container.unpack()
     print("Detected container architecture: amd64")
     container.save(conf)

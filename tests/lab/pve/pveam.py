@@ -1,9 +1,10 @@
 """pveam. A template is a file with a hole in it: each unpacks as /lab/template."""
 
+import sys
 from pathlib import Path
 
 from . import pvesm, schema
-from .cli import Command, Refused, bad_parameter, dispatch
+from .cli import STATE, Command, Refused, bad_parameter, dispatch
 
 FOLDER = Path("/var/lib/vz/template/cache")
 _SECTIONS = {
@@ -41,6 +42,11 @@ def download(storage, name, _):
         raise Refused(f"storage '{storage}' does not support templates")
     if (FOLDER / name).exists():
         print("OK, got correct file already, no need to download")
+        return
+    if (STATE / "offline").exists():
+        # The download is a task, and pveam exits 0 whatever became of that.
+        print("failed: Temporary failure in name resolution.")
+        print("download failed: exit code 4", file=sys.stderr)
         return
     FOLDER.mkdir(parents=True, exist_ok=True)
     with (FOLDER / name).open("wb") as file:
