@@ -1,5 +1,6 @@
 """A guest's config file, Proxmox's or LXC's own, and the one edit that we make to its text."""
 
+import posixpath
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from functools import cached_property
 
 Entry = tuple[str, str]
 _ENTRY = re.compile(r"\s*([A-Za-z][\w.-]*)\s*[:=]\s*(.*?)\s*", re.DOTALL)
+_NVIDIA_CARD = r"/dev/nvidia(\d+|\*)"
 
 
 @dataclass(frozen=True)
@@ -49,9 +51,30 @@ class Config:
         return [source.rstrip("/") for source in sources]
 
     @property
+    def bound_devices(self) -> list[str]:
+        """Both ends of each raw line, since people make the nodes in a folder of their own."""
+        ends = (path for entry in self.all("lxc.mount.entry") for path in entry.split()[:2])
+        paths = (_plain(path.rpartition("/rootfs/")[2]) for path in ends)
+        return [path for path in paths if path.startswith("/dev/")]
+
+    @property
+    def has_nvidia_hook(self) -> bool:
+        """LXC's own, which mounts the cards and the host's libraries at each start."""
+        return any(hook.endswith("/hooks/nvidia") for hook in self.all("lxc.hook.mount"))
+
+    @property
     def devices(self) -> list[str]:
+        """It has "/dev/nvidia*" where the config does not say which of those cards."""
         passed = (fields(value, "path").get("path", "") for value in self.numbered("dev").values())
-        return [path for path in (*passed, *self.bound) if path.startswith("/dev/")]
+        paths = [path for path in map(_plain, passed) if path.startswith("/dev/")]
+        paths += self.bound_devices
+        if any(re.fullmatch(_NVIDIA_CARD, path) for path in paths):
+            return paths
+        # A hook, or the container itself, makes the nodes that these rules allow.
+        rules = self.all("lxc.cgroup2.devices.allow") + self.all("lxc.cgroup.devices.allow")
+        minors = re.findall(r"(?m)^c\s+195:(\d+|\*)\s", "\n".join(rules))
+        minors += ["*"] * self.has_nvidia_hook
+        return paths + [f"/dev/nvidia{minor}" for minor in minors if minor not in ("254", "255")]
 
     @property
     def slots(self) -> set[str]:
@@ -72,6 +95,10 @@ class Config:
             if found := re.fullmatch(r"u\s+0\s+(\d{1,10})\s+\d+", line):
                 return int(found[1])
         return 100_000 if self.options.get("unprivileged") == "1" else 0
+
+
+def _plain(path: str) -> str:
+    return posixpath.normpath("/" + path.lstrip("/"))
 
 
 def fields(value: str, first: str = "") -> dict[str, str]:

@@ -18,6 +18,7 @@ class Running:
     mounts: frozenset[str]
     edited: bool  # by us, since it started
     has_models: bool  # where a shared folder would be mounted
+    systems: frozenset[str]  # as its files name it, such as "debian 13.1"
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,9 @@ class Hypervisor:
     running: Mapping[str, Running]  # of the guests that the settings name, and VMs with a device
     folders: Mapping[str, Folder]  # by guest
     storages: Mapping[str, Mapping[str, int]]  # by content, the active ones with their free bytes
+    kept_running: frozenset[str]  # the guests that HA starts whenever they are not running
     interfaces: tuple[str, ...]
+    bridges: Mapping[str, tuple[str, ...]]  # each with its ports
     functions: tuple[Function, ...]
     command_line: tuple[str, ...]
     boot_files: Mapping[str, str]
@@ -86,6 +89,7 @@ def parse_hypervisor(sections: Mapping[str, str]) -> Hypervisor:
         return sections_of(kind, sections)
 
     rows = (line.split() for line in part("functions").splitlines())
+    bridges = map(str.split, part("bridges").splitlines())
     return Hypervisor(
         containers={key: Config(text) for key, text in each("guest").items()},
         machines={key: Config(text) for key, text in each("vm").items()},
@@ -93,7 +97,9 @@ def parse_hypervisor(sections: Mapping[str, str]) -> Hypervisor:
         running={key: _running(text) for key, text in each("running").items()},
         folders={key: _folder(text) for key, text in each("shared").items()},
         storages={content: _storages(text) for content, text in each("storage").items()},
+        kept_running=_kept_running(part("ha")),
         interfaces=tuple(part("interfaces").split()),
+        bridges={row[0]: tuple(row[1:]) for row in bridges if row},
         functions=tuple(
             Function(row[0], row[1][2:6], f"{row[2][2:]}:{row[3][2:]}", *map(_named, row[4:]))
             for row in rows
@@ -107,6 +113,12 @@ def parse_hypervisor(sections: Mapping[str, str]) -> Hypervisor:
 
 def _named(word: str) -> str | None:
     return word.partition("=")[2] or None
+
+
+def _kept_running(resources: str) -> frozenset[str]:
+    entries = re.findall(r"(?m)^(?:ct|vm):\s*(\d+)[ \t]*$((?:\n[ \t].*)*)", resources)
+    other_state = r"(?m)^\s+state\s+(stopped|disabled|ignored)\s*$"
+    return frozenset(key for key, body in entries if not re.search(other_state, body))
 
 
 def _running(text: str) -> Running:
@@ -123,6 +135,7 @@ def _running(text: str) -> Running:
         ),
         "edited" in lines,
         "has-models" in lines,
+        listed("system"),
     )
 
 

@@ -15,7 +15,8 @@ from llamastead.remote.scripts import script
 from llamastead.remote.shell import ConnectionLost
 from llamastead.session.deployment import Deployment
 
-POWER_SECONDS = 900
+POWER_SECONDS = 1000
+_NOT_DOWNLOADED = 3  # the status of guest_create.sh
 
 
 def _changes(deployment: Deployment) -> Changes:
@@ -124,6 +125,12 @@ def _create(deployment: Deployment, plan: GuestPlan, new: NewContainer) -> None:
     )
     jobs.start(deployment, job, text)
     result = jobs.wait(deployment, job, str(plan))
+    if result.status == _NOT_DOWNLOADED:
+        raise result.failure(
+            f"{plan}: its template could not be downloaded",
+            f"Check that the node can reach download.proxmox.com, and that the storage "
+            f"{new.storages[0]} has free space. Then deploy again.",
+        )
     if result.status != 0:
         raise result.failure(
             f"{plan} could not be created", 'Correct its "create", and deploy again.'
@@ -146,9 +153,9 @@ def _power(deployment: Deployment, plan: GuestPlan, before: GuestPlan | None) ->
     except Refused as refused:
         deployment.survey_again()
         node, (problem,) = deployment.survey.hypervisor, refused.problems
-        if before and plan.power == "restart" and plan.id not in node.running:
+        now = {**node.containers, **node.machines}.get(plan.id)  # unless HA has moved it
+        if before and now and plan.power == "restart" and plan.id not in node.running:
             with suppress(Refused):
-                now = {**node.containers, **node.machines}[plan.id]
                 _write(deployment, GuestPlan(plan.id, plan.tool, now), before.config.text)
                 power(restart=False)
                 problem = Problem(

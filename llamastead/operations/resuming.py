@@ -9,6 +9,7 @@ from llamastead.session.deployment import Deployment
 from llamastead.session.preparing import announce, other_operations
 
 BOOT_SECONDS = 300
+ROUTE_SECONDS = 60
 
 
 def catch_up(deployment: Deployment, resumes: bool, is_retry: bool) -> None:
@@ -46,5 +47,12 @@ def _resume(deployment: Deployment) -> None:
             )
         time.sleep(3)
     deployment.shell.enter()
-    deployment.shell.must("wait for its boot", script("guest_wait"), BOOT_SECONDS)
+    text = script("guest_wait", seconds=ROUTE_SECONDS)
+    if "no-route" in deployment.shell.must("wait for its boot", text, BOOT_SECONDS).sections:
+        raise Refused(
+            f"it has no default route {ROUTE_SECONDS} s after its boot, so downloads would fail.",
+            f"Check its network card on {hypervisor.name}: the bridge, the VLAN tag, and either a "
+            "DHCP server there, or a fixed address with a gateway. Then deploy again. If it is "
+            "meant to have no such route, just deploy again.",
+        )
     deployment.arrive()

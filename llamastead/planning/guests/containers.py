@@ -10,7 +10,7 @@ from llamastead.facts.guest_config import Config, Entry, edited, fields, joined
 from llamastead.facts.hypervisor import Running
 from llamastead.facts.survey import Survey
 from llamastead.planning.backends.backend import Backend, backends
-from llamastead.planning.guests import passthrough
+from llamastead.planning.guests import passthrough, pct_versions
 from llamastead.planning.guests.guest_plan import GuestHost, GuestPlan, Sharing, models_folder
 from llamastead.planning.guests.hypervisor_lines import MEMLOCK, NESTING, device_entry
 from llamastead.planning.hardware.cards import Card, other_cards
@@ -34,7 +34,10 @@ def plan_container(
     running = survey.hypervisor.running.get(plan.id)
     settings = guest_host.settings if guest_host and guest_host.settings.llama_servers else None
     used = backends(settings.llama_backends or ()) if settings else ()
-    devices = _devices(guest, survey, nvidia, used)
+    plan.cards = _cards(guest, survey, nvidia)
+    devices = _devices(plan.cards, survey, nvidia, used)
+    had = (path.startswith(("/dev/nvidia", "/dev/dri")) for path in plan.config.devices)
+    plan.gets_first_card = bool(devices) and not any(had)
     lines = [
         *_pass_devices(plan, devices, survey, serves=settings is not None),
         *_nest(plan, guest, survey, sandboxed=bool(settings and settings.llama_runtime != "none")),
@@ -55,20 +58,25 @@ def plan_container(
         plan.decide(f"pct set {words}", "its settings in the inventory need this")
 
     if running:
-        # A new devN or mpN is plugged in at once. Should that fail, it shows at the next look.
-        plugged = " ".join(v for k, v in plan.options.items() if k not in plan.config.options)
-        changing = [k for k in plan.options if k in plan.config.options or k == "features"]
+        # A new one of these is plugged in at once. Should that fail, it shows at the next look.
+        at_once = ("mp", "dev") if pct_versions.hot_plugs_devices(survey) else ("mp",)
+        changing = [
+            k for k in plan.options if k in plan.config.options or not k.startswith(at_once)
+        ]
+        planned = " ".join(v for k, v in plan.options.items() if k not in plan.config.options)
         ours = _pending(plan.config, devices, models_folder(guest_host) if guest.models else None)
         plan.pending += [*changing, *ours, *(key for key, _ in new)]
-        plan.pending += [p for p in devices if p not in running.devices and p not in plugged]
+        plan.pending += [p for p in devices if p not in running.devices and p not in planned]
         if guest.mlock and running.memlock is not None:
             plan.pending.append(MEMLOCK[0])
         target = models_folder(guest_host)
-        if guest.models and target not in running.mounts and f"mp={target}" not in plugged:
+        if guest.models and target not in running.mounts and f"mp={target}" not in planned:
             plan.pending.append(target)
         if running.edited and not plan.pending:
             plan.pending.append("the lines that we added")
-    plan.settle_power(guest, running is not None, guest_host is not None and guest_host.in_run)
+    for system in running.systems if running and plan.pending else ():
+        pct_versions.check_restart(system, survey)
+    plan.settle_power(guest, survey.hypervisor, guest_host is not None and guest_host.in_run)
 
 
 def _pending(config: Config, devices: list[str], target: str | None) -> Iterator[str]:
@@ -83,9 +91,7 @@ def _pending(config: Config, devices: list[str], target: str | None) -> Iterator
         yield from [key] * ours
 
 
-def _devices(
-    guest: Guest, survey: Survey, nvidia: Sequence[Card], used: Sequence[Backend]
-) -> list[str]:
+def _cards(guest: Guest, survey: Survey, nvidia: Sequence[Card]) -> list[str]:
     others = [card for card in other_cards(survey) if passthrough.own_node(card.address, survey)]
     named = passthrough.chosen(guest, [card.address for card in (*nvidia, *others)])
     if guest.gpu is True:
@@ -97,8 +103,15 @@ def _devices(
                 "Check that the card is seated, has its kernel driver, and is not passed to a "
                 "virtual machine.",
             )
+    return named
+
+
+def _devices(
+    named: list[str], survey: Survey, nvidia: Sequence[Card], used: Sequence[Backend]
+) -> list[str]:
     nodes = passthrough.nvidia_nodes([c for c in nvidia if c.address in named], survey, used)
-    render = (passthrough.own_node(c.address, survey) for c in others if c.address in named)
+    others = (card for card in other_cards(survey) if card.address in named)
+    render = (passthrough.own_node(card.address, survey) for card in others)
     return [*nodes, *filter(None, render)]
 
 
@@ -112,7 +125,7 @@ def _pass_devices(plan: GuestPlan, devices: list[str], survey: Survey, serves: b
                 f"its {key} is {path}, which no card of this node has, so it cannot start.",
                 f'Run "pct set {plan.id} --delete {key}".',
             )
-    raw = [path for path in devices if {path, path.rpartition("/")[0]} & set(config.bound)]
+    raw = [path for path in devices if {path, path.rpartition("/")[0]} & set(config.bound_devices)]
     for path in devices:
         render = path.startswith("/dev/dri/")
         access = {"gid": str(VIDEO_GROUP), "mode": "0660"} if render else {"mode": "0666"}
@@ -130,6 +143,7 @@ def _pass_devices(plan: GuestPlan, devices: list[str], survey: Survey, serves: b
             if serves and not usable:
                 plan.options[passed[path]] = joined(now | access, "path")
         elif path not in raw:  # Proxmox cannot make a node where a raw line has mounted one
+            pct_versions.check_devices(survey)
             plan.options[config.free("dev", plan.options)] = joined({"": path} | access)
 
     # One rule shuts out all that it does not name, so they are added only where there are some.
@@ -237,7 +251,13 @@ def _share(plan: GuestPlan, target: str, survey: Survey, running: Running | None
     if source is not None:
         return []
     if plan.tool == "pct":
-        plan.options[config.free("mp")] = f"{folder.path},mp={target}"
+        if config.options.get("protection") == "1":
+            raise Refused(
+                f"it is protected, so Proxmox would not mount {folder.path} in it.",
+                f'Run "pct set {plan.id} --protection 0", deploy, and then set that to 1 again.',
+            )
+        # Otherwise Proxmox refuses it for a replicated container, and any later replication.
+        plan.options[config.free("mp")] = f"{folder.path},mp={target},replicate=0"
         plan.decide(
             f"mount {folder.path}",
             '"models" asks for it, but Proxmox takes no snapshots of a container with a bind mount',

@@ -1,11 +1,13 @@
 """What is to be done to one guest, and what the guest's own host in the inventory asks of it."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Literal
 
 from llamastead.base import layout
 from llamastead.base.problems import Problem, Refused
 from llamastead.facts.guest_config import Config
+from llamastead.facts.hypervisor import Hypervisor
 from llamastead.formats.lock_file import Lock
 from llamastead.planning.decision import Decision
 from llamastead.settings.guest import Guest
@@ -39,6 +41,18 @@ class NewContainer:
     storages: tuple[str, ...]  # to look for it in; the first takes a download
     options: dict[str, str]
 
+    @property
+    def system(self) -> str:
+        """As the template's name has it, such as "debian 13"; or none."""
+        found = re.match(r"([a-z]+)-(\d[\d.]*)-", self.template.rpartition("/")[2])
+        return f"{found[1]} {found[2]}" if found else ""
+
+    @property
+    def is_stock(self) -> bool:
+        """One of Proxmox's own, with a bare system in it."""
+        name = self.template.rpartition("/")[2].partition("_")[0]
+        return re.fullmatch(r"[a-z]+-\d[\d.]*-(standard|default)", name) is not None
+
 
 @dataclass
 class GuestPlan:
@@ -47,6 +61,8 @@ class GuestPlan:
     config: Config
     create: NewContainer | None = None
     sharing: Sharing | None = None
+    cards: list[str] = field(default_factory=list)  # the addresses that its "gpu" comes to
+    gets_first_card: bool = False
     options: dict[str, str] = field(default_factory=dict)  # for the tool to set
     text: str = ""  # its config, with the raw lines that the tool cannot set
     power: Literal["start", "restart"] | None = None
@@ -77,9 +93,9 @@ class GuestPlan:
     def decide(self, choice: str, reason: str, warning: bool = False) -> None:
         self.decisions.append(Decision(str(self), choice, reason, warning))
 
-    def settle_power(self, guest: Guest, running: bool, is_in_run: bool) -> None:
+    def settle_power(self, guest: Guest, node: Hypervisor, is_in_run: bool) -> None:
         """A guest is restarted only with its own "restart". One that we make is ours to start."""
-        waiting = ", ".join(dict.fromkeys(self.pending))
+        running, waiting = self.id in node.running, ", ".join(dict.fromkeys(self.pending))
         if running and waiting and guest.restart:
             self.power = "restart"
             self.decide(
@@ -97,6 +113,9 @@ class GuestPlan:
         elif not running and (guest.create or (guest.restart and is_in_run)):
             self.power = "start"
             self.decide("start it", "it is not running")
+        elif not running and is_in_run and self.id in node.kept_running:
+            self.power = "start"
+            self.decide("wait for its start", "it is not running, and HA is set to start it")
         elif not running and is_in_run:
             self.unfinished = "is not running"
             self.decide("leave it to you to start it", '"restart" is not set', warning=True)

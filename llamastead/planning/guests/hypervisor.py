@@ -119,7 +119,9 @@ def held_by_others(settings: Settings, survey: Survey) -> list[str]:
 
 def _containers_with(address: str, survey: Survey) -> list[str]:
     own = passthrough.own_node(address, survey)
-    paths = {own, own.rpartition("/")[0]} if own else set()
+    paths = {f"/dev/dri/by-path/pci-{address}-{kind}" for kind in ("render", "card")}
+    if own:
+        paths |= {own, "/dev/dri" if own.startswith("/dev/dri/") else "/dev/nvidia*"}
     containers = survey.hypervisor.containers
     return [key for key, config in containers.items() if paths & set(config.devices)]
 
@@ -220,6 +222,7 @@ def check_stranding(
         key: why
         for key, config in survey.hypervisor.containers.items()
         if config.uses_nvidia
+        and not config.has_nvidia_hook
         and (why := _why_stranded(guest_hosts.get(key), config, driver.version or ""))
     }
     waived = settings.nvidia_strand_guests

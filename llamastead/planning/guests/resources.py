@@ -7,7 +7,9 @@ from llamastead.facts.guest_config import Config, fields
 from llamastead.facts.survey import Survey
 from llamastead.planning.backends.backend import backends
 from llamastead.planning.capacity.free_space import MIB, SPARE_RAM
+from llamastead.planning.guests import pct_versions
 from llamastead.planning.guests.guest_plan import GuestHost, GuestPlan, NewContainer, models_folder
+from llamastead.planning.guests.network import complete_net
 from llamastead.settings.guest import Creation, Guest
 from llamastead.settings.server import Server
 
@@ -49,7 +51,7 @@ def plan_creation(key: str, guest: Guest, asked: Creation, survey: Survey) -> Gu
             f'its "cores" is {asked.cores}, and this node has {survey.cpu.cores}.',
             'Give a smaller "cores".',
         )
-    _check_bridge(asked, survey)
+    net = complete_net(asked.net, survey.hypervisor)
     options = {
         "unprivileged": "1",
         "features": "keyctl=1,nesting=1" if guest.docker else "nesting=1",
@@ -57,35 +59,26 @@ def plan_creation(key: str, guest: Guest, asked: Creation, survey: Survey) -> Gu
         "rootfs": f"{storage}:{asked.disk}",
         "memory": str(asked.memory),
         "cores": str(asked.cores or min(survey.cpu.cores, _CORES)),
-        "net0": asked.net,
+        "net0": net,
         "onboot": "1",
     }
     # What pct will write, so that the rest can be planned before it exists.
     entries = options | {"rootfs": f"{storage}:new,size={asked.disk}G"}
     config = Config("".join(f"{name}: {value}\n" for name, value in entries.items()))
     new = NewContainer(asked.template, (named,) if named else tuple(shelves), options)
+    pct_versions.check_template(new.system, survey)
     plan = GuestPlan(key, "pct", config, create=new)
     plan.decide(
         f"create it from {asked.template}, unprivileged, with {options['cores']} cores, "
-        f"{size(asked.memory * MIB)} of RAM and {asked.disk} GiB on {storage}, at {asked.net}",
+        f"{size(asked.memory * MIB)} of RAM and {asked.disk} GiB on {storage}, at {net}",
         "it does not exist",
     )
     return plan
 
 
-def _check_bridge(asked: Creation, survey: Survey) -> None:
-    """pct would make a container that cannot start, and "create" counts only at the making."""
-    bridge, known = fields(asked.net).get("bridge"), survey.hypervisor.interfaces
-    if bridge and bridge not in known:
-        raise Refused(
-            f"this node has no bridge {bridge}.",
-            f'{did_you_mean(bridge, known)}Set "net" in "create" to one under System, Network.',
-        )
-
-
 def check_space(plan: GuestPlan, guest: Guest, guest_host: GuestHost) -> None:
     """Against its whole size. What is free in it is for its own plan to check."""
-    settings, options = guest_host.settings, plan.config.options
+    settings = guest_host.settings
     servers = settings.llama_servers.values()
     if not servers:
         return
@@ -100,16 +93,14 @@ def check_space(plan: GuestPlan, guest: Guest, guest_host: GuestHost) -> None:
     locked = _bytes(alone, guest_host) + sum(largest)
     building = max(each.sizes["job"] for each in backends() if on_card or not each.vendors)
     ram = max(locked + SPARE_RAM if locked else 0, building if plan.create else 0)
-    memory = fields(options.get("memory", "512"), "current").get("current", "")
-    if memory.isdecimal() and int(memory) * MIB < ram:
+    if 0 < (memory := memory_of(plan)) < ram:
         why = (
             f"to lock {size(locked)} of weights in memory"
             if ram != building
             else "to build llama.cpp"
         )
         raise Refused(
-            f"its memory is {size(int(memory) * MIB)}, "
-            f"and {guest_host.name} needs {size(ram)} {why}.",
+            f"its memory is {size(memory)}, and {guest_host.name} needs {size(ram)} {why}.",
             'Raise "memory" in "create".'
             if plan.create
             else f'Run "{plan.tool} set {plan.id} --memory {-(-ram // GIB) * 1024}".',
@@ -122,7 +113,7 @@ def check_space(plan: GuestPlan, guest: Guest, guest_host: GuestHost) -> None:
     if plan.create:
         kinds = ["cpu", *["gpu"] * on_card, *["docker"] * (settings.llama_runtime == "docker")]
         need += sum(_DISK_TO_START[kind] for kind in kinds)
-    disk = _disk_of(plan)
+    disk = disk_of(plan)
     if disk and disk < need:
         wanted, volume = -(-need // GIB) + 8, "DISK" if plan.tool == "qm" else "rootfs"
         raise Refused(
@@ -142,7 +133,14 @@ def disks_of(config: Config) -> list[str]:
     ]
 
 
-def _disk_of(plan: GuestPlan) -> int:
+def memory_of(plan: GuestPlan) -> int:
+    """0 if it is not known."""
+    given = "" if plan.tool == "lxc" else plan.config.options.get("memory", "512")
+    memory = fields(given, "current").get("current", "")
+    return int(memory) * MIB if memory.isdecimal() else 0
+
+
+def disk_of(plan: GuestPlan) -> int:
     """0 if it is not known."""
     disks = disks_of(plan.config) if plan.tool == "qm" else [plan.config.options.get("rootfs", "")]
     sizes = [re.fullmatch(r"(\d+(?:\.\d+)?)([KMGT]?)", fields(d).get("size", "")) for d in disks]

@@ -10,10 +10,12 @@ from llamastead.facts.survey import Survey
 from llamastead.planning.capacity.free_space import MIB
 from llamastead.planning.guests.guest_plan import GuestPlan
 from llamastead.planning.guests.resources import disks_of
+from llamastead.planning.hardware.cards import NVIDIA
 from llamastead.settings.guest import Guest
 
 _BRIDGES = ("0600", "0604")  # vfio lets these share a group
 _RAM_FOR_THE_NODE = 1024 * MIB
+_YES = ("1", "on", "yes", "true")
 
 
 def plan_machine(
@@ -23,7 +25,9 @@ def plan_machine(
         raise Refused(
             'it is a virtual machine, and "models" and "create" are for containers.', "Remove them."
         )
-    config = plan.config
+    config, plan.cards = plan.config, list(cards)
+    slots = {device.address.partition(".")[0] for device in survey.cards.pci}
+    plan.gets_first_card = bool(cards) and slots.isdisjoint(config.slots)
     now, wanted = config.options, _firmware(plan, guest, survey)
     express = "q35" in (now | wanted).get("machine", "")
     for address in cards:
@@ -63,7 +67,10 @@ def plan_machine(
 
     ours = r"hostpci\d+|cpu|balloon|hugepages|numa"
     plan.pending += [*plan.options, *(key for key in config.pending if re.fullmatch(ours, key))]
-    plan.settle_power(guest, plan.id in survey.hypervisor.running, is_in_run)
+    # Once it runs with the card, its own plan knows whether Secure Boot is still on.
+    if plan.pending or not is_in_run or plan.id not in survey.hypervisor.running:
+        _foresee_secure_boot(plan, survey)
+    plan.settle_power(guest, survey.hypervisor, is_in_run)
     if plan.power and disks_of(config) and (risky := _pending_firmware(config)):
         raise Refused(
             f"a {plan.power} would apply its pending change of {risky}, which can stop an "
@@ -71,6 +78,22 @@ def plan_machine(
             f'To drop that change, run "qm set {plan.id} --revert {risky}". To keep it, restart '
             "the machine yourself, and check at its console that it boots. Then deploy again.",
         )
+
+
+def _foresee_secure_boot(plan: GuestPlan, survey: Survey) -> None:
+    """Proxmox's interface enrols the keys by default. Only the machine knows if they count."""
+    options = plan.config.options | plan.options
+    disk = fields(options.get("efidisk0", ""), "file")
+    enrolled = disk.get("efitype") == "4m" and disk.get("pre-enrolled-keys", "0").lower() in _YES
+    nvidia = any(d.vendor == NVIDIA and d.address in plan.cards for d in survey.cards.pci)
+    if nvidia and enrolled and options.get("bios") == "ovmf":
+        reason = (
+            "its EFI disk was made with enrolled keys, so an NVIDIA module that DKMS builds will "
+            "not load, though Ubuntu's signed one does. If Secure Boot is still on, press Esc at "
+            "the machine's console as it starts, and turn it off under Device Manager. Otherwise "
+            "the deploy stops after it has built the module, and says how to enrol its key"
+        )
+        plan.decide("leave its Secure Boot as it is", reason, warning=True)
 
 
 def _pending_firmware(config: Config) -> str:

@@ -27,7 +27,7 @@ def _ask_for(guest, wanted):
 
 
 def request(guest, verb):
-    """A start changes the wanted state at once. A stop is queued, and so overrules a later start."""
+    """A start changes the wanted state at once. A stop is queued, and overrules a later start."""
     print(f"Requesting HA {verb} for {guest.label} {guest.vmid}")
     if verb == "start":
         _ask_for(guest, "started")

@@ -1,4 +1,5 @@
 # Makes the container $id from $template, with the options "$@". A job.
+# It exits 3 if the template cannot be downloaded.
 # Takes: id template storages
 set -e
 [ ! -e "/etc/pve/lxc/$id.conf" ] || exit 0
@@ -23,6 +24,8 @@ if [ -z "$volume" ]; then
     fi
     pveam download "${storages%% *}" "$file"
     volume=${storages%% *}:vztmpl/$file
+    # pveam exits 0 even if the download fails.
+    pveam list "${storages%% *}" | awk '{ print $1 }' | grep -qxF "$volume" || exit 3
 fi
 echo "== Creating the container"
 pct create "$id" "$volume" "$@"

@@ -7,12 +7,40 @@ mkdir -p "$LOGS"
 log=$LOGS/guest-$id.log
 make_nodes_for "$id"
 
+is() {
+    if [ "$tool" = pct ]; then # pct calls it running while it is still being set up
+        lxc-info -n "$id" -s -H | grep -qix "$1"
+    else
+        qm status "$id" | grep -qx "status: $1"
+    fi
+}
+
+# under_ha STATE SECONDS: for a guest under HA, pct and qm only leave a request. Waits for it.
+under_ha() {
+    grep -q '^Requesting HA' "$log" || return 0
+    deadline=$(($(date +%s) + $2))
+    until is "$1" 2>/dev/null; do
+        [ -e "$(config_of "$id")" ] || { echo "HA has moved it to another node"; return 1; }
+        [ "$(date +%s)" -lt "$deadline" ] ||
+            { echo "it is not $1 $2 s after that request; \"ha-manager status\" says why"; return 1; }
+        sleep 2
+    done
+}
+
+# HA may have been quicker.
+start() { is running 2>/dev/null || { "$tool" start "$id" && under_ha running 180; }; }
+
 power() {
-    if [ "$tool" = qm ]; then # whose "reboot" returns before the start, and hides its failure
-        { [ -z "$restart" ] || qm shutdown "$id" --timeout 600; } && qm start "$id"
-    elif [ "$tool" = pct ]; then
-        [ -n "$restart" ] && verb=reboot || verb=start
-        pct "$verb" "$id"
+    if [ "$tool" = qm ] && [ -n "$restart" ]; then
+        # Its "reboot" returns before the start, and hides its failure.
+        qm shutdown "$id" --timeout 600 || return 1
+        # HA would drop a start that came before the stop. If none comes, it is to keep running.
+        under_ha stopped 660 || { qm start "$id"; return 1; }
+        start
+    elif [ "$tool" = pct ] && [ -n "$restart" ]; then
+        pct reboot "$id" # which does not go through HA
+    elif [ "$tool" != lxc ]; then
+        start
     elif systemctl is-active --quiet "lxc@$id.service"; then
         systemctl restart "lxc@$id.service" && lxc-wait -n "$id" -s RUNNING -t 60
     else

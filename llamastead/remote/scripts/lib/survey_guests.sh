@@ -25,6 +25,7 @@ survey_guests() {
         qm status "$id" | grep -qw stopped || section "running $id"
     done
     section cluster; cat /etc/pve/.vmlist
+    section ha; cat /etc/pve/ha/resources.cfg
     has_machines=
     for id in $(printf '%s\n' "$guests" | sed -n '1~3p'); do
         [ -e "/etc/pve/qemu-server/$id.conf" ] && has_machines=yes
@@ -35,6 +36,11 @@ survey_guests() {
         section "storage $content"; pvesm status --content "$content"
     done
     section interfaces; ls /sys/class/net
+    section bridges
+    for bridge in /sys/class/net/*; do
+        [ -d "$bridge/bridge" ] && echo "${bridge##*/} $(find "$bridge/brif/" -mindepth 1 -maxdepth 1 -printf '%f ')"
+    done
+    [ -z "${contents:-}" ] || ovs-vsctl --timeout=5 list-br
     [ -n "$has_machines" ] || return 0
     section hypervisor-traits
     grep -q GenuineIntel /proc/cpuinfo && echo intel
@@ -73,6 +79,10 @@ survey_guest() {
                 echo "device $node"
         done
         [ "$(cat "$RUN/guests/$id")" = "$pid" ] && echo edited
+        # The container may have made these anything, so only a version is taken from them.
+        find "/proc/$pid/root/etc/lsb-release" "/proc/$pid/root/etc/debian_version" -maxdepth 0 \
+            -type f -exec timeout 5 head -qc 300 {} + |
+            sed -nE 's/^DISTRIB_RELEASE=([0-9]+\.[0-9]+)$/system ubuntu \1/p; s/^[0-9]+\.[0-9]+$/system debian &/p'
         find "/proc/$pid/root$target/" -maxdepth 2 -name '*.gguf' | grep -q . && echo has-models
     fi
 }

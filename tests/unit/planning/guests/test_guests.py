@@ -23,6 +23,7 @@ STORAGE = {
     "storage rootdir": "Name Type Status Total Used Available %\n"
     "local-lvm lvmthin active 200000000 0 100000000 0%\nnas nfs inactive 0 0 0 0%",
     "interfaces": "eno1\nlo\nvmbr0\nvmbr1",
+    "bridges": "vmbr0 eno1\nvmbr1\nfwbr101i0 fwln101i0",
     "storage vztmpl": "local dir active 9 0 9 0%",
     "storage images": "local-lvm lvmthin active 200000000 0 100000000 0%",
 }
@@ -154,7 +155,7 @@ def test_a_guest_is_restarted_only_with_consent(entry, running, guest_hosts, pow
 def test_a_shared_folder_is_opened_to_the_containers_own_root(conf, folder, sharing):
     planned = guest(NODE | {"guest 101": conf, "shared 101": folder}, {101: {"models": "/link"}})
     assert (planned.sharing and (planned.sharing.owner, planned.sharing.how)) == sharing
-    mount = {"mp0": "/srv/m,mp=/var/lib/llamastead/models"}
+    mount = {"mp0": "/srv/m,mp=/var/lib/llamastead/models,replicate=0"}
     assert planned.options == ({} if "mp0" in conf else mount)
 
 
