@@ -1,5 +1,6 @@
 """`llamastead plan`."""
 
+import itertools
 import json
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -27,9 +28,12 @@ def plan_hosts(hosts: list[Host], folder: Path) -> dict[str, HostPlan]:
     deployments: dict[Host, Deployment] = {}
     running = {host: gevent.spawn(_plan_host, host, folder, deployments) for host in hosts}
     plans = {host: greenlet.get() for host, greenlet in running.items()}
-    # What a guest lacks is no problem where its hypervisor is about to provide it.
-    for host in (host for host in hosts if plans[host].plan.problems):
-        for hypervisor in (each for each in deployments.values() if each.is_to_change(host)):
+    for host, hypervisor in itertools.product(hosts, deployments.values()):
+        foreseen = hypervisor.foreseen.get(host.name)
+        if foreseen and foreseen.problems:
+            plans[host] = HostPlan(foreseen, False)
+        # What a guest lacks is no problem where its hypervisor is about to provide it.
+        elif (foreseen or plans[host].plan.problems) and hypervisor.is_to_change(host):
             plans[host] = _plan_host(host, folder, {}, hypervisor)
     return {host.name: plan for host, plan in plans.items()}
 
@@ -49,6 +53,8 @@ def _plan_host(
                 deployment.arrive()
             deployments[host], plan = deployment, deployment.plan
             changes = has_work(deployment)
+            if waits_for:
+                plan = waits_for.foreseen.get(host.name, plan)
     except Refused as refused:
         return HostPlan(Plan(problems=list(refused.problems)), False)
     second_runs = filter(None, (guest.second_run for guest in plan.guests.each))

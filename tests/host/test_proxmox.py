@@ -126,11 +126,13 @@ def test_c2_one_run_takes_a_fresh_node_to_a_served_model_and_guests_follow_its_d
         }
         plans = site.save().plan()
         assert plans["@pct/box/101"]["waits"]
+        foreseen = plans["@pct/box/101"]["build"]
         assert plans["box"]["guests"]["105"]["set"]["dev0"] == "/dev/nvidia0,mode=0666"
         assert not any(plan["problems"] for plan in plans.values())
 
         ran = converge(site, node, 101, 105)
         assert '@pct/box/101: "chat" serves' in ran.text
+        assert site.folder.plan()["@pct/box/101"]["build"] == foreseen
         locked = node.inside(101, "grep VmLck /proc/$(pgrep -o llama-server)/status").split()[1]
         assert int(locked) * 1024 > 0.98 * cache.model().stat().st_size
         assert machine.sh("ls /srv/models/*/*.gguf")
