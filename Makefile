@@ -19,7 +19,7 @@ test-unit: $(VENV)/.dev
 	$(BIN)/pytest tests/unit $(ARGS)
 
 test-slow: lab
-	@sh setup/packages.sh qemu-system-x86 e2fsprogs
+	@sh setup/packages.sh qemu-system-x86 qemu-user-static e2fsprogs
 	$(AS_ROOT) $(BIN)/pytest -m slow $(ARGS)
 
 pack-gpu: $(VENV)/.dev
@@ -55,7 +55,7 @@ lint: $(VENV)/.dev
 
 lab: $(VENV)/.dev
 	@sh setup/packages.sh systemd-container mmdebstrap debian-archive-keyring openssh-client curl \
-		gnupg gcc libc6-dev xz-utils
+		gnupg iproute2 gcc libc6-dev xz-utils
 
 $(VENV)/.ready: pyproject.toml
 	@sh setup/venv.sh $(VENV)

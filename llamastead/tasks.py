@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import pyinfra
 
 from llamastead.operations import (
+    builder,
     guests,
     llama_cpp,
     lock_file,
@@ -18,6 +19,7 @@ from llamastead.operations import (
     uninstall,
     verify,
     watch,
+    workers,
 )
 from llamastead.operations.gateway import steps as gateway
 from llamastead.operations.step import Step
@@ -67,6 +69,9 @@ def _downloads(host: Deployment) -> Steps:
 def _build(host: Deployment) -> Steps:
     yield from ("lock", "packages", "accounts")
     yield "Build llama.cpp", llama_cpp.build
+    yield "Get llama.cpp from its builder", builder.fetch_build
+    pin = replace(lock_file.record_choices, concerns=builder.is_concerned)
+    yield "Pin the builder's CUDA", pin
 
 
 def _image(host: Deployment) -> Steps:
@@ -90,9 +95,12 @@ def _driver(host: Deployment) -> Steps:
 
 def _servers(host: Deployment) -> Steps:
     yield from ("build", "image", "models", "driver")
+    yield "Set up the worker", workers.set_up
+    yield "Connect the servers to their workers", workers.connect
     yield "Watch for servers that hang", watch.install
     yield servers.name_of_step(host.plan), replace(servers.serve, rolls=True)
     yield gateway.name_of_step(host.plan), gateway.serve
+    yield "Remove what no server needs of the workers", workers.tidy
     yield 'Pin the values chosen for "auto"', lock_file.record_fits
     yield "Record what is installed", servers.publish
     yield "Report", servers.summarise

@@ -5,8 +5,12 @@ HOST_FORMAT = 1
 SERVICE_USER = "llamastead"
 BUILD_USER = "llamastead-build"
 GATEWAY_USER = "llamastead-gateway"
+WORKER_USER = "llamastead-worker"
+LINK_USER = "llamastead-link"
 
 BUILDS = "/opt/llamastead/builds"
+INCOMING = "/opt/llamastead/builds/.incoming"  # a builder's files, each named by its hash
+EXPORTS = "/var/cache/llamastead/exports"  # the builds that this host has made for others
 GENERATIONS = "/opt/llamastead/servers"
 LAUNCHERS = "/opt/llamastead/bin"
 COPIES = "/opt/llamastead/files"  # of templates and the like, each named by its hash
@@ -44,6 +48,17 @@ GATEWAY = "/opt/llamastead/gateway"
 GATEWAY_KEYS = "/etc/llamastead/gateway"
 GATEWAY_RUN = "/run/llamastead-gateway"
 GATEWAY_UNIT = "/etc/systemd/system/llamastead-gateway.service"
+
+WORKER = "/opt/llamastead/worker"
+WORKER_KEYS = "/etc/llamastead/worker"
+WORKER_CACHE = "/var/cache/llamastead/worker"
+WORKER_SOCKET = "/etc/systemd/system/llamastead-worker.socket"
+WORKER_UNIT = "/etc/systemd/system/llamastead-worker@.service"
+LINKS = "/opt/llamastead/links"  # a server's ways to its workers, each named by its address
+LINK_KEYS = "/etc/llamastead/links"
+LINK_SOCKET = "/etc/systemd/system/llamastead-link@.socket"
+LINK_UNIT = "/etc/systemd/system/llamastead-link@.service"
+LINK_PORT = 7023  # on those addresses, which are all on loopback
 
 COMPOSE = "/opt/llamastead/compose"  # a link to the generation of each server that is in Docker
 DOCKER_SETTINGS = "/etc/docker/daemon.json"

@@ -1,5 +1,6 @@
 """The options of `llamastead fit`."""
 
+import re
 import sys
 
 import click
@@ -8,6 +9,7 @@ from llamastead.base.problems import Refused
 from llamastead.settings.host import MAX_CARDS, VRAM_RESERVE
 from llamastead.settings.model_name import HubModel
 from llamastead.settings.validation import memory_size
+from llamastead.settings.workers import MAX_DEVICES
 
 
 def _size(_: click.Context, __: click.Parameter, given: str | None) -> int | None:
@@ -24,6 +26,22 @@ def _cards(
     if len(sizes) > MAX_CARDS:
         raise click.BadParameter(f"at most {MAX_CARDS} cards are supported")
     return tuple(size for size in sizes if size) if given else None
+
+
+def _workers(
+    context: click.Context, option: click.Parameter, given: tuple[str, ...]
+) -> list[tuple[tuple[int, ...], bool]]:
+    """Each one's sizes, and whether that is its RAM."""
+    found = []
+    for each in given:
+        sizes, is_ram = re.subn(r"(?i)^\s*ram\s*[=:]", "", each)
+        wholes = _cards(context, option, (sizes,)) or ()
+        if not wholes or (is_ram and len(wholes) > 1):
+            raise click.BadParameter("give its cards, such as 12GiB,8GiB, or with none ram=64GiB")
+        found.append((wholes, bool(is_ram)))
+    if sum(len(wholes) for wholes, _ in found) > MAX_DEVICES:
+        raise click.BadParameter(f"llama.cpp takes at most {MAX_DEVICES} devices")
+    return found
 
 
 class _Command(click.Command):
@@ -52,6 +70,14 @@ class _Command(click.Command):
     help="The host's RAM. Without this, RAM is not checked.",
 )
 @click.option(
+    "--worker",
+    "workers",
+    multiple=True,
+    callback=_workers,
+    metavar="SIZES",
+    help="Another machine's cards, such as 12GiB,8GiB, or ram=64GiB. Repeat for each machine.",
+)
+@click.option(
     "--reserve",
     callback=_size,
     metavar="SIZE",
@@ -70,6 +96,7 @@ def fit(
     words: tuple[str, ...],
     vram: tuple[int, ...] | None,
     ram: int | None,
+    workers: list[tuple[tuple[int, ...], bool]],
     reserve: int | None,
     profile: str | None,
     mmproj: str | None,
@@ -91,6 +118,7 @@ def fit(
     from llamastead.commands.fit import ranking, view
     from llamastead.commands.fit.answer import Machine, answer
     from llamastead.commands.fit.entry import Request
+    from llamastead.memory.split import Device
 
     request = Request(model, profile, mmproj, draft, words)
     finder, vram = request.finder, request.vram if vram is None else vram
@@ -103,6 +131,7 @@ def fit(
         finder.cards_among(vram),
         request.ram if ram is None else ram,
         VRAM_RESERVE if reserve is None else reserve,
+        tuple(tuple(Device(whole, is_ram) for whole in wholes) for wholes, is_ram in workers),
     )
     for doubt in finder.doubts():
         click.echo(doubt, err=True)

@@ -2,19 +2,24 @@
 
 import itertools
 import json
+from contextlib import ExitStack
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import click
 import gevent
+from pyinfra.api.exceptions import PyinfraError
 from pyinfra.api.host import Host
 
 from llamastead.base.problems import Refused, printable
-from llamastead.commands.hosts import connected
+from llamastead.commands.hosts import CannotConnect, connected
 from llamastead.output import text
+from llamastead.planning.like_hosts import builder_hints
 from llamastead.planning.plan import Plan
 from llamastead.session.deployment import Deployment
+from llamastead.session.host_roles import workers_of
+from llamastead.session.partners import Partners
 from llamastead.session.run import Run
 from llamastead.tasks import has_work
 
@@ -25,41 +30,64 @@ class HostPlan(NamedTuple):
 
 
 def plan_hosts(hosts: list[Host], folder: Path) -> dict[str, HostPlan]:
-    deployments: dict[Host, Deployment] = {}
-    running = {host: gevent.spawn(_plan_host, host, folder, deployments) for host in hosts}
-    plans = {host: greenlet.get() for host, greenlet in running.items()}
-    for host, hypervisor in itertools.product(hosts, deployments.values()):
-        foreseen = hypervisor.foreseen.get(host.name)
-        if foreseen and foreseen.problems:
-            plans[host] = HostPlan(foreseen, False)
-        # What a guest lacks is no problem where its hypervisor is about to provide it.
-        elif (foreseen or plans[host].plan.problems) and hypervisor.is_to_change(host):
-            plans[host] = _plan_host(host, folder, {}, hypervisor)
-    return {host.name: plan for host, plan in plans.items()}
+    plans: dict[Host, HostPlan] = {}
+    # All stay connected, since one may be another's builder or worker.
+    with ExitStack() as stack:
+
+        def connect(host: Host) -> None:
+            try:
+                stack.enter_context(connected(host))
+            except Refused as refused:
+                plans[host] = _refusal(refused)
+
+        gevent.joinall([gevent.spawn(connect, host) for host in hosts], raise_error=True)
+        reached = [host for host in hosts if host not in plans]
+        # A server is planned from its workers' plans.
+        for has_workers in (False, True):
+            batch = (host for host in reached if bool(workers_of(host)) == has_workers)
+            running = {host: gevent.spawn(_plan_host, host, folder) for host in batch}
+            plans |= {host: greenlet.get() for host, greenlet in running.items()}
+        found = (Run.of(host.state).hosts[host].deployment for host in reached)
+        deployments = [each for each in found if isinstance(each, Deployment)]
+        for host, hypervisor in itertools.product(hosts, deployments):
+            foreseen = hypervisor.foreseen.get(host.name)
+            if foreseen and foreseen.problems:
+                plans[host] = HostPlan(foreseen, False)
+            # What a guest lacks is no problem where its hypervisor is about to provide it.
+            elif (foreseen or plans[host].plan.problems) and hypervisor.is_to_change(host):
+                plans[host] = (
+                    _plan_host(host, folder, hypervisor) if host in reached else plans[host]
+                )
+    named = {host.name: plans[host] for host in hosts}
+    for name, hint in builder_hints({name: each.plan for name, each in named.items()}):
+        named[name].plan.decisions.append(hint)
+    return named
 
 
-def _plan_host(
-    host: Host,
-    folder: Path,
-    deployments: dict[Host, Deployment],
-    waits_for: Deployment | None = None,
-) -> HostPlan:
+def _plan_host(host: Host, folder: Path, waits_for: Deployment | None = None) -> HostPlan:
+    run = Run.of(host.state)
     try:
-        with connected(host):
-            deployment = Run.of(host.state).load(Deployment, host, folder)
-            if waits_for:
-                deployment.wait_for(waits_for)
-            else:
-                deployment.arrive()
-            deployments[host], plan = deployment, deployment.plan
-            changes = has_work(deployment)
-            if waits_for:
-                plan = waits_for.foreseen.get(host.name, plan)
+        deployment = run.load(Deployment, host, folder)
+        deployment.partners = Partners(deployment)
+        if waits_for:
+            deployment.wait_for(waits_for)
+        else:
+            deployment.arrive()
+        run.hosts[host].deployment, plan = deployment, deployment.plan
+        changes = has_work(deployment)
+        if waits_for:
+            plan = waits_for.foreseen.get(host.name, plan)
+    except PyinfraError as error:
+        return _refusal(CannotConnect(error))
     except Refused as refused:
-        return HostPlan(Plan(problems=list(refused.problems)), False)
+        return _refusal(refused)
     second_runs = filter(None, (guest.second_run for guest in plan.guests.each))
     problems = [*plan.problems, *plan.blockers.values(), *second_runs]
     return HostPlan(replace(plan, problems=problems), changes)
+
+
+def _refusal(refused: Refused) -> HostPlan:
+    return HostPlan(Plan(problems=list(refused.problems)), False)
 
 
 def print_text(plans: dict[str, HostPlan]) -> None:
@@ -120,6 +148,7 @@ def _as_data(plan: Plan) -> dict[str, Any]:
             "backends": build.backends if build else [],
             "cuda_architectures": build.architectures if build else [],
             "cmake": build.cmake if build else [],
+            "builder": build and build.builder,
         },
         "packages": plan.packages.missing,
         "servers": {
@@ -131,6 +160,7 @@ def _as_data(plan: Plan) -> dict[str, Any]:
                 "args": server.args,
                 "rolled_back": server.hold is not None,
                 "swap_group": server.group,
+                "workers": [worker.host for worker in server.settings.workers],
             }
             for server in plan.models
         },

@@ -10,7 +10,8 @@ from pyinfra.api.host import Host
 from llamastead.base import project
 from llamastead.base.problems import Problem, Refused, did_you_mean, printable, size
 from llamastead.formats.lock_file import FilePin, Lock, ModelPin, SourcePin, add_to_lock, read_lock
-from llamastead.settings.host import Settings, read_settings
+from llamastead.session.host_roles import settings_of
+from llamastead.settings.host import Settings
 from llamastead.upstream.git import compare_url
 from llamastead.upstream.pins import Resolver
 
@@ -53,7 +54,7 @@ def update(
     settings = {}
     for host in hosts:
         try:
-            read = read_settings(host.data.dict(), folder)
+            read = settings_of(host, folder)
             settings[host.name] = read.model_copy(update={"llama_locked": False})
         except Refused as refused:
             raise refused.about(host.name) from None

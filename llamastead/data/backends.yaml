@@ -8,6 +8,7 @@
 # cmake            the options that turn it on
 # packages         by package manager: to `build` it, to `run` it, and any that its module picks
 # sizes            MiB: RAM for a compiler `job`; disk for the `work`, the `build` and an `image`
+# ships            its libraries that come with a build from another host, for lack of its toolkit
 # groups           that the servers' user joins
 # docker_devices   that a server's container gets, if the host has render nodes
 # image_drivers    whether an image needs a copy of the host's graphics drivers
@@ -24,6 +25,7 @@ cuda:
   vendors: ["10de"]
   cmake: [-DGGML_CUDA=ON]
   sizes: {job: 2048, work: 2000, build: 500, image: 1500}
+  ships: [libcudart, libcublas, libcublasLt, libnccl]
   nvidia_needs: [uvm]
   by_uuid: true
   check: nvidia-smi

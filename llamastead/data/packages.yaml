@@ -3,6 +3,9 @@
 apt:
   base: [ca-certificates, curl, openssl]
   build: [build-essential, ccache, cmake, git, libssl-dev, ninja-build]
+  run: [libgomp1]  # what a build needs where there is no compiler
+  worker: [openssh-server, socat]
+  link: [openssh-client]
   gateway: [nginx, libnginx-mod-http-js]
   with_own_nginx: nginx-common  # which nginx.org's package lacks
   for_images: [libcap2-bin]

@@ -12,6 +12,7 @@ from llamastead.data.tables import table
 from llamastead.facts.launch_migration import migrate
 from llamastead.facts.launcher import IdleStop, Launch
 from llamastead.formats.device_names import UsedCard, split_device
+from llamastead.formats.links import Link
 from llamastead.settings.args import Option, Options
 
 _Word = Annotated[str, Field(pattern=r"^[^\x00]*$")]
@@ -33,6 +34,7 @@ class _Record(BaseModel):
     needs_secrets: bool
     members: dict[_Word, _Options]
     idle_stop: IdleStop | None = None
+    workers: tuple[Link, ...] = ()
 
 
 class Recorded:
@@ -64,8 +66,9 @@ def write_record(launch: Launch, launcher: str) -> str:
         needs_secrets=launch.needs_secrets,
         members={name: words(member.options) for name, member in launch.members.items()},
         idle_stop=launch.idle,
+        workers=launch.workers,
     )
-    return record.model_dump_json(exclude=None if launch.idle else {"idle_stop"}) + "\n"
+    return record.model_dump_json(exclude_defaults=True) + "\n"
 
 
 def read_record(text: str, launcher: str) -> Launch | None:
@@ -89,6 +92,7 @@ def read_record(text: str, launcher: str) -> Launch | None:
         record.on_nvidia,
         record.needs_secrets,
         idle=record.idle_stop,
+        workers=record.workers,
     )
     members = {name: replace(launch, options=options(o)) for name, o in record.members.items()}
     launch = replace(launch, members=members)

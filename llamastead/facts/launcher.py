@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from itertools import dropwhile
 
 from llamastead.formats.device_names import UsedCard, renamed_words
+from llamastead.formats.links import Link
 from llamastead.formats.lora_options import Scaled, read_adapters
 from llamastead.formats.quants import shard_paths
 from llamastead.settings.args import Option, Options, value_of
@@ -38,6 +39,7 @@ class Launch:
     needs_secrets: bool
     members: Mapping[str, "Launch"] = field(default_factory=dict)  # what a router starts
     idle: IdleStop | None = None
+    workers: tuple[Link, ...] = ()
 
     @property
     def args(self) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """What llama-server logged while it loaded. No endpoint says where the weights are."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from llamastead.data.tables import column
 
@@ -9,7 +9,8 @@ UNNAMED_CARDS = "Meta()"  # 1.0.0 leaves the cards out of a buffer that is split
 
 _LINE = re.compile(
     r"offloaded (?P<offloaded>\d+)/(?P<layers>\d+) layers to GPU"
-    r"|(?<!\w)(?P<buffer>\w+(?:\([\w,]*\))?) model buffer size = +(?P<mib>\d+(?:\.\d+)?) MiB"
+    r"|(?<!\w)(?P<buffer>\w+(?:\([\w,]*\))?)(?:\[(?P<endpoint>[\w.:-]+)\])?"
+    r" model buffer size = +(?P<mib>\d+(?:\.\d+)?) MiB"
     r"|\bn_ctx += (?P<context>\d+)"
 )
 
@@ -21,6 +22,7 @@ class LoadLog:
     layers: int | None
     context: int | None
     cards: dict[str, tuple[str, str]]  # each device's name, and its PCI address if it has one
+    remote: dict[str, dict[str, int]] = field(default_factory=dict)  # by endpoint, then by buffer
 
     @property
     def devices(self) -> list[str]:
@@ -55,14 +57,16 @@ def parse_load_log(text: str) -> LoadLog:
     A verbose log first shows the trial loads of --fit, whose buffers are all empty.
     """
     weights: dict[str, int] = {}
+    remote: dict[str, dict[str, int]] = {}
     offloaded = layers = context = None
     for found in _LINE.finditer(text):
         if found["layers"] and not weights:
             offloaded, layers = int(found["offloaded"]), int(found["layers"])
         elif found["buffer"] and (count := int(float(found["mib"]) * 2**20)):
-            weights[found["buffer"]] = weights.get(found["buffer"], 0) + count
+            held = remote.setdefault(found["endpoint"], {}) if found["endpoint"] else weights
+            held[found["buffer"]] = held.get(found["buffer"], 0) + count
         elif found["context"] and weights and context is None:
             context = int(found["context"])
     used = re.findall(r"using device (\w+) \((.*)\) \((?:unknown id|([\da-f:.]+))\) - ", text)
     cards = {device: (name, address) for device, name, address in used}
-    return LoadLog(weights, offloaded, layers, context, cards)
+    return LoadLog(weights, offloaded, layers, context, cards, remote)

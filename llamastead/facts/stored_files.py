@@ -10,7 +10,7 @@ from llamastead.facts.sections import sections_of
 
 @dataclass(frozen=True)
 class Item:
-    kind: str  # model, moved (one in a former models folder), partial, build, toolkit or copy
+    kind: str  # model, moved (one in a former models folder), partial, build, export, toolkit, copy
     path: str
     size: int
     record: str  # a model's hash; a build's record, which names its toolkit
@@ -42,7 +42,7 @@ class StoredFiles:
 
 def parse_stored_files(sections: Mapping[str, str]) -> StoredFiles:
     items = []
-    for kind in ("model", "moved", "partial", "build", "toolkit", "copy"):
+    for kind in ("model", "moved", "partial", "build", "export", "toolkit", "copy"):
         for path, text in sections_of(kind, sections).items():
             count, _, record = text.partition("\n")
             items.append(Item(kind, path, int(count or 0), record))

@@ -155,7 +155,7 @@ def _places(shape: Shape, choices: Choices, vram: Sequence[int]) -> tuple[int, .
     if choices.split_mode == "none":
         shares = [float(n == choices.main_gpu) for n in range(len(vram))]
     ends = list(itertools.accumulate(shares if any(shares) else [each or 1 for each in vram]))
-    cards = [bisect.bisect_right(ends, n / offloaded * ends[-1]) for n in range(offloaded)]
+    cards = [bisect.bisect_right(ends, n * ends[-1] / offloaded) for n in range(offloaded)]
     return (*[HOST] * (count - offloaded), *cards)
 
 

@@ -6,7 +6,8 @@ from llamastead.formats.lock_file import SourcePin
 from llamastead.operations import jobs
 from llamastead.operations.step import Changes, step
 from llamastead.output import report
-from llamastead.planning.build.llama_cpp import TOOLS, Build
+from llamastead.planning.build.llama_cpp import Build
+from llamastead.planning.gpu.toolkits import Cuda
 from llamastead.planning.servers.stored import describe
 from llamastead.remote.scripts import exports, script
 from llamastead.session.deployment import Deployment
@@ -32,30 +33,28 @@ _FIXES = {
 @step
 def build(deployment: Deployment) -> Changes:
     planned = deployment.plan.build
-    if planned and (
-        not planned.present or (planned.missed_chat and deployment.settings.llama_retry)
-    ):
+    if planned and not planned.builder and planned.is_needed(deployment.settings):
         yield lambda: _provide(deployment, planned)
 
 
 def _provide(deployment: Deployment, planned: Build) -> None:
     # Whether the web chat can be had decides which build this is.
     if planned.web_chat or planned.missed_chat:
-        _fetch_chat(deployment, planned.source)
+        fetch_chat(deployment, planned.source, deployment.settings.llama_hub)
         deployment.survey_again()
         assert deployment.plan.build
         planned = deployment.plan.build
         report.decisions(deployment.host, (d for d in planned.decisions if d.warning))
     if not planned.present:
-        _build(deployment, planned)
+        compile_on(deployment, planned, deployment.plan.cuda, planned.folder, deployment)
 
 
 def _chat_file(sha256: str | None) -> str:
     return f"{layout.DOWNLOADS}/chat-{sha256}.tar.gz" if sha256 else ""
 
 
-def _fetch_chat(deployment: Deployment, source: SourcePin) -> None:
-    url, why, content = web_chat.archive_url(deployment.settings.llama_hub, source), "", None
+def fetch_chat(deployment: Deployment, source: SourcePin, hub: str) -> None:
+    url, why, content = web_chat.archive_url(hub, source), "", None
     if deployment.model_sources.pushes:
         try:
             url, content = "", web_chat.fetch(url, web_chat.MAX_BYTES)
@@ -73,17 +72,19 @@ def _fetch_chat(deployment: Deployment, source: SourcePin) -> None:
     deployment.shell.must("fetch the web chat", text, timeout=600, feed=content)
 
 
-def _build(deployment: Deployment, planned: Build) -> None:
-    job = f"build-{planned.folder.rpartition('/')[2]}"
-    cuda = deployment.plan.cuda
+def compile_on(
+    deployment: Deployment, planned: Build, cuda: Cuda | None, folder: str, target: Deployment
+) -> None:
+    kind = "build" if target is deployment else "export"
+    job = f"{kind}-{folder.rpartition('/')[2]}"
     text = script(
         "build",
         planned.cmake,
         repo=planned.repo,
         commit=planned.source.commit,
-        folder=planned.folder,
+        folder=folder,
         jobs=planned.jobs,
-        tools=" ".join(TOOLS),
+        tools=" ".join(planned.tools),
         record=planned.record,
         web_chat=_chat_file(planned.web_chat),
         cmake=cuda.cmake if cuda else "cmake",
@@ -91,7 +92,8 @@ def _build(deployment: Deployment, planned: Build) -> None:
         compiler=cuda.compiler if cuda else "",
         gencode=" ".join(f"-gencode arch=compute_{a},code=sm_{a}" for a in planned.architectures),
     )
-    jobs.cancel_others(deployment, "build", [job])
+    if target is deployment:  # a job for another host is still wanted there
+        jobs.cancel_others(deployment, kind, [job])
     jobs.start(deployment, job, text, environment=deployment.model_sources.proxies)
     result = jobs.wait(deployment, job, "build")
     if result.status != 0:
@@ -99,7 +101,7 @@ def _build(deployment: Deployment, planned: Build) -> None:
         what = f"llama.cpp {planned.source} did not build"
         if cuda and "== Trying" in result.log and "== Configuring" not in result.log:
             what = f"CUDA {cuda.version} ({cuda.nvcc}) cannot compile one small file here"
-        raise result.failure(what, "\n".join([fix, *_still_serving(deployment)]))
+        raise result.failure(what, "\n".join([fix, *_still_serving(target)]))
 
 
 def _still_serving(deployment: Deployment) -> list[str]:

@@ -27,6 +27,7 @@ def record_fits(deployment: Deployment) -> Changes:
 def record_choices(deployment: Deployment) -> Changes:
     """After the packages, since only then is it known what apt had."""
     path, name = deployment.folder / LOCK_NAME, deployment.host.name
-    pin = deployment.plan.stack.pin
+    # A builder's toolkit is certain only once its build is here.
+    pin = None if deployment.plan.order else deployment.plan.stack.pin
     if pin and not deployment.settings.llama_locked and read_lock(path).hosts.get(name) != pin:
         yield lambda: add_to_lock(path, Lock(hosts={name: pin}), move=True)

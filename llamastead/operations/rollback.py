@@ -1,9 +1,11 @@
 """Returns servers to a generation that the host still has, and holds them there."""
 
+from llamastead.base.problems import Refused
 from llamastead.operations import prune, servers
 from llamastead.operations.step import Changes, closing_step, step
 from llamastead.output import report
 from llamastead.planning.servers.rollback import Rollback, plan_rollback
+from llamastead.planning.servers.server import ServerPlan
 from llamastead.session.deployment import Deployment
 
 
@@ -22,7 +24,14 @@ def roll_back(deployment: Deployment) -> Changes:
     rollback = _rollback(deployment)
     chosen, parked = list(rollback.servers), rollback.parked
     if parked or any(server.action != "keep" for server in chosen):
-        yield lambda: servers.apply(deployment, chosen, parked, parked)
+        yield lambda: _go_back(deployment, chosen, parked)
+
+
+def _go_back(deployment: Deployment, chosen: list[ServerPlan], parked: tuple[str, ...]) -> None:
+    deployment.plan.blockers = {}  # those are about what the settings ask for
+    if unusable := servers.unusable_workers(deployment, chosen):
+        raise Refused.over(unusable.values())
+    servers.apply(deployment, chosen, parked, parked)
 
 
 @closing_step

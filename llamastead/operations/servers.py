@@ -8,6 +8,7 @@ from llamastead.base.problems import Problem, Refused
 from llamastead.operations import prune
 from llamastead.operations.gateway.steering import steered_away
 from llamastead.operations.gateway.steps import follow_after_failure
+from llamastead.operations.proof.worker_proof import faults
 from llamastead.operations.step import Changes, Step, closing_step, step
 from llamastead.operations.switch import switch
 from llamastead.output import report
@@ -50,6 +51,7 @@ def _serve(deployment: Deployment) -> None:
     preparing.show(deployment, [d for d in plan.decisions if d not in before])
     if plan.problems:
         raise Refused.over(plan.problems)
+    plan.blockers |= unusable_workers(deployment, plan.servers)
     servers, retired = _unblocked(deployment)
     parked = [server.name for server in plan.parked]
     apply(
@@ -60,6 +62,16 @@ def _serve(deployment: Deployment) -> None:
         [*plan.blockers.values(), *_old_keys(deployment, servers)],
     )
     prune.trim(deployment)
+
+
+def unusable_workers(deployment: Deployment, servers: list[ServerPlan]) -> dict[str, Problem]:
+    """Found while the servers that they are for still run as they did."""
+    found = {}
+    for server in (each for each in servers if each.runs and each.action != "keep"):
+        if server.name not in deployment.plan.blockers:
+            for fault in faults(deployment.shell, server):
+                found[server.name] = Problem(f'server "{server.name}": {fault.cause}', fault.fix)
+    return found
 
 
 def _unblocked(deployment: Deployment) -> tuple[list[ServerPlan], list[str]]:
@@ -145,6 +157,9 @@ def summarise(deployment: Deployment) -> Changes:
             run.at_the_end(f"{deployment.host.name}: nothing to change.")
         for server in deployment.plan.servers:
             report_on(deployment, server)
+        if (roles := deployment.settings.roles).main:
+            names = ", ".join(f'"{name}"' for name in roles.lends_to)
+            run.at_the_end(f"{deployment.host.name}: is a worker for {names} on {roles.main}.")
         if gateway := deployment.plan.gateway:
             address = deployment.survey.guest.address
             run.at_the_end(

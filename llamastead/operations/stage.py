@@ -9,6 +9,7 @@ from llamastead.facts.devices import parse_devices
 from llamastead.facts.help_text import parse_usage
 from llamastead.facts.launch_record import write_record
 from llamastead.formats.device_names import inner_names, outer_names, renamed, renamed_words
+from llamastead.formats.links import write_links
 from llamastead.operations.folder_files import send_files
 from llamastead.planning.servers import option_check
 from llamastead.planning.servers.compose import project
@@ -55,6 +56,7 @@ def _stage(deployment: Deployment, server: ServerPlan, members: list[str]) -> No
         [*(file.path for file in server.files.all), *in_place],
         name=name,
         members=" ".join(members),
+        workers=write_links(name, launch.workers),
         member_args=shlex.join(renamed_words(server.args, inner_names(cards))) if members else "",
         generation=server.generation.folder,
         program=server.program,

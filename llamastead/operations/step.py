@@ -35,11 +35,14 @@ class Step:
     resumes: bool = True  # a waiting guest is planned here: in all but the step that it waits for
     always: bool = False  # it is added even where nothing changes
     rolls: bool = False  # it interrupts service, so "llama_rolling" has hosts take it one by one
+    concerns: Callable[[Deployment], bool] = lambda _: True  # other hosts are not shown it
 
     def add(self, deployment: Deployment, name: str) -> None:
         host = deployment.host
         run = Run.of(host.state)
         own = run.hosts[host]
+        if pyinfra.is_cli and not self.concerns(deployment):
+            return
         # Leaving idle steps out keeps a run short. The Python API matches hosts' steps by number.
         if pyinfra.is_cli and deployment.adding and not own.may_change:
             if self.has_work(deployment):
@@ -51,6 +54,7 @@ class Step:
         added = _perform(step=self, deployment=deployment, name=name)
         if added in internals.operations_of(host):  # not so under _run_once
             own.steps.append(added)
+            own.added[self] = added
             deployment.known_operations.add(added)
             if not self.resumes:
                 deployment.guests_step = added

@@ -45,6 +45,11 @@ def in_the_way(host: Inspection, server: ServerPlan) -> list[str]:
 
 
 def check_may_try(host: Inspection, server: ServerPlan) -> None:
+    if server.placement.workers:
+        raise Refused(
+            "this test runs outside the server's systemd unit, which alone leads to its workers.",
+            'Change its settings by hand, deploy it enabled, and compare with "llamastead bench".',
+        )
     for file in server.files.all:
         access = host.survey.models.access.get(file.path)
         if access and not access.reachable:

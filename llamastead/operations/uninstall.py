@@ -43,7 +43,7 @@ uninstall = Step(_changes, replans=False)
 def _remove(deployment: Deployment) -> None:
     shell = deployment.shell
     # An interrupted run may have left jobs, which would put things back.
-    for kind in ("build", "image", "model", "download"):
+    for kind in ("build", "export", "image", "model", "download"):
         jobs.cancel_others(deployment, kind, [])
     jobs.wait(deployment, jobs.PACKAGES, "an earlier run's packages")
     deployment.survey_again()

@@ -46,9 +46,10 @@ def plan_packages(
     docker: Docker | None = None,
     others: tuple[str, ...] = (),
 ) -> Packages:
-    """The `others` are for its guests and its gateway."""
+    """The `others` are for its guests, its gateway and its workers."""
     driver, cuda, driver_source = stack.driver, stack.cuda, stack.driver.driver_source
-    manager = package_manager(system)
+    manager, compiles = package_manager(system), not (build and build.builder)
+    cuda = cuda if compiles else None
     removes = tuple(host_driver.parts(survey)) if driver.replaces else ()
 
     def lacking(*names: str) -> tuple[str, ...]:
@@ -61,7 +62,10 @@ def plan_packages(
         wanted += manager.data["base"]
         wanted += (name for setup in stack.setups for name in setup.packages)
         wanted += docker.packages if docker else ()
-        wanted += () if build.present else build.packages
+        if not compiles:
+            wanted += manager.data["run"]
+        elif not build.present:
+            wanted += build.packages
     for_build = lacking(*wanted)
 
     new_toolkit = bool(cuda and cuda.source == "debian" and cuda.packages[0] in for_build)
@@ -108,7 +112,7 @@ def plan_packages(
         toolkit_repository=docker.repository if docker else None,
         questions=tuple(questions),
         installer=driver_source.installer if driver_source else None,
-        tools=tuple(tool for setup in stack.setups for tool in setup.tools),
+        tools=tuple(tool for setup in stack.setups for tool in setup.tools if compiles),
     )
 
 

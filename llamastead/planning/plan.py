@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from llamastead.base.problems import Problem, Refused
 from llamastead.facts.survey import Survey
 from llamastead.formats.lock_file import HostPin, Lock
+from llamastead.planning.build.builder import Order, choose_toolchain, on_the_builder, plan_order
 from llamastead.planning.build.docker_image import Docker, plan_docker
 from llamastead.planning.build.llama_cpp import Build, plan_build
 from llamastead.planning.capacity import auto, free_space, shortfall
@@ -22,7 +24,7 @@ from llamastead.planning.guests.hypervisor import GuestHosts, Guests
 from llamastead.planning.hardware.cards import Card
 from llamastead.planning.hardware.system import System, check_system
 from llamastead.planning.models.files import ModelFile, check_mounts, plan_files
-from llamastead.planning.package_manager import Candidates
+from llamastead.planning.package_manager import Candidates, package_manager
 from llamastead.planning.packages import Packages, plan_packages
 from llamastead.planning.servers import removal
 from llamastead.planning.servers.command_line import added_options
@@ -32,6 +34,9 @@ from llamastead.planning.servers.server import ServerPlan
 from llamastead.planning.servers.steps import known_failures, plan_server, remarks
 from llamastead.planning.servers.stored import displaced, held, restored, shared_ports
 from llamastead.planning.servers.swap_group import heaviest, joint_intent, plan_group
+from llamastead.planning.workers import links
+from llamastead.planning.workers.offers import Present, Workers, gather
+from llamastead.planning.workers.worker import WorkerPlan, plan_worker
 from llamastead.settings.host import Settings
 from llamastead.settings.secrets import secrets_of
 from llamastead.settings.server import Server
@@ -45,6 +50,7 @@ class Plan:
     system: System = field(default_factory=dict)
     stack: Stack = field(default_factory=Stack)
     build: Build | None = None
+    order: Order | None = None  # for its builder
     docker: Docker | None = None
     budget: Budget | None = None
     packages: Packages = field(default_factory=Packages)
@@ -57,6 +63,9 @@ class Plan:
     problems: list[Problem] = field(default_factory=list)
     # Each stops only the switching of its server. What comes before that may be its cure.
     blockers: dict[str, Problem] = field(default_factory=dict)
+    worker: WorkerPlan | None = None  # this host as one
+    workers: Workers = field(default_factory=dict)  # its servers'
+    link_files: Mapping[str, str] = field(default_factory=dict)
     gateway: GatewayPlan | None = None
     removes_gateway: bool = False
     guests: Guests = field(default_factory=Guests)
@@ -109,33 +118,36 @@ def make_plan(
     check_fit: bool = True,
     gateway: GatewayInputs | None = None,
     folder_files: FolderHashes | None = None,
+    builder: Survey | Refused | None = None,
+    workers: Workers | None = None,
 ) -> Plan:
     """Without `guest_hosts` or `gateway`, those are left out: not every task is concerned."""
     if gateway is None:
         settings = settings.model_copy(update={"llama_gateway": None})
     plan = Plan(is_hypervisor=bool(settings.guests or guest_hosts))
     try:
-        _plan_platform(plan, settings, survey, pins, locked, candidates or {}, guest_hosts)
+        _plan_platform(plan, settings, survey, pins, locked, candidates or {}, guest_hosts, builder)
     except Refused as refused:
         plan.problems += refused.problems
         return plan
-    known, pending = (
-        known or Knowledge(),
-        bool(plan.driver.driver_source or plan.stack.driver_fault),
-    )
-    plan.budget = Budget(settings, survey, pins, plan.stack.hardware, known)
+    known, plan.workers = known or Knowledge(), workers or {}
+    unready = any(isinstance(each, Present) and not each.is_ready for each in plan.workers.values())
+    pending = bool(plan.driver.driver_source or plan.stack.driver_fault or unready)
+    lent = gather(settings, survey, plan.build.source.commit if plan.build else "", workers)
+    plan.budget = Budget(settings, survey, pins, plan.stack.hardware, known, lent)
     servers, settled = auto.settle(plan.budget, pending)
     if plan.budget.unpinned and any(old.hold for old in survey.servers.deployed.values()):
         # "auto" must go by what a rolled-back neighbour really takes.
         first = replace(plan, servers=[], decisions=[], problems=[])
         _plan_servers(first, settings, servers, survey, pins, keys, folder_files or {})
-        plan.budget = Budget(settings, survey, pins, plan.stack.hardware, known)
+        plan.budget = Budget(settings, survey, pins, plan.stack.hardware, known, lent)
         plan.budget.hold(first.servers)
         again, settled = auto.settle(plan.budget, pending)
         kept = {model.name for model in first.models if model.hold}
         servers |= {name: server for name, server in again.items() if name not in kept}
     plan.note(settled if check_fit else [])
     _plan_servers(plan, settings, servers, survey, pins, keys, folder_files or {})
+    _plan_workers(plan, settings, survey)
     if gateway and not plan.problems:
         _plan_gateway(plan, settings, survey, gateway)
     if check_space:
@@ -146,7 +158,7 @@ def make_plan(
     starting = any(server.action in ("start", "install") for server in plan.servers)
     if check_fit and starting and not plan.problems:
         plan.budget.hold(plan.servers)
-        plan.note(list(shortfall.check(plan.budget)))
+        plan.note([*shortfall.check(plan.budget), *links.check_caches(plan.budget, plan.workers)])
     return plan
 
 
@@ -158,6 +170,7 @@ def _plan_platform(
     locked: HostPin | None,
     candidates: Candidates,
     guest_hosts: GuestHosts | None,
+    builder: Survey | Refused | None,
 ) -> None:
     plan.system = check_system(settings, survey)
     check_mounts(settings, survey)
@@ -165,7 +178,14 @@ def _plan_platform(
     promised = hypervisor.cards_of_machines(settings, survey)
     plan.decisions += hypervisor.sharing(survey, guest_hosts or {})
     survey = passthrough.without(survey, [*promised, *hypervisor.held_by_others(settings, survey)])
-    plan.stack = choose_stack(settings, survey, plan.system, locked, candidates, pins.installers)
+    source = pins.llama_cpp[settings.llama_repo][settings.llama_ref] if settings.served else None
+    stack_with = partial(
+        choose_stack, settings, survey, plan.system, locked, candidates, pins.installers
+    )
+    chain = None
+    if source and settings.llama_builder:
+        chain = choose_toolchain(settings, survey, plan.system, source, builder, stack_with)
+    plan.stack = stack_with(chain)
     plan.decisions += plan.stack.decisions
     if plan.stack.problems:
         raise Refused.over(plan.stack.problems)
@@ -175,16 +195,21 @@ def _plan_platform(
         plan.note([*plan.guests.decisions, *plan.guests.problems])
         plan.note([*hypervisor.check_stranding(plan.driver, settings, survey, guest_hosts)])
 
-    if settings.llama_servers:
-        source = pins.llama_cpp[settings.llama_repo][settings.llama_ref]
-        plan.build = plan_build(settings, survey, plan.system, source, plan.stack)
+    if source:
+        plan.build = plan_build(settings, survey, plan.system, source, plan.stack, chain)
         plan.decisions += plan.build.decisions
-        if settings.llama_runtime == "docker":
+        if chain and chain.survey is builder:
+            plan.order = plan_order(plan.build, plan.stack, survey, chain)
+            plan.note(list(on_the_builder(plan.order, chain)))
+        if settings.llama_runtime == "docker" and settings.llama_servers:
             plan.docker = plan_docker(settings, survey, plan.system, plan.stack, plan.build)
             plan.decisions += plan.docker.decisions
     else:
         plan.decisions.append(Decision("build", "none", '"llama_servers" is empty'))
 
+    named = package_manager(plan.system).data
+    has_workers = any(server.workers for server in settings.llama_servers.values())
+    for_workers = named["worker"] if settings.roles.main else named["link"] * has_workers
     plan.packages = plan_packages(
         settings.nvidia_driver,
         survey,
@@ -192,7 +217,7 @@ def _plan_platform(
         plan.stack,
         plan.build,
         plan.docker,
-        (*plan.guests.packages, *packages_for(settings, survey, plan.system)),
+        (*plan.guests.packages, *packages_for(settings, survey, plan.system), *for_workers),
     )
     if removes := plan.packages.removes:
         choice = f"remove {', '.join(removes)}"
@@ -238,6 +263,7 @@ def _plan_servers(
                     *added_options(plan.budget.demands.get(name), plan.build.options),
                 ),
                 secrets=keys.get(secrets_of(name), ""),
+                workers=links.links_of(plan.budget.demands.get(name), plan.budget.lent),
             )
             units.setdefault(unit_of(name, server), []).append(planned)
         except Refused as refused:
@@ -281,6 +307,26 @@ def _plan_servers(
     ]
     if not plan.problems:
         plan.problems += removal.shed_drop_ins(plan.servers, survey)
+
+
+def _plan_workers(plan: Plan, settings: Settings, survey: Survey) -> None:
+    assert plan.budget
+    plan.link_files, lent = links.link_files(settings, survey, plan.workers), plan.budget.lent
+    for server in plan.servers:
+        doubt = lent.doubts.get(server.name) if server.action != "keep" else None
+        if problem := doubt if server.hold else lent.unplaced.get(server.name, doubt):
+            plan.blockers[server.name] = problem
+    if settings.roles.main and plan.build:
+        try:
+            plan.worker = plan_worker(
+                settings, survey, plan.stack.hardware, plan.build, plan.budget
+            )
+            plan.decisions += plan.worker.decisions
+        except Refused as refused:
+            plan.problems += refused.problems
+    elif survey.worker.files:
+        reason = 'no server has this host in its "workers"'
+        plan.decisions.append(Decision("worker", "remove it", reason, warning=True))
 
 
 def _plan_gateway(plan: Plan, settings: Settings, survey: Survey, inputs: GatewayInputs) -> None:

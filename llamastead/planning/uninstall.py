@@ -26,7 +26,14 @@ from llamastead.settings.host import Settings
 _DOCKER = ("docker.io", "docker-cli", "docker-compose", "docker-compose-v2", TOOLKIT)
 _NGINX = ("nginx", "libnginx-mod-http-js")
 # The host's package sources, and the user's own containers and sites, may have come to need these.
-STAYING_PACKAGES = ("ca-certificates", "openssl", *_DOCKER, *_NGINX)
+STAYING_PACKAGES = (
+    "ca-certificates",
+    "openssl",
+    "openssh-client",
+    "openssh-server",
+    *_DOCKER,
+    *_NGINX,
+)
 _PROGRAMS = (
     layout.CURRENT,
     layout.INSTALLED,
@@ -37,6 +44,8 @@ _PROGRAMS = (
     layout.GATEWAY,
     layout.GATEWAY_KEYS,
     layout.GATEWAY_UNIT,
+    *(layout.WORKER, layout.WORKER_KEYS, layout.WORKER_SOCKET, layout.WORKER_UNIT),
+    *(layout.LINKS, layout.LINK_KEYS, layout.LINK_SOCKET, layout.LINK_UNIT),
     layout.OWNER,
     layout.COPIES,
     layout.SWITCHES,
@@ -46,7 +55,10 @@ _PROGRAMS = (
     layout.BUILDS,
     layout.TOOLS,
     layout.DOWNLOADS,
-    *(f"{layout.CACHE}/{name}" for name in ("build", "ccache", "image", "servers")),
+    *(
+        f"{layout.CACHE}/{name}"
+        for name in ("build", "ccache", "exports", "image", "servers", "worker")
+    ),
     *(f"{layout.STATE}/{name}" for name in ("servers", "missed-chats")),
 )
 _SOURCES = tuple(path for each in package_managers() for path in each.own_sources)
@@ -126,6 +138,8 @@ def plan_removal(
         )
     if survey.gateway.installed:
         note("stop and remove the gateway", "llamastead deployed it")
+    if survey.worker.files:
+        note("stop and remove the worker", "llamastead deployed it; a server that uses it stops")
     for folder in dict.fromkeys(map(posixpath.dirname, paths)):
         names = ", ".join(posixpath.basename(p) for p in paths if posixpath.dirname(p) == folder)
         note(f"delete from {folder}: {names}", "llamastead created them")

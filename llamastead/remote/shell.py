@@ -125,6 +125,16 @@ class Shell:
             )
         return output
 
+    def read(self, text: str, timeout: int = 300) -> bytes:
+        """What a script writes, which need not be text. Long lines, since pyinfra reads by line."""
+        boundary = secrets.token_hex(8)
+        wrapped = f"(\n{text}\n) </dev/null | {{ echo; echo {boundary}; base64 -w {_LINE}; }}\n"
+        lines = self._command("sh -s", _stdin=[wrapped], _timeout=timeout)
+        try:
+            return base64.b64decode("".join(lines[lines.index(boundary) + 1 :]))
+        except ValueError:
+            raise ConnectionLost("its reply was cut short") from None
+
     def login_environment(self) -> list[str]:
         """The variables of the host and of the user who logged in, which sudo drops."""
         return self._run("echo; cat /etc/environment; env")[1].stdout_lines

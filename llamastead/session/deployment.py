@@ -1,8 +1,9 @@
 """One host's settings, pins and survey, and the plan that follows from them."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Protocol, Self, TypeVar
 
 from pyinfra.api.host import Host
 from pyinfra.api.operation import OperationMeta
@@ -17,11 +18,14 @@ from llamastead.planning.models.files import own_files
 from llamastead.planning.package_manager import Candidates
 from llamastead.planning.plan import Plan, make_plan, waiting_for
 from llamastead.planning.servers.named_files import paths_to_survey
+from llamastead.planning.workers.offers import Workers
 from llamastead.remote.lease import take_lease
 from llamastead.remote.scripts import script
 from llamastead.remote.shell import Shell
 from llamastead.session import gateway_map, guest_map, ownership
 from llamastead.session.folder_files import FolderFiles
+from llamastead.session.foresight import foresee
+from llamastead.session.host_roles import settings_of
 from llamastead.session.model_sources import ModelSources
 from llamastead.session.sizing import Sizing
 from llamastead.settings.host import Settings, read_settings
@@ -38,6 +42,14 @@ class Inputs:
     pins: Lock
     unpinned: list[Problem]
     gateway: GatewayInputs | None
+
+
+class Others(Protocol):
+    """Its builder and its servers' workers. Only a deploy and a plan ask them."""
+
+    def builders_survey(self) -> Survey | Refused: ...
+
+    def workers(self) -> Workers: ...
 
 
 class Deployment:
@@ -59,10 +71,12 @@ class Deployment:
         self.candidates: Candidates = {}
         self.started_jobs: set[str] = set()
         self.waits_for: Deployment | None = None
+        self.foreseen: dict[str, Plan] = {}  # of the guests that it is to create or give a card
         self.guests_step: OperationMeta | None = None
         # Its own steps, and the other operations whose changes the survey has caught up with.
         self.known_operations: set[OperationMeta] = set()
         self.instance = ""
+        self.partners: Others | None = None
         recorded = resolver.fitted.get(host.name, {})
         self._sizing = Sizing(host.name, self.shell, self.model_sources, recorded)
         self._locked = resolver.hosts.get(host.name)
@@ -81,6 +95,8 @@ class Deployment:
 
     def wait_for(self, hypervisor: "Deployment") -> None:
         self.waits_for, self.plan = hypervisor, waiting_for(hypervisor.host.name)
+        if foreseen := hypervisor.foreseen.get(self.host.name):
+            self.plan.decisions = foreseen.decisions
 
     def arrive(self) -> None:
         """The look before any change, which also checks the free space and asks the Hub."""
@@ -137,7 +153,7 @@ class Deployment:
     @staticmethod
     def _read_settings(host: Host, folder: Path) -> Settings:
         ownership.check_groups(host)
-        return read_settings(host.data.dict(), folder)
+        return settings_of(host, folder)
 
     @staticmethod
     def _read_keys(settings: Settings, folder: Path) -> dict[str, str]:
@@ -163,7 +179,9 @@ class Deployment:
 
     def _sized(self, survey: Survey, check_space: bool) -> Plan:
         plan = self._plan(survey, check_space)
-        while self.adding and self._sizing.learn(plan):
+        # A split over workers follows from the headers, whatever the task.
+        splits = any(server.workers for server in self.settings.llama_servers.values())
+        while (self.adding or splits) and self._sizing.learn(plan):
             plan = self._plan(survey, check_space)
         return plan
 
@@ -180,6 +198,9 @@ class Deployment:
             )  # which also finds the files on the Hub
             plan = self._sized(survey, check_space=True)
             plan.note(findings)
+        if plan.guests.each and not plan.problems:
+            hosts = self._guest_hosts(survey)
+            self.foreseen = foresee(self.shell, self.folder, self.resolver, survey, plan, hosts)
         self.survey, self.plan = survey, plan
 
     def _sections(self) -> dict[str, str]:
@@ -197,7 +218,7 @@ class Deployment:
                 f"{key}\n{guest.models or '-'}\n{models_folder(self._guest_host(key, self._named))}"
                 for key, guest in settings.guests.items()
             ),
-            serves="yes" if settings.llama_servers else "",
+            serves="yes" if settings.served else "",
             shared="yes" if self._is_shared_with else "",
             firmware="yes" if any(guest.firmware for guest in settings.guests.values()) else "",
             power="yes" if settings.nvidia_power_limit else "",
@@ -207,7 +228,8 @@ class Deployment:
         return self.shell.must("survey the host", text).sections
 
     def _plan(self, survey: Survey, check_space: bool) -> Plan:
-        plan = make_plan(
+        planned = partial(
+            make_plan,
             self.settings,
             survey,
             self.pins,
@@ -220,7 +242,12 @@ class Deployment:
             check_fit=self.adding,
             gateway=self._inputs.gateway,
             folder_files=self.folder_files.hashes(survey, self.needs_keys),
+            workers=self.partners.workers() if self.partners else None,
         )
+        plan, settings = planned(), self.settings
+        has_build = plan.build and not plan.build.is_needed(settings)
+        if self.partners and settings.llama_builder and settings.served and not has_build:
+            plan = planned(builder=self.partners.builders_survey())
         if foreign := list(ownership.problems(self.host, self.folder, self.settings, survey)):
             plan.problems, plan.decisions = foreign, []
         return plan
@@ -235,7 +262,7 @@ class Deployment:
         host, state = hosts[key], self.host.state
         named = key in self.settings.guests and self.adding
         try:
-            settings = read_settings(host.data.dict(), self.folder)
+            settings = settings_of(host, self.folder)
             if state.is_host_in_limit(host):
                 self._read_keys(settings, self.folder)
         except Refused as refused:

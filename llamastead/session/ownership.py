@@ -80,7 +80,8 @@ def same_machine(other: str) -> Problem:
 def problems(
     host: Host, folder: Path, settings: Settings, survey: Survey, leaving: bool = False
 ) -> Iterator[Problem]:
-    if not (deployed := {*survey.servers.deployed, *["gateway"] * bool(survey.gateway.installed)}):
+    others = {"gateway": survey.gateway.installed, "worker": survey.worker.files}
+    if not (deployed := {*survey.servers.deployed, *filter(others.get, others)}):
         return
     names, owner = _listed(deployed), survey.records.owner
     consent = "run it once with --data llama_take_over=true."

@@ -16,6 +16,8 @@ from llamastead.planning.plan import Plan
 from llamastead.pyinfra_ext import internals
 from llamastead.session import guest_map, ownership
 from llamastead.session.deployment import Deployment
+from llamastead.session.host_roles import workers_of
+from llamastead.session.partners import Partners
 from llamastead.session.run import Run
 
 
@@ -23,9 +25,17 @@ def prepare(host: Host, kind: type[Deployment], adding: bool) -> Deployment:
     """A task that is not `adding` to the host goes ahead on a full disk, or with files gone."""
     run = Run.of(host.state)
     run.start()
-    deployment, own = _surveyed(run, host, kind, adding), run.hosts[host]
+    own = run.hosts[host]
+    workers = [each for each in workers_of(host) if adding and each in host.state.active_hosts]
+    for worker in workers:
+        _surveyed(run, worker, Deployment, adding=True)
+    # As a hypervisor, it may have been planned before its workers were.
+    was_early = workers and own.deployment and not own.tasks
+    deployment = _surveyed(run, host, kind, adding)
     if isinstance(deployment, Refused):
         raise deployment
+    if was_early and deployment.instance:
+        deployment.arrive()
     own.may_change |= _may_be_changed_first(deployment)
     if problems := deployment.plan.problems:
         if not (adding and own.may_change):
@@ -95,6 +105,7 @@ def _surveyed(run: Run, host: Host, kind: type[Deployment], adding: bool) -> Dep
             except Refused as refused:
                 own.deployment = refused
                 return refused
+            deployment.partners = Partners(deployment) if adding else None
             try:
                 if hypervisor := _awaited(run, host):
                     deployment.wait_for(hypervisor)

@@ -10,6 +10,7 @@ from llamastead.output import report
 from llamastead.pyinfra_ext import internals
 from llamastead.session import guest_map
 from llamastead.session.gateway_map import offers_others
+from llamastead.session.host_roles import is_worker
 from llamastead.session.outcomes import Outcomes
 from llamastead.settings.host import read_settings
 from llamastead.settings.validation import folded
@@ -21,13 +22,15 @@ class Rolling:
     def __init__(self, outcomes: Outcomes) -> None:
         self._outcomes = outcomes
         hosts = internals.hosts_of_run(outcomes.state)
-        # The inventory's, but a guest may need what its hypervisor is about to do.
-        self.order = sorted(hosts, key=lambda host: not guest_map.is_hypervisor(host))
+        # The inventory's, but a guest needs its hypervisor first, and a server its workers.
+        self.order = sorted(hosts, key=lambda h: (not guest_map.is_hypervisor(h), not is_worker(h)))
         self._rolling = [host for host in self.order if _rolls(host)]
 
     def serially(self) -> Iterator[Host]:
         """A gateway's host comes last, since it is proven against the hosts that it offers."""
-        self.order.sort(key=lambda h: (not guest_map.is_hypervisor(h), offers_others(h)))
+        self.order.sort(
+            key=lambda h: (not guest_map.is_hypervisor(h), not is_worker(h), offers_others(h))
+        )
         self._rolling.sort(key=self.order.index)
         for host in self._outcomes.state.inventory.get_active_hosts():
             if failed := self._outcomes.first_failed(self.order[: self.order.index(host)]):

@@ -37,6 +37,7 @@ class HostRun:
     replaced: list[Deployment] = field(default_factory=list)  # earlier tasks still use them
     tasks: set[str] = field(default_factory=set)  # that are added, and under no condition
     steps: list[OperationMeta] = field(default_factory=list)
+    added: dict[object, OperationMeta] = field(default_factory=dict)  # the same, by their Step
     may_change: bool = False  # through the operations so far, ours or the user's
     failed_step: str | None = None  # its hash
     decisions_shown: set[Decision] = field(default_factory=set)
@@ -50,6 +51,7 @@ class Run:
         self.outcomes = Outcomes(state)
         self.serves_guests = False  # a guest is then planned after its hypervisor
         self.pinning: defaultdict[str, Semaphore] = defaultdict(Semaphore)  # by installer
+        self.compiling: defaultdict[Host, Semaphore] = defaultdict(Semaphore)  # by builder
         # One for the whole run, so that a host with two names does not wait for itself.
         self._lease_token = secrets.token_hex(8)
         self._resolvers: dict[Path, Resolver] = {}

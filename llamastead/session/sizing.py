@@ -121,6 +121,9 @@ class Sizing:
             return False
         if not self._first_time("measure", demand.name, on_host, probe):
             return False
+        if demand.lent:  # the tool would need the workers, which serve one client
+            self.knowledge.unmeasured.add(demand.name)
+            return True
         assert plan.build and demand.model
         shape = demand.model.shape
         asked = measure.askable(shape, probe or demand.choices)

@@ -6,9 +6,9 @@ import shlex
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, InstanceOf
+from pydantic import Field, InstanceOf, PrivateAttr
 
 from llamastead.base import layout
 from llamastead.base.problems import Problem, Refused, nearest
@@ -29,6 +29,7 @@ from llamastead.settings.validation import (
     validate,
     word,
 )
+from llamastead.settings.workers import Roles
 
 UPSTREAM = "https://github.com/ggml-org/llama.cpp"
 MAX_SERVERS = 64
@@ -138,6 +139,18 @@ def _image(value: object) -> str:
     return text(value)
 
 
+def _address(value: object) -> str:
+    address = text(value).strip("[]")
+    if not re.fullmatch(
+        r"\w[\w.-]{0,252}|[\da-fA-F]*:[\da-fA-F]*:[\da-fA-F:.]*", address, re.ASCII
+    ):
+        raise Refused(
+            "is not a host name or an IP address.",
+            'Give one such as "192.168.1.7". The port goes in "llama_worker_port".',
+        )
+    return address
+
+
 def _cmake_args(value: object) -> object:
     try:
         return shlex.split(value) if isinstance(value, str) else value
@@ -196,6 +209,7 @@ class Settings(Strict):
     llama_ref: Annotated[str, read_with(_ref)] = "latest"
     llama_backends: Annotated[tuple[str, ...] | None, read_with(_backends)] = None
     llama_cmake_args: Annotated[tuple[Text, ...], read_with(_cmake_args)] = ()
+    llama_builder: Text | None = None
     llama_runtime: Annotated[Literal["systemd", "docker", "none"], read_with(word)] = "systemd"
     llama_docker_base: Annotated[str | None, read_with(_image)] = None
     llama_hub: Annotated[str, read_with(_hub)] = Field(
@@ -226,6 +240,8 @@ class Settings(Strict):
     llama_locked: bool = False
     llama_servers: Annotated[dict[str, Server], read_with(_servers)] = {}
     llama_gateway: Annotated[InstanceOf[Gateway] | None, read_with(read_gateway)] = None
+    llama_worker_address: Annotated[str | None, read_with(_address)] = None
+    llama_worker_port: Annotated[Whole, Field(ge=1024, le=64535)] = 7022
     nvidia_driver: Annotated[str, read_with(_driver)] = "auto"
     nvidia_module: Annotated[Literal["auto", "open", "proprietary"], read_with(word)] = "auto"
     nvidia_cuda: Annotated[str, read_with(_cuda)] = "auto"
@@ -236,6 +252,21 @@ class Settings(Strict):
     proxmox_vfio: bool = False
     lxc_guests: Annotated[dict[str, guest.Guest], read_with(guest.lxc_guests)] = {}
     allow_reboot: bool = False
+    _roles: Roles = PrivateAttr(Roles())
+
+    @property
+    def roles(self) -> Roles:
+        return self._roles
+
+    def with_roles(self, roles: Roles) -> Self:
+        copy = self.model_copy()
+        copy._roles = roles
+        return copy
+
+    @property
+    def served(self) -> list[Server]:
+        """Its own servers, and those that it is a worker of."""
+        return [*self.llama_servers.values(), *self.roles.lends_to.values()]
 
     @property
     def guests(self) -> dict[str, guest.Guest]:
@@ -274,6 +305,13 @@ def read_settings(data: Mapping[str, object], folder: Path | None = None) -> Set
     problems += [*disagreements(servers), *_shared_ports(servers)]
     if not problems:
         problems += _foreign_urls(servers, settings.llama_hub)
+        if settings.llama_runtime == "none" and any(each.workers for each in servers.values()):
+            problems.append(
+                Problem(
+                    '"workers" are reached through systemd units, and "llama_runtime" is "none".',
+                    'Set it to "systemd" or "docker".',
+                )
+            )
         if settings.llama_model_archive in (settings.llama_models_dir, layout.MODELS):
             problems.append(
                 Problem(

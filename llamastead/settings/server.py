@@ -30,6 +30,7 @@ from llamastead.settings.model_name import (
     parse_model,
     parse_sha256,
 )
+from llamastead.settings.option_names import long_name
 from llamastead.settings.overriding import override
 from llamastead.settings.profile import Profile, find_profile, load_profile
 from llamastead.settings.secrets import parse_secret
@@ -40,14 +41,14 @@ from llamastead.settings.validation import (
     boolean,
     fold_keys,
     folded,
-    items,
     read_with,
     text,
     validate,
 )
+from llamastead.settings.workers import Worker, card_numbers, parse_workers
 
 DRAFT_FLAGS = ("--spec-draft-model", "--model-draft", "-md", "--md")
-_NO_OPTIONS = ("idle_stop", "swap_group", "known_answer", "gpus", "enabled")  # they are our keys
+_NO_OPTIONS = ("idle_stop", "swap_group", "known_answer", "gpus", "enabled", "workers")  # our keys
 PROOF_VERBOSITY = 4  # the first level that logs which device holds the weights
 
 
@@ -96,10 +97,6 @@ def _draft(value: object) -> HubModel | str | None:
     return parse_model(choice)
 
 
-def _gpus(value: object) -> object:
-    return None if isinstance(value, str) and value.strip().lower() == "all" else items(value)
-
-
 def _idle_stop(value: object) -> int | None:
     value = boolean(value)
     if value is False or (isinstance(value, str) and value.strip().lower() in ("never", "off")):
@@ -145,7 +142,8 @@ class Server(Strict):
     port: Annotated[Whole, Field(ge=1, le=65535)] = 8080
     listen: Annotated[str, read_with(listen_address)] = "127.0.0.1"
     mlock: bool = False
-    gpus: Annotated[tuple[Whole, ...] | None, read_with(_gpus)] = None
+    gpus: Annotated[tuple[Whole, ...] | None, read_with(card_numbers)] = None
+    workers: Annotated[tuple[InstanceOf[Worker], ...], read_with(parse_workers)] = ()
     env: Annotated[dict[str, InstanceOf[str]], read_with(_environment)] = {}
     api_key: Annotated[
         InstanceOf[KeySource] | Literal[False] | None, read_with(parse_key_source)
@@ -194,14 +192,33 @@ def read_server(name: str, entry: object, folder: Path | None = None) -> Server:
     # Their order gives them the ids that requests use, and a swap group keeps only one option.
     if server.lora and any(option.flag in LORA_FLAGS for option in server.args):
         raise Refused('"lora" and "args" both name adapters.', 'List them all in "lora".')
+    if server.workers:
+        _check_with_workers(server)
     return _with_companions(server)
+
+
+def _check_with_workers(server: Server) -> None:
+    if server.swap_group:
+        raise Refused(
+            'a member of a "swap_group" cannot have "workers".',
+            'Give it a port of its own. "idle_stop" frees its workers while it is not used.',
+        )
+    if value_of(server.args, "--rpc") or "LLAMA_ARG_RPC" in server.env:
+        raise Refused('it has both "workers" and an --rpc of its own.', "Keep one of them.")
+    given = (" ".join(o.values) for o in server.args if long_name(o.flag) == "--split-mode")
+    mode = next(given, server.env.get("LLAMA_ARG_SPLIT_MODE"))
+    if mode not in (None, "layer"):
+        raise Refused(
+            f'"workers" take whole layers, and its "split-mode" is "{mode[:20]}".',
+            'Remove "split-mode".',
+        )
 
 
 def read_profile(name: str, folder: Path | None = None) -> Profile:
     """Checks it alone, so that a mistake in it is reported with its file."""
     path = find_profile(name, folder)
     try:
-        profile = load_profile(path, Server.model_fields.keys() - {"profile"})
+        profile = load_profile(path, Server.model_fields.keys() - {"profile", "workers"})
         entry = dict(_with_pasted_variables(profile.server))
         options = _options(entry)
         named = any(table("options")["server_keys"].get(o.flag) == "model" for o in options)

@@ -39,7 +39,7 @@ class Resolver:
     def find(self, settings: Settings) -> tuple[Lock, list[Problem]]:
         # Which installer a container needs is known only once it is surveyed.
         pins = Lock(installers=self._lock.installers)
-        if not settings.llama_servers:
+        if not settings.served:
             return pins, []
         problems: list[Problem] = []
         try:

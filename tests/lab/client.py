@@ -7,11 +7,11 @@ import urllib.request
 from http.client import HTTPException
 
 
-def complete(port, tokens=1):
+def complete(port, tokens=1, address="127.0.0.1"):
     """How many tokens came, or 0 if the request failed."""
     body = {"prompt": "Count: 1, 2,", "n_predict": tokens, "ignore_eos": True}
     request = urllib.request.Request(
-        f"http://127.0.0.1:{port}/completion", json.dumps(body).encode()
+        f"http://{address}:{port}/completion", json.dumps(body).encode()
     )
     try:
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as reply:
@@ -21,8 +21,8 @@ def complete(port, tokens=1):
 
 
 class Client:
-    def __init__(self, port, pause=0.3):
-        self._port, self._pause = port, pause
+    def __init__(self, port, pause=0.3, address="127.0.0.1"):
+        self._port, self._pause, self._address = port, pause, address
         self._done = threading.Event()
         self._thread = threading.Thread(target=self._ask, daemon=True)
         self.answers = []  # when each request ended, by the monotonic clock, and whether well
@@ -49,7 +49,7 @@ class Client:
     def _ask(self):
         while True:
             ending = self._done.is_set()  # one more, so that the last word is from afterwards
-            ok = bool(complete(self._port))
+            ok = bool(complete(self._port, address=self._address))
             self.answers.append((time.monotonic(), ok))
             if ending:
                 return

@@ -23,15 +23,18 @@ _REBOOT = 133  # nspawn's exit status when the host asks to restart
 
 
 class Machine:
-    def __init__(self, name="box", suite="trixie", nesting=False, like=None, binds=None):
+    def __init__(self, name="box", suite="trixie", nesting=False, like=None, binds=None, port=None):
         """With `nesting`, it can run containers of its own.
 
         It starts with the files of the host that it is `like`, and with its servers disabled.
+        On a `port` of a Network, it does not share this machine's.
         """
         self._suite = suite
         self._nesting = nesting
         self._binds = binds or {}
         self.name = name
+        self.link = port
+        self.address = port.address if port else "127.0.0.1"
         self.port = free_port()
         self.folder = Path(tempfile.mkdtemp(prefix=f"host-{name}-", dir=cache.CACHE))
         self.root = self.folder / "root"
@@ -66,7 +69,7 @@ class Machine:
     def ssh_data(self, user=SUDO_USER):
         """This host's entry in an inventory."""
         return {
-            "ssh_hostname": "127.0.0.1",
+            "ssh_hostname": self.address,
             "ssh_port": self.port,
             "ssh_user": user,
             "ssh_key": str(self.key),
@@ -130,6 +133,20 @@ class Machine:
         self.sh("systemd-run --on-active=1 --timer-property=AccuracySec=1ms systemctl reboot")
         self.wait_for_boot(after=before)
 
+    def cut_power(self):
+        """Nothing is told of it: its cable goes dead first."""
+        self.link.plug(False)
+        self._stopping = True
+        self._process.terminate()
+        self._thread.join(60)
+
+    def power_on(self):
+        self.link.plug(True)
+        self._stopping = False
+        self._thread = threading.Thread(target=self._keep_running, daemon=True)
+        self._thread.start()
+        self.wait_for_boot()
+
     def pip_environment(self):
         """What pip inside needs in order to reach the index that this machine uses."""
         names = ("PIP_INDEX_URL", "http_proxy", "https_proxy", "no_proxy")
@@ -173,14 +190,15 @@ class Machine:
         self.write("/etc/ssh/lab_keys", self.key.with_suffix(".pub").read_bytes())
         self.write(
             "/etc/ssh/sshd_config.d/lab.conf",
-            f"ListenAddress 127.0.0.1:{self.port}\nAuthorizedKeysFile /etc/ssh/lab_keys\n"
+            f"ListenAddress {self.address}:{self.port}\nAuthorizedKeysFile /etc/ssh/lab_keys\n"
             "PasswordAuthentication no\n"
             + "PerSourcePenalties no\n"
             * (self._suite != "bookworm"),  # whose sshd has none
         )
         (self.folder / "known_hosts").touch()
         (self.folder / "ssh_config").write_text(
-            f"Host lab\nHostName 127.0.0.1\nPort {self.port}\nUser root\nIdentityFile {self.key}\n"
+            f"Host lab\nHostName {self.address}\nPort {self.port}\nUser root\n"
+            f"IdentityFile {self.key}\n"
             f"IdentitiesOnly yes\nUserKnownHostsFile {self.folder}/known_hosts\n"
             "StrictHostKeyChecking accept-new\nLogLevel ERROR\nBatchMode yes\n"
         )
@@ -197,6 +215,9 @@ class Machine:
             *("--resolv-conf=off", "--link-journal=no", "--capability=CAP_IPC_LOCK"),
             *(("--capability=all", "--system-call-filter=add_key keyctl bpf") * self._nesting),
         ]
+        if self.link:
+            command.append(f"--network-namespace-path=/run/netns/{self.link.namespace}")
+            command.append("--capability=CAP_NET_ADMIN")  # as any host with a network has
         environment = os.environ | {"SYSTEMD_NSPAWN_UNIFIED_HIERARCHY": "1"}
         with (self.folder / "console").open("w") as console:
             while not self._stopping:

@@ -61,20 +61,24 @@ def _runtime():
     return cache.cached(f"runtime-{hashlib.sha256(source.read_bytes()).hexdigest()[:8]}.so", make)
 
 
+def give_toolkit(machine):
+    toolkit = cache.cuda_toolkit()
+    cache.run("cp", "-al", toolkit, machine.root / TOOLKIT[1:])
+    (machine.root / TOOLKIT[1:] / "lib64").symlink_to("lib")
+    header = "include/crt/math_functions.h"
+    clashing = r"(?m)^(extern .* (sinpi|cospi)f?\((double|float) x\));"
+    mended = re.sub(clashing, r"\1 noexcept (true);", (toolkit / header).read_text())
+    machine.write(f"{TOOLKIT}/{header}", mended)
+
+
 class Gpus:
     """Gives a host the cards, a driver that runs them, and NVIDIA's real CUDA 12.9."""
 
-    def __init__(self, machine, *cards):
+    def __init__(self, machine, *cards, toolkit=True):
         self.machine = machine
-        toolkit = cache.cuda_toolkit()
-        cache.run("cp", "-al", toolkit, machine.root / TOOLKIT[1:])
-        (machine.root / TOOLKIT[1:] / "lib64").symlink_to("lib")
-        header = "include/crt/math_functions.h"
-        clashing = r"(?m)^(extern .* (sinpi|cospi)f?\((double|float) x\));"
-        mended = re.sub(clashing, r"\1 noexcept (true);", (toolkit / header).read_text())
-        machine.write(f"{TOOLKIT}/{header}", mended)
-
-        libcuda = (toolkit / "lib/stubs/libcuda.so").read_bytes()
+        if toolkit:
+            give_toolkit(machine)
+        libcuda = (cache.cuda_toolkit() / "lib/stubs/libcuda.so").read_bytes()
         machine.write(f"/usr/lib/x86_64-linux-gnu/libcuda.so.{DRIVER}", libcuda)
         machine.write("/usr/bin/nvidia-smi", drivers.program("nvidia-smi", DRIVER), 0o755)
         show_module(machine, DRIVER)

@@ -16,11 +16,11 @@ _AUTHOR = ("-c", "user.name=lab", "-c", "user.email=lab@localhost")
 class Upstream:
     """With `source`, a clone of it with that tag. Without, an empty repository."""
 
-    def __init__(self, source=None, tag="v1.0.0"):
+    def __init__(self, source=None, tag="v1.0.0", address="127.0.0.1"):
         self._base = Path(tempfile.mkdtemp(prefix="upstream-"))
         self.folder = self._base / "llama.cpp"
-        self._port = free_port()
-        self.url = f"git://127.0.0.1:{self._port}/llama.cpp"
+        self._address, self._port = address, free_port()
+        self.url = f"git://{address}:{self._port}/llama.cpp"
         if source:
             cache.run("git", "clone", "--quiet", source, self.folder)
             self.git("checkout", "--quiet", "-B", "master")
@@ -31,7 +31,12 @@ class Upstream:
 
     def __enter__(self):
         daemon = Path(cache.run("git", "--exec-path").strip()) / "git-daemon"
-        options = ["--export-all", "--reuseaddr", "--listen=127.0.0.1", f"--port={self._port}"]
+        options = [
+            "--export-all",
+            "--reuseaddr",
+            f"--listen={self._address}",
+            f"--port={self._port}",
+        ]
         self._daemon = subprocess.Popen(
             [daemon, *options, f"--base-path={self._base}"], stderr=subprocess.DEVNULL
         )

@@ -1,36 +1,73 @@
 """Whether a model fits, with how much context, and what would."""
 
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from llamastead.data.tables import table
 from llamastead.memory import search
 from llamastead.memory.choices import Choices
 from llamastead.memory.estimate import MIB, Estimate, Model, context_of, estimate
+from llamastead.memory.split import Device, shared_out
 from llamastead.planning.capacity.free_space import SPARE_RAM
 
 
 @dataclass(frozen=True)
 class Machine:
-    vram: tuple[int, ...]
+    cards: tuple[int, ...]
     ram: int | None
     reserve: int
+    workers: tuple[tuple[Device, ...], ...] = ()  # with all of each device's memory as its space
+
+    @property
+    def devices(self) -> list[Device]:
+        """In the order in which they take the layers."""
+        return [*chain(*self.workers), *(Device(whole, False) for whole in self.cards)]
+
+    @property
+    def vram(self) -> tuple[int, ...]:
+        return tuple(device.space for device in self.devices)
+
+    @property
+    def names(self) -> list[str]:
+        lent = [
+            f"W{number} {'RAM' if device.is_ram else f'GPU {n}'}"
+            for number, devices in enumerate(self.workers, 1)
+            for n, device in enumerate(devices)
+        ]
+        return [*lent, *(f"GPU {n}" for n in range(len(self.cards)))]
+
+    def shared_out(self, model: Model, choices: Choices) -> Choices:
+        """As a deploy would split it."""
+        if not self.workers:
+            return choices
+        spaces = [replace(d, space=d.space - _taken(d) - self._kept(d)) for d in self.devices]
+        own_ram = None if self.cards or not self.ram else self.ram - SPARE_RAM - self.ram // 8
+        return shared_out(model, choices, spaces, own_ram)
 
     def estimate(self, model: Model, choices: Choices) -> Estimate:
-        result = estimate(model, choices, self.vram)
-        for use in result.cards:
-            use.overhead += table("memory")["driver_reserve"] * MIB
+        result = estimate(model, self.shared_out(model, choices), self.vram)
+        for use, device in zip(result.cards, self.devices, strict=True):
+            use.overhead += _taken(device)
         return result
 
+    def _kept(self, device: Device) -> int:
+        return 0 if device.is_ram else self.reserve
+
     def holds(self, result: Estimate, growth: bool = False) -> bool:
-        cards = zip(result.cards, self.vram, strict=True)
+        cards = zip(result.cards, self.devices, strict=True)
         in_ram = result.host.total + result.growth * growth
-        return all(use.total + self.reserve <= whole for use, whole in cards) and (
+        return all(use.total + self._kept(each) <= each.space for use, each in cards) and (
             self.ram is None or in_ram + SPARE_RAM <= self.ram
         )
 
     def fits(self, model: Model, choices: Choices) -> bool:
         """Less the caches that grow in RAM, which can always be made smaller."""
         return self.holds(self.estimate(model, choices))
+
+
+def _taken(device: Device) -> int:
+    """By its driver, or by the system."""
+    return SPARE_RAM if device.is_ram else int(table("memory")["driver_reserve"]) * MIB
 
 
 @dataclass(frozen=True)

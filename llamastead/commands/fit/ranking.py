@@ -78,7 +78,7 @@ def _quant(name: str, size: int, model: Model, asked: Choices, machine: Machine)
     if not fits:
         longer = [replace(choices, context=useful)] * (asked.context is None)
         found = _offloaded(model, [*longer, choices], machine, bool(cpu_moe))
-    elif asked.context is None and not asked.auto and not machine.vram:
+    elif asked.context is None and not asked.auto and _has_no_card(machine):
         found = replace(choices, context=min(context_of(model.shape, choices), useful))
     setup = _setup(model, found, machine) if found else None
     return Quant(name, size, fits, longest, cpu_moe, setup=setup)
@@ -113,9 +113,11 @@ def _offloaded(
 
 def _setup(model: Model, choices: Choices, machine: Machine) -> Setup:
     placement: Placement = "gpu"
-    if not machine.vram or not choices.layers:
+    shares = zip(machine.shared_out(model, choices).split, machine.devices, strict=False)
+    in_lent_ram = any(count > 1 and device.is_ram for count, device in shares)
+    if _has_no_card(machine) or not choices.layers:
         placement = "cpu"
-    elif choices.layers <= len(model.shape.layers) or choices.cpu_ffn:
+    elif choices.layers <= len(model.shape.layers) or choices.cpu_ffn or in_lent_ram:
         placement = "partly_on_gpu"
     elif choices.cpu_moe and model.shape.has_experts:
         placement = "experts_in_ram"
@@ -125,6 +127,10 @@ def _setup(model: Model, choices: Choices, machine: Machine) -> Setup:
     # As much as a deploy allows for them when it works out "auto".
     result.host.overhead += min(result.growth, (machine.ram or 0) // 8)
     return Setup(model, choices, placement, machine.holds(result))
+
+
+def _has_no_card(machine: Machine) -> bool:
+    return all(device.is_ram for device in machine.devices)
 
 
 def best(quants: list[Quant]) -> Quant | None:

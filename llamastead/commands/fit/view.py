@@ -4,6 +4,7 @@ import json
 import textwrap
 from collections.abc import Sequence
 from dataclasses import asdict
+from itertools import zip_longest
 from typing import Any
 
 import click
@@ -20,7 +21,7 @@ from llamastead.memory.estimate import MIB, Use
 from llamastead.settings.host import VRAM_RESERVE
 
 _BAR = 48
-_BESIDE_BAR = 32  # columns, for its label and figures
+_BESIDE_BAR = 26  # columns, for its figures
 _CONTEXT_PARTS = ("kv", "recurrent", "compute")
 # Each part's label, its letter in a bar, and its colour.
 _PARTS = {
@@ -55,9 +56,9 @@ def _mib(count: int) -> float:
 def _columns(answer: Answer, machine: Machine) -> list[tuple[str, dict[str, int], int | None]]:
     result = answer.estimate
     growth = {"prompt_cache": result.prompt_cache, "checkpoints": result.checkpoints}
-    cards = zip(result.cards, machine.vram, strict=True)
+    cards = zip(machine.names, result.cards, machine.vram, strict=True)
     return [
-        *((f"GPU {n}", asdict(use), whole) for n, (use, whole) in enumerate(cards)),
+        *((name, asdict(use), whole) for name, use, whole in cards),
         ("RAM", asdict(result.host) | growth, machine.ram),
     ]
 
@@ -69,6 +70,9 @@ def as_data(answer: Answer, machine: Machine) -> dict[str, Any]:
         untold = _CONTEXT_PARTS if result.unknown else ()
         return {name: None if name in untold else _mib(n) for name, n in asdict(use).items()}
 
+    lent = len(machine.devices) - len(machine.cards)
+    split = machine.shared_out(answer.model, answer.choices).split
+    shares = (figures(use) | {"layers": n} for use, n in zip_longest(result.cards, map(int, split)))
     extra = {
         name: _mib(getattr(result, name)) for name in ("prompt_cache", "checkpoints", "locked")
     }
@@ -79,7 +83,8 @@ def as_data(answer: Answer, machine: Machine) -> dict[str, Any]:
         "ctx_size": answer.choices.context,
         "n_cpu_moe": min(answer.choices.cpu_moe, len(answer.model.shape.layers)),
         "architecture": answer.model.shape.architecture,
-        "gpus": [figures(use) for use in result.cards],
+        "gpus": [figures(use) for use in result.cards[lent:]],
+        **({"workers": [[next(shares) for _ in each] for each in machine.workers]} if lent else {}),
         "host": figures(result.host) | extra,
         "nearest": answer.nearest,
         "unknown": list(dict.fromkeys(result.unknown)),
@@ -104,9 +109,10 @@ def print_answer(answer: Answer, request: Request, machine: Machine, as_json: bo
     _say(console, _hardware(request, machine), "")
 
     columns = _columns(answer, machine)
-    width = max(min(_BAR, console.width - _BESIDE_BAR), 8)
+    label = max(6, *(len(name) + 1 for name, _, _ in columns))
+    width = max(min(_BAR, console.width - _BESIDE_BAR - label), 8)
     for name, parts, whole in columns:
-        console.print(Text.assemble(f"{name:6}", _bar(parts, whole, width)))
+        console.print(Text.assemble(f"{name:{label}}", _bar(parts, whole, width)))
     table = Table(box=None, pad_edge=False)
     table.add_column("\nMiB")
     for name, _, _ in columns:
@@ -124,6 +130,9 @@ def print_answer(answer: Answer, request: Request, machine: Machine, as_json: bo
     console.print(table)
 
     lines = [""]
+    if machine.workers:
+        shares = zip(machine.shared_out(answer.model, choices).split, machine.names, strict=False)
+        lines.append(f"Layers: {', '.join(f'{count:g} on {name}' for count, name in shares)}.")
     if result.locked:
         lines.append(f"The memory lock (mlock) holds {size(result.locked)} of RAM.")
     if answer.by_cache_type:
@@ -259,15 +268,23 @@ def _trade_off(chosen: Quant, other: Quant | None) -> str:
 
 
 def _hardware(request: Request, machine: Machine) -> str:
-    cards = f"{' + '.join(map(size, machine.vram))} of VRAM" if machine.vram else "no GPU"
+    cards = f"{' + '.join(map(size, machine.cards))} of VRAM" if machine.cards else "no GPU"
     ram = f", {size(machine.ram)} of RAM" if machine.ram else ""
     profile = request.finder.server.profile
-    return f"Hardware: {cards}{ram}." + (f" Profile: {profile}." if profile else "")
+    workers = "".join(
+        f" Worker W{number}: {' + '.join(size(device.space) for device in devices)} of "
+        f"{'RAM' if devices[0].is_ram else 'VRAM'}."
+        for number, devices in enumerate(machine.workers, 1)
+    )
+    return f"Hardware: {cards}{ram}.{workers}" + (f" Profile: {profile}." if profile else "")
 
 
 def _print_entry(console: Console, entry: dict[str, object], machine: Machine) -> None:
     reserve = f', and set "llama_vram_reserve" to "{machine.reserve // MIB}MiB"'
     reserve *= machine.reserve != VRAM_RESERVE
+    if machine.workers:
+        entry = entry | {"workers": [f"W{n + 1}" for n in range(len(machine.workers))]}
+        reserve += ", with the workers' own host names"
     _say(console, "", f'To deploy it, paste this into "llama_servers" in your inventory{reserve}:')
     click.echo(printable(f'\n"chat": {as_python(entry)},'))  # never wrapped: it is code
 

@@ -10,10 +10,12 @@ from llamastead.commands.status import deep, symptoms
 from llamastead.commands.status.drift import drift
 from llamastead.commands.status.findings import CardStatus, Finding, HostStatus, ServerStatus
 from llamastead.commands.status.gateway import check_gateway
+from llamastead.commands.status.workers import check_workers
 from llamastead.facts import procfs
 from llamastead.facts.health import CardFigures, HostHealth, parse_health
 from llamastead.operations import watch
 from llamastead.operations.proof.evidence import gather_evidence, prove_model, wait_until_healthy
+from llamastead.operations.proof.worker_proof import faults
 from llamastead.output.client_url import client_url_of
 from llamastead.planning.capacity.demand import places_of
 from llamastead.planning.proof.checks import load_log_of
@@ -78,6 +80,7 @@ def check(host: Inspection, deeply: bool) -> HostStatus:
         lanes = (link.lanes, link.most) if link else (None, None)
         status.gpus.append(CardStatus(card.address, card.name, figures.used, figures.total, *lanes))
     check_gateway(host, status)
+    check_workers(host, status)
     if not plan.problems and watch.is_outdated(host):
         problem = Problem(
             "the service that restarts hung servers is missing or outdated.",
@@ -158,8 +161,12 @@ def _check_model(
         locked_mib=0 if model.group else old.locked >> 20,
         swap_group=model.group,
         kind=_KINDS[model.role],
+        workers=[link.worker for link in model.placement.workers],
         notes=["It is rolled back."] * bool(old.hold),
     )
+    if shown.state not in ("disabled", "installed"):
+        lost = faults(host.shell, model, starts=shown.state not in ("serving", *_AT_REST))
+        status.findings += [Finding("worker", problem, model.name) for problem in lost]
     if shown.state == "idle":
         shown.idle = shown.healthy = True
     if shown.state == "failed":
@@ -251,6 +258,6 @@ def _prove(
         shown.notes.append(f"Its answer was not checked, since {excuse}.")
     evidence = gather_evidence(host, model, loads=False, disturbs=not excuse)
     shown.locked_mib = procfs.kilobytes(evidence.get("status", ""), "VmLck") >> 20
-    shown.devices = load_log_of(model, evidence).devices
+    shown.devices = [*model.placement.lent, *load_log_of(model, evidence).devices]
     proof = prove_model(host, unit, model, evidence, loads=False, disturbs=not excuse)
     shown.proven, shown.devices, shown.context = True, proof.devices, proof.context

@@ -20,6 +20,7 @@ KINDS = (
     "pcie",
     "deep",
     "certificate",
+    "worker",
 )
 
 
@@ -48,6 +49,7 @@ class ServerStatus:
     locked_mib: int = 0
     swap_group: str | None = None
     kind: str = "chat"
+    workers: list[str] = field(default_factory=list)
     deep: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 

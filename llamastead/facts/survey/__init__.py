@@ -12,6 +12,7 @@ from llamastead.facts.survey.deployed import Builds, ModelFiles, Records, Server
 from llamastead.facts.survey.gpu import Cards, CudaTools, NvidiaDriver
 from llamastead.facts.survey.machine import Cpu, Memory, Storage
 from llamastead.facts.survey.system import Accounts, Kernels, OperatingSystem, Packages
+from llamastead.facts.workers import LinkFacts, WorkerFacts
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class Survey:
     models: ModelFiles
     servers: Servers
     gateway: GatewayFacts
+    worker: WorkerFacts
+    links: LinkFacts
     records: Records
 
 
@@ -56,5 +59,7 @@ def parse_survey(sections: Mapping[str, str]) -> Survey:
         models=ModelFiles.parse(said),
         servers=Servers.parse(said),
         gateway=GatewayFacts.parse(said),
+        worker=WorkerFacts.parse(said),
+        links=LinkFacts.parse(said),
         records=Records.parse(said),
     )

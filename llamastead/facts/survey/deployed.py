@@ -29,6 +29,8 @@ from llamastead.formats.lock_file import SourcePin
 class Builds:
     options: Mapping[str, frozenset[str]]  # each whole build's folder to its options
     sources: Mapping[str, SourcePin]  # what each of those was built from
+    toolkits: Mapping[str, tuple[str, str]]  # and with which CUDA, if any: its version and nvcc
+    exports: frozenset[str]  # the whole builds for other hosts
     programs: frozenset[str]  # in any of them
     missed_chats: Mapping[str, str]  # the web chats that could not be had, by hash, and why
     links: Mapping[str, str]  # llama-* on the PATH, and our own link; each with its target, if any
@@ -39,6 +41,8 @@ class Builds:
         return cls(
             options={path: frozenset(text.split()) for path, text in said.each("build").items()},
             sources={path: pin for path, text in records if (pin := _source(text))},
+            toolkits={path: cuda for path, text in records if (cuda := _toolkit(text))},
+            exports=said.lines("exports"),
             programs=said.lines("programs"),
             missed_chats={sha256: why.strip() for sha256, why in said.each("missed-chat").items()},
             links=dict(line.partition(" ")[::2] for line in said.text("links").splitlines()),
@@ -51,6 +55,13 @@ def _source(record: str) -> SourcePin | None:
         return SourcePin(commit=build["commit"], tag=build["tag"], web_chat=build.get("web_chat"))
     except (ValueError, LookupError, TypeError, RecursionError):
         return None
+
+
+def _toolkit(record: str) -> tuple[str, str] | None:
+    match json.loads(record).get("cuda") if _source(record) else None:
+        case [str(version), str(nvcc)] if re.fullmatch(r"\d+\.\d+", version):
+            return version, nvcc
+    return None
 
 
 @dataclass(frozen=True)

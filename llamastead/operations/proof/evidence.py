@@ -11,6 +11,7 @@ from llamastead.facts.reply import dig
 from llamastead.operations.proof.batch_proof import check_batches
 from llamastead.operations.proof.image_proof import check_images
 from llamastead.operations.proof.role_proof import check_role
+from llamastead.operations.proof.worker_proof import prove_closed, with_workers_word
 from llamastead.output import report
 from llamastead.planning.proof import checks as judging
 from llamastead.planning.proof.answer import ANSWER_TOKENS, needs_longer, request_body
@@ -28,7 +29,13 @@ HUNG_SECONDS = 30  # for a process that was healthy before, and so is not loadin
 
 def prove(deployment: Deployment, server: ServerPlan) -> Proof:
     with kept_awake(deployment.shell, server):
-        proof = _prove_process(deployment, server)
+        try:
+            proof = _prove_process(deployment, server)
+        except Refused as refused:
+            if isinstance(refused, ConnectionLost) or not server.placement.workers:
+                raise
+            raise with_workers_word(deployment.shell, server, refused) from None
+        prove_closed(deployment.shell, server)
         if server.settings.idle_stop:
             _check_proxy(deployment, server)
         return proof

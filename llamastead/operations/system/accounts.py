@@ -1,4 +1,4 @@
-"""The two unprivileged users, and our folders."""
+"""Our unprivileged users, and our folders."""
 
 from llamastead.base import layout
 from llamastead.operations.step import Changes, step
@@ -11,7 +11,11 @@ def create(deployment: Deployment) -> Changes:
     survey = deployment.survey
     if not (deployment.plan.build or deployment.plan.gateway):
         return
-    users = (layout.SERVICE_USER, layout.BUILD_USER) if deployment.plan.build else ()
+    users: tuple[str, ...] = (
+        (layout.SERVICE_USER, layout.BUILD_USER) if deployment.plan.build else ()
+    )
+    users += (layout.WORKER_USER,) * bool(deployment.plan.worker)
+    users += (layout.LINK_USER,) * bool(deployment.plan.link_files)
     missing = [user for user in users if user not in survey.accounts.users]
     groups = sorted({group for setup in deployment.plan.stack.setups for group in setup.groups})
     if missing or groups:

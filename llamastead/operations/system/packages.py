@@ -20,7 +20,7 @@ def installer(deployment: Deployment) -> Installer:
 @step
 def install(deployment: Deployment) -> Changes:
     if _has_work(deployment) or "old-driver-copied" in deployment.survey.os.traits:
-        yield lambda: _install(deployment)
+        yield lambda: bring_in(deployment)
 
 
 def _has_work(deployment: Deployment) -> bool:
@@ -28,7 +28,7 @@ def _has_work(deployment: Deployment) -> bool:
     return bool(plan.packages.missing or plan.packages.tools or plan.driver.driver_source)
 
 
-def _install(deployment: Deployment) -> None:
+def bring_in(deployment: Deployment) -> None:
     jobs.wait(deployment, jobs.PACKAGES, "an earlier run's packages")
     deployment.survey_again()
     if "old-driver-copied" in deployment.survey.os.traits:

@@ -11,6 +11,7 @@ from llamastead.data.tables import table
 from llamastead.facts.survey import Survey
 from llamastead.formats.device_names import UsedCard, split_device
 from llamastead.formats.lock_file import HostPin
+from llamastead.planning.build.toolchain import Toolchain
 from llamastead.planning.decision import Decision
 from llamastead.planning.gpu.downloads import Tool
 from llamastead.planning.gpu.driver import Driver
@@ -33,6 +34,7 @@ class Platform:
     driver: Driver
     locked: HostPin
     candidates: Candidates
+    toolchain: Toolchain | None = None  # None: it compiles for itself
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,7 @@ class Backend:
         self.variable: str = row.get("variable", "")
         self.vendors: Sequence[str] = row.get("vendors", ())
         self.cmake: tuple[str, ...] = tuple(row.get("cmake", ()))
+        self.ships: Sequence[str] = row.get("ships", ())
         self.sizes: Mapping[str, int] = {key: mib * 2**20 for key, mib in row["sizes"].items()}
         self.groups: Sequence[str] = row.get("groups", ())
         self.docker_devices: Sequence[str] = row.get("docker_devices", ())

@@ -20,7 +20,7 @@ from llamastead.planning.backends.backend import (
 )
 from llamastead.planning.build.cache_types import extra_kernels
 from llamastead.planning.decision import Decision
-from llamastead.planning.gpu.toolkit_choice import plan_cuda, requested
+from llamastead.planning.gpu.toolkit_choice import builders_cuda, plan_cuda, requested
 from llamastead.planning.gpu.toolkits import Cuda
 from llamastead.planning.hardware.cards import Card
 from llamastead.settings.host import Settings
@@ -33,18 +33,22 @@ class CudaBackend(Backend):
 
     def set_up(self, platform: Platform) -> Setup:
         wanted, survey = platform.settings.nvidia_cuda, platform.survey
-        cuda, decision = plan_cuda(
-            wanted,
-            platform.locked.cuda if wanted == "auto" else None,
-            survey,
-            platform.system,
-            tuple(filter(self.drives, platform.cards)),
-            platform.driver,
-            platform.candidates,
-        )
+        locked = platform.locked.cuda if wanted == "auto" else None
+        cards, driver = tuple(filter(self.drives, platform.cards)), platform.driver
+        if chain := platform.toolchain:
+            survey, (cuda, decision) = (
+                chain.survey,
+                builders_cuda(wanted, locked, chain, cards, driver),
+            )
+        else:
+            cuda, decision = plan_cuda(
+                wanted, locked, survey, platform.system, cards, driver, platform.candidates
+            )
+        packages = (*cuda.packages, cuda.compiler)
         return Setup(
             _by_compression(self._recipe(cuda, platform), cuda, platform),
-            (*cuda.packages, cuda.compiler),
+            () if chain else packages,
+            packages if chain else (),
             tools=tuple(tool for tool in cuda.tools if tool.folder not in survey.cuda.tools),
             toolkit=cuda,
             decisions=(decision,),
@@ -69,7 +73,7 @@ class CudaBackend(Backend):
             tuple(architectures),
             {"cuda_architectures": architectures, "cuda": [cuda.version, cuda.nvcc]},
         )
-        kernels = extra_kernels(settings.llama_servers.values())
+        kernels = extra_kernels(settings.served)
         if not kernels or re.search(
             "GGML_CUDA_FA_(ALL_)?QUANTS", " ".join(settings.llama_cmake_args)
         ):
@@ -142,7 +146,7 @@ def _by_compression(recipe: Recipe, cuda: Cuda, platform: Platform) -> tuple[Rec
 
 def _check_libcuda(cuda: Cuda, platform: Platform) -> Iterator[Problem]:
     driver, banner = platform.driver, platform.survey.driver.banner
-    comes_with_toolkit = driver.source == cuda.source == "debian"
+    comes_with_toolkit = driver.source == cuda.source == "debian" and not platform.toolchain
     if driver.working and banner and banner.cuda is None and not comes_with_toolkit:
         yield Problem(
             f'the driver {driver.version} runs, but has no libcuda: nvidia-smi says "CUDA Version: '

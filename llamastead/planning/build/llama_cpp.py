@@ -12,6 +12,7 @@ from llamastead.base.problems import Refused, size
 from llamastead.facts.survey import Survey
 from llamastead.formats.lock_file import SourcePin
 from llamastead.planning.backends.backend import Recipe, backends
+from llamastead.planning.build.toolchain import Toolchain, cpu_options
 from llamastead.planning.decision import Decision
 from llamastead.planning.gpu.stack import Stack
 from llamastead.planning.hardware.system import System
@@ -19,6 +20,7 @@ from llamastead.planning.package_manager import package_manager
 from llamastead.settings.host import Settings
 
 TOOLS = ("llama-bench", "llama-fit-params")
+RPC_SERVER = "ggml-rpc-server"
 
 # The flags that -march=native turns into instructions. Others come and go with microcode.
 _INSTRUCTIONS = re.compile(r"(avx|amx|sse|ssse|bmi|fma).*|f16c|pni|abm|popcnt|movbe|gfni|vaes")
@@ -39,6 +41,8 @@ _ALWAYS = (
     "-DLLAMA_USE_PREBUILT_UI=OFF",
     "-DLLAMA_BUILD_UI=OFF",
 )
+# RDMA would carry the traffic past the tunnel.
+_RPC = ("-DGGML_RPC=ON", "-DGGML_RPC_RDMA=OFF")
 
 
 @dataclass(frozen=True)
@@ -57,10 +61,25 @@ class Build:
     intent: str  # its identity, less what other servers and the Hub have a say in
     web_chat: str | None  # the hash of the archive to build in
     missed_chat: bool  # one is pinned, but this host could not get it
+    builder: str | None = None  # the other host that compiles it
+    rpc: bool = False
+
+    @property
+    def tools(self) -> tuple[str, ...]:
+        """Beside llama-server. Older commits have the last one in place of the one before it."""
+        return (*TOOLS, *(RPC_SERVER, "rpc-server") * self.rpc)
+
+    @property
+    def ships(self) -> str:
+        """A pattern for the libraries that come with it from a builder."""
+        return "|".join(name for each in backends(self.backends) for name in each.ships) or "none"
 
     @property
     def present(self) -> bool:
         return self.options is not None
+
+    def is_needed(self, settings: Settings) -> bool:
+        return not self.present or (self.missed_chat and settings.llama_retry)
 
     def disk(self, purpose: str) -> int:
         """`purpose` is among the `sizes` of data/backends.yaml."""
@@ -68,8 +87,15 @@ class Build:
 
 
 def plan_build(
-    settings: Settings, survey: Survey, system: System, source: SourcePin, stack: Stack
+    settings: Settings,
+    survey: Survey,
+    system: System,
+    source: SourcePin,
+    stack: Stack,
+    chain: Toolchain | None = None,
 ) -> Build:
+    """Its name is the same wherever it is compiled, so like hosts share it."""
+    rpc = any(server.workers for server in settings.served)
     names, own = stack.hardware.backends, " ".join(settings.llama_cmake_args)
     wants_chat = settings.llama_web_chat and not re.search(r"LLAMA_\w+_(WEB)?UI\b", own)
     web_chat = source.web_chat if wants_chat else None
@@ -82,6 +108,7 @@ def plan_build(
         "cuda": None,
         "cpu": sorted(filter(_INSTRUCTIONS.fullmatch, survey.cpu.flags)),
         "cmake_args": settings.llama_cmake_args,
+        **({"rpc": True} if rpc else {}),
         **{key: value for recipe in usual for key, value in recipe.identity.items()},
     }
 
@@ -101,7 +128,8 @@ def plan_build(
     contents, folder = named(recipes, web_chat)
     libraries = ["$ORIGIN", *(path for recipe in recipes for path in recipe.libraries)]
     cmake = (
-        *_ALWAYS,
+        *(_portable(survey) if chain else _ALWAYS),
+        *_RPC * rpc,
         *_version(source),
         f"-DCMAKE_INSTALL_RPATH={';'.join(libraries)}",
         *(option for recipe in recipes for option in recipe.cmake),
@@ -109,29 +137,33 @@ def plan_build(
     )
 
     each = max(backend.sizes["job"] for backend in stack.hardware.used)
-    jobs = max(1, min(survey.cpu.cores, survey.memory.available // each))
+    maker, who = (chain.survey, chain.builder) if chain else (survey, "this host")
+    jobs = max(1, min(maker.cpu.cores, maker.memory.available // each))
     target = " and ".join(recipe.target for recipe in recipes)
     if folder in survey.builds.options:
         decision = Decision(
             "build", f"keep llama.cpp {source} for {target}", f"it is already built, in {folder}"
         )
-    elif survey.memory.total < each:
+    elif chain and maker is survey:
+        decision = Decision("build", f"get llama.cpp {source} from {who}", "it is not here yet")
+    elif maker.memory.total < each:
         raise Refused(
             f"building llama.cpp needs {size(each)} of RAM, "
-            f"and this host has {size(survey.memory.total)}.",
+            f"and {who} has {size(maker.memory.total)}.",
             "Give it more memory.",
         )
     else:
         decision = Decision(
             "build",
-            f"build llama.cpp {source} for {target}, with {jobs} compile job{'s' * (jobs > 1)}",
-            f'"{settings.llama_ref}" is pinned to this commit; the host has {survey.cpu.cores} '
-            f"cores and {size(survey.memory.available)} of RAM free",
+            f"build llama.cpp {source} for {target}{f' on {who}' * bool(chain)}, with {jobs} "
+            f"compile job{'s' * (jobs > 1)}",
+            f'"{settings.llama_ref}" is pinned to this commit; {who if chain else "the host"} has '
+            f"{maker.cpu.cores} cores and {size(maker.memory.available)} of RAM free",
         )
     decisions = [decision, *(more for recipe in recipes for more in recipe.decisions)]
     if missed is not None:
         reason = (
-            f"this host could not download it ({missed}); to try again, add --data llama_retry=true"
+            f"{who} could not download it ({missed}); to try again, add --data llama_retry=true"
         )
         decisions.append(Decision("web chat", "none", reason, warning=True))
     elif wants_chat and not web_chat and folder not in survey.builds.options:
@@ -154,6 +186,17 @@ def plan_build(
         intent=json.dumps(identity, sort_keys=True),
         web_chat=web_chat,
         missed_chat=missed is not None,
+        builder=chain.builder if chain else None,
+        rpc=rpc,
+    )
+
+
+def _portable(target: Survey) -> tuple[str, ...]:
+    return (
+        *(option.replace("NATIVE=ON", "NATIVE=OFF") for option in _ALWAYS),
+        *cpu_options(target.cpu.flags),
+        # A builder need not have the driver's libraries.
+        "-DCMAKE_EXE_LINKER_FLAGS=-Wl,--allow-shlib-undefined",
     )
 
 

@@ -12,6 +12,7 @@ from llamastead.memory.estimate import context_of
 from llamastead.memory.measure import askable
 from llamastead.planning.capacity.budget import Budget
 from llamastead.planning.capacity.demand import RAM, Demand
+from llamastead.planning.capacity.splitting import split
 from llamastead.planning.decision import Decision
 from llamastead.planning.servers.translation import ALL_LAYERS
 from llamastead.settings.args import Option, value_of
@@ -62,7 +63,7 @@ def settle(budget: Budget, pending: bool) -> tuple[dict[str, Server], list[Decis
         args = (*rest, Option("--n-gpu-layers", (str(layers),)))
         servers[name] = servers[name].model_copy(update={"args": args})
         said.append(decision)
-    return servers, said
+    return servers, [*said, *split(budget, servers)]
 
 
 def _shared_layers(budget: Budget) -> dict[str, tuple[int, Decision]]:
@@ -237,6 +238,7 @@ def _basis(budget: Budget, demand: Demand) -> str:
         [card.pci_id for card in budget.hardware.cards],
         budget.settings.llama_vram_reserve,
         round(budget.survey.memory.total / 2**30),
+        *(budget.capacity[key].space for key in demand.places[: len(demand.lent)]),
     )
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
 

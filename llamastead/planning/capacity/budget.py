@@ -12,12 +12,15 @@ from llamastead.memory import search
 from llamastead.memory.choices import ALL, Choices, read_choices
 from llamastead.memory.estimate import Model
 from llamastead.memory.shape import Shape
+from llamastead.memory.split import Device, shared_out
 from llamastead.planning.capacity.demand import (
     RAM,
     Capacity,
     Demand,
     Knowledge,
     capacity_of,
+    is_ram,
+    lent_place,
     places_of,
 )
 from llamastead.planning.capacity.free_space import SPARE_RAM
@@ -26,6 +29,7 @@ from llamastead.planning.models.files import ModelFile, ServerFiles, plan_files
 from llamastead.planning.servers.placement import Placement, place
 from llamastead.planning.servers.server import ServerPlan
 from llamastead.planning.servers.translation import ALL_LAYERS
+from llamastead.planning.workers.offers import Lent
 from llamastead.settings.host import Settings
 from llamastead.settings.server import Server
 from llamastead.settings.swap_groups import unit_of
@@ -33,7 +37,13 @@ from llamastead.settings.swap_groups import unit_of
 
 class Budget:
     def __init__(
-        self, settings: Settings, survey: Survey, pins: Lock, hardware: Hardware, known: Knowledge
+        self,
+        settings: Settings,
+        survey: Survey,
+        pins: Lock,
+        hardware: Hardware,
+        known: Knowledge,
+        lent: Lent | None = None,
     ) -> None:
         self.settings, self.survey, self.hardware, self.known = settings, survey, hardware, known
         reserve = settings.llama_vram_reserve
@@ -41,6 +51,9 @@ class Budget:
             card.address: capacity_of(card, survey, reserve) for card in hardware.cards
         }
         self.capacity[RAM] = Capacity("this host's RAM", survey.memory.total, 0, True)
+        self.lent = lent or Lent()
+        for worker, offers in self.lent.offers.items():
+            self.capacity |= {lent_place(worker, k): each for k, each in offers.capacity.items()}
         self.demands: dict[str, Demand] = {}
         self.misread: dict[str, Refused] = {}  # the servers with an option that we cannot read
         self.pins: dict[str, FitPin] = {}  # for the lock file
@@ -51,6 +64,8 @@ class Budget:
         self.short: list[str] = []  # and on these, which do not fit
         self.checked = False
         for name, server in settings.llama_servers.items():
+            if name in self.lent.unplaced:
+                continue
             with suppress(Refused):  # its own plan says so
                 files = plan_files(server, settings, survey, pins)
                 self._add(name, server, files, place(server, hardware, survey.cards.uuids))
@@ -61,7 +76,10 @@ class Budget:
         except Refused as refused:
             self.misread[name] = refused.about(f'server "{name}"')
             return
-        places = places_of(server, placement, self.hardware)
+        lent = self._lent_to(name, server, placement)
+        places = (*lent.values(), *places_of(server, placement, self.hardware))
+        if lent and choices.layers is None:  # with a split, llama.cpp places none by itself
+            choices = replace(choices, layers=ALL)
         found = [self.known.shapes.get(group[0].path) for group in files.weighed]
         shapes, model = [shape for shape in found if isinstance(shape, Shape)], None
         if len(shapes) == len(found):
@@ -73,8 +91,32 @@ class Budget:
         vram = tuple(self.capacity[key].whole if key in self.capacity else 0 for key in places)
         measures = self.known.measures.get(name, ())
         self.demands[name] = Demand(
-            name, server, files, placement, places, vram, choices, group, model, measures
+            name,
+            server,
+            files,
+            placement,
+            places,
+            vram,
+            choices,
+            group,
+            model,
+            measures,
+            tuple(lent),
         )
+
+    def _lent_to(
+        self, name: str, server: Server, placement: Placement
+    ) -> dict[tuple[str, str], str]:
+        """The place of each worker's devices. A rolled-back server's may no longer be on offer."""
+        stored = {link.worker: link.devices for link in placement.workers}
+        lent = {}
+        for worker in stored or [entry.host for entry in server.workers]:
+            offers = self.lent.offers.get(worker)
+            offer = offers.by_server.get(name) if offers else None
+            places = dict(zip(offer.devices, offer.places, strict=True)) if offer else {}
+            for device in stored.get(worker) or places:
+                lent[worker, device] = lent_place(worker, places.get(device, device))
+        return lent
 
     def hold(self, servers: Iterable[ServerPlan]) -> None:
         """A server that is rolled back takes what it took then, whatever its entry says now."""
@@ -126,7 +168,7 @@ class Budget:
         """Those that give memory up come first, since the others may be planned into it."""
         more = 0
         for demand in filter(None, (self.demands.get(model.name) for model in server.models)):
-            if demand.model and (then := self.proven_with(demand)):
+            if demand.model and not demand.lent and (then := self.proven_with(demand)):
                 now, before = (demand.estimate(None, each) for each in (demand.choices, then))
                 more += sum(u.total for u in now.cards) - sum(u.total for u in before.cards)
         return not (server.installed and server.installed.available), more
@@ -154,7 +196,12 @@ class Budget:
 
     def space_for(self, demand: Demand, generous: bool = False) -> dict[str, int]:
         """With the others as they are, on each of its places whose size is known."""
-        others = self.needs(self.beside(demand), generous)
+        return self.space_beside(demand, self.beside(demand), generous)
+
+    def space_beside(
+        self, demand: Demand, beside: Iterable[Demand], generous: bool = False
+    ) -> dict[str, int]:
+        others = self.needs(beside, generous)
         return {
             key: self.capacity[key].space - others[key] - SPARE_RAM * (key == RAM)
             for key in (*demand.places, RAM)
@@ -165,9 +212,22 @@ class Budget:
         self, demand: Demand, space: Mapping[str, int], generous: bool = False
     ) -> search.Fits:
         def fits(model: Model, choices: Choices) -> bool:
+            choices = self.shared_out(demand, model, choices, space)
             needs = demand.totals(
                 demand.estimate(model, choices), self.survey.memory.total, generous
             )
             return all(needs.get(key, 0) <= most for key, most in space.items())
 
         return fits
+
+    def shared_out(
+        self, demand: Demand, model: Model, choices: Choices, space: Mapping[str, int]
+    ) -> Choices:
+        """With the split that a server with workers gets, unless it has one."""
+        if not demand.lent:
+            return choices
+        # A card that does not tell its size is taken to be like the others.
+        usual = max(space.get(key, 1) for key in demand.places)
+        devices = [Device(space.get(key, usual), is_ram(key)) for key in demand.places]
+        own_ram = space.get(RAM, 0) - self.survey.memory.total // 8  # which its caches may take
+        return shared_out(model, choices, devices, None if demand.placement.devices else own_ram)

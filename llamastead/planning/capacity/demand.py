@@ -45,6 +45,14 @@ class Capacity:
         return self.whole - self.taken
 
 
+def lent_place(worker: str, place: str) -> str:
+    return f"{worker}/{place}"
+
+
+def is_ram(place: str) -> bool:
+    return place.rpartition("/")[2] == RAM
+
+
 def capacity_of(card: Card, survey: Survey, reserve: int) -> Capacity:
     known = table("memory")
     seen = survey.cards.vram.get(card.address, 0) * (not card.integrated)
@@ -75,6 +83,11 @@ class Demand:
     group: str  # its swap group, of which one model is loaded at a time
     model: Model | None  # None until its headers are read
     measures: tuple[Measure, ...]
+    lent: tuple[tuple[str, str], ...] = ()  # the worker and the device of each of its first places
+
+    @property
+    def labels(self) -> list[str]:
+        return [*(f"{device} of {worker}" for worker, device in self.lent), *self.placement.devices]
 
     def estimate(self, model: Model | None = None, choices: Choices | None = None) -> Estimate:
         assert self.model
@@ -90,7 +103,7 @@ class Demand:
 
     def _by_position(self, choices: Choices) -> Choices:
         """An estimate numbers the server's own cards from 0, where "args" number the host's."""
-        devices = enumerate(self.placement.devices)
+        devices = enumerate(self.placement.devices, len(self.lent))
         own = {device.lower(): f"{device.rstrip(digits)}{n}" for n, device in devices}
         rules = tuple((pattern, own.get(to.lower(), "CPU")) for pattern, to in choices.overrides)
         return replace(choices, overrides=rules) if rules else choices

@@ -42,7 +42,9 @@ def check_disks(
     build: Build | None,
     files: Sequence[ModelFile],
     docker: Docker | None = None,
+    compiles: bool = False,
 ) -> Iterator[Problem | Decision]:
+    """With `compiles`, the survey is that of the build's builder."""
     known = package_manager(system).data
     installed = sum(
         count * MIB
@@ -72,7 +74,12 @@ def check_disks(
             sum(f.size for f in files if f.to_archive),
         ),
     ]
-    if build and not build.present:
+    if build and build.builder and not (build.present or compiles):
+        # As an image does, it brings its libraries, unless an earlier build has them.
+        needs.append(
+            (layout.BUILDS, "the build", build.disk("build" if survey.builds.options else "image"))
+        )
+    elif build and not build.present:
         work, result = build.disk("work"), build.disk("build")
         needs += [(layout.CACHE, "compiling", work), (layout.BUILDS, "the build", result)]
 
@@ -119,12 +126,18 @@ def check_memory(survey: Survey, servers: Sequence[ServerPlan]) -> Iterator[Prob
     """Counts only what is certain: the weights of servers on the CPU."""
     running = [server for server in servers if server.runs]
     for server in running:
-        need = _LEAST_HOST_WEIGHTS if server.placement.devices else _weights([server])
+        need = (
+            _LEAST_HOST_WEIGHTS
+            if server.placement.devices or server.settings.workers
+            else _weights([server])
+        )
         in_docker = bool(server.generation.compose)
         if server.settings.mlock and (low := check_limits(server.name, need, survey, in_docker)):
             yield low
 
-    on_cpu = [server for server in running if not server.placement.devices]
+    on_cpu = [
+        server for server in running if not (server.placement.devices or server.settings.workers)
+    ]
     locking = [server for server in on_cpu if server.settings.mlock]
     ram = f"this host has {size(survey.memory.total)} of RAM"
     if locking and _weights(locking) + SPARE_RAM > survey.memory.total:

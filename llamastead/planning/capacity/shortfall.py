@@ -5,10 +5,11 @@ from dataclasses import replace
 
 from llamastead.base.problems import Problem, Refused, size
 from llamastead.memory import search
+from llamastead.memory.choices import ALL, read_choices
 from llamastead.memory.estimate import MIB, context_of
 from llamastead.planning.capacity.budget import Budget
 from llamastead.planning.capacity.caches import space_to_grow
-from llamastead.planning.capacity.demand import RAM, Demand
+from llamastead.planning.capacity.demand import RAM, Demand, is_ram
 from llamastead.planning.decision import Decision
 from llamastead.planning.models.adapters import misfits
 
@@ -38,8 +39,14 @@ def check(budget: Budget) -> Iterator[Decision | Problem]:
                 else "an unknown size"
             )
             yield Decision(
-                "VRAM", f"use {size(needs[key])} of {of}, on {capacity.label}", _parts(key, users)
+                _kind(key),
+                f"use {size(needs[key])} of {of}, on {capacity.label.rstrip(',')}",
+                _parts(key, users),
             )
+
+
+def _kind(key: str) -> str:
+    return "RAM" if is_ram(key) else "VRAM"
 
 
 def _placed(budget: Budget, demand: Demand) -> Demand:
@@ -118,7 +125,7 @@ def _ram(budget: Budget, users: list[Demand]) -> Decision:
 def _shortfall(budget: Budget, key: str, users: list[Demand], need: int) -> Decision | Problem:
     capacity = budget.capacity[key]
     uses = {demand.name: demand.uses(demand.estimate())[key] for demand in users}
-    less = ', after its driver\'s share and "llama_vram_reserve"' * (key != RAM)
+    less = ', after its driver\'s share and "llama_vram_reserve"' * (not is_ram(key))
     cause = (
         f"the servers need {size(need)}, and {capacity.label} has {size(capacity.space)}{less}: "
         f"{_parts(key, users)}."
@@ -130,7 +137,11 @@ def _shortfall(budget: Budget, key: str, users: list[Demand], need: int) -> Deci
         if lines
         else ['Take a smaller quant, or less "ctx-size".']
     )
-    if len({demand.group for demand in users}) > 1:
+    if any(demand.lent for demand in users):
+        lines.append(
+            'Or add to its "workers". A server with no "ctx-size" on a worker leaves nothing there.'
+        )
+    elif len({demand.group for demand in users}) > 1:
         lines.append('Or give the servers one "swap_group", so that only one is loaded at a time.')
     if any(demand.name in budget.pins and demand.name not in budget.unpinned for demand in users):
         lines.append(
@@ -142,9 +153,7 @@ def _shortfall(budget: Budget, key: str, users: list[Demand], need: int) -> Deci
     proven = all(uses[demand.name].total <= _proven(budget, demand, key) for demand in users)
     firm = need - doubt > capacity.space and not proven
     budget.short += [demand.name for demand in users] * firm
-    return _unless_overruled(
-        budget, "RAM" if key == RAM else "VRAM", Problem(cause, "\n".join(lines)), firm
-    )
+    return _unless_overruled(budget, _kind(key), Problem(cause, "\n".join(lines)), firm)
 
 
 def _nearest(budget: Budget, demand: Demand, key: str) -> list[str]:
@@ -153,6 +162,11 @@ def _nearest(budget: Budget, demand: Demand, key: str) -> list[str]:
     if demand.model.shape.unknown or fits(demand.model, demand.choices):
         return []
     quants = budget.known.quants.get(origin.repo, {}) if origin else {}
+    if demand.lent:  # each change would get a split of its own
+        given = read_choices(demand.server.args, demand.server.env, demand.server.mlock)
+        layers = ALL if given.layers is None else given.layers
+        demand = replace(demand, choices=replace(demand.choices, split=given.split, layers=layers))
+    assert demand.model
     changes = search.nearest(demand.model, demand.choices, fits, list(quants.items()))
     unlocked = replace(demand, choices=replace(demand.choices, mlock=False, mapped=True))
     if key == RAM and budget.fitting(unlocked, budget.space_for(demand))(

@@ -126,7 +126,7 @@ def _driver_sources(
 def check_hypervisor(settings: Settings, survey: Survey, hardware: Hardware) -> Iterator[Problem]:
     """What only the container's host can fix."""
     guest = survey.guest
-    if not (guest.lxc and settings.llama_servers):
+    if not (guest.lxc and settings.served):
         return
     if (
         hardware.nvidia

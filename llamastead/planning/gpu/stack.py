@@ -7,6 +7,7 @@ from llamastead.base.problems import Problem, Refused
 from llamastead.facts.survey import Survey
 from llamastead.formats.lock_file import HostPin, InstallerPin
 from llamastead.planning.backends.backend import Platform, Setup
+from llamastead.planning.build.toolchain import Toolchain
 from llamastead.planning.decision import Decision
 from llamastead.planning.gpu import driver_faults
 from llamastead.planning.gpu.driver import NO_DRIVER, Driver, plan_driver, takes_idle_cards
@@ -48,10 +49,11 @@ def choose_stack(
     locked: HostPin | None,
     candidates: Candidates,
     installers: Mapping[str, InstallerPin],
+    toolchain: Toolchain | None = None,
 ) -> Stack:
     stack = Stack()
     try:
-        _choose(stack, settings, survey, system, locked, candidates, installers)
+        _choose(stack, settings, survey, system, locked, candidates, installers, toolchain)
     except Refused as refused:
         stack.problems = refused.problems
     return stack
@@ -65,6 +67,7 @@ def _choose(
     locked: HostPin | None,
     candidates: Candidates,
     installers: Mapping[str, InstallerPin],
+    toolchain: Toolchain | None,
 ) -> None:
     hardware = stack.hardware = find_hardware(settings, survey, system)
     # A container has its host's module, whatever a setting for both of them says.
@@ -85,7 +88,7 @@ def _choose(
     cards = hardware.nvidia
     ids = tuple(sorted(card.pci_id for card in cards))
     held = locked if locked and locked.cards == ids else HostPin(cards=ids)
-    backends = hardware.used if settings.llama_servers else ()
+    backends = hardware.used if settings.served else ()
     floors = (backend.driver_floor(settings, survey) for backend in backends)
 
     ours_to_choose = settings.nvidia_driver in ("auto", "install")
@@ -114,7 +117,9 @@ def _choose(
             choice, reason = f"ignore {', '.join(unused)}", "no NVIDIA card is used"
             stack.decisions.append(Decision("driver", choice, reason, warning=True))
 
-    platform = Platform(settings, survey, system, hardware.cards, driver, held, candidates)
+    platform = Platform(
+        settings, survey, system, hardware.cards, driver, held, candidates, toolchain
+    )
     for backend in backends:
         stack.setups.append(setup := backend.set_up(platform))
         stack.decisions += setup.decisions

@@ -9,10 +9,18 @@ from llamastead.base.problems import Refused
 from llamastead.base.versions import numbers
 from llamastead.data.tables import table
 from llamastead.facts.survey import Survey
+from llamastead.planning.build.toolchain import Toolchain
 from llamastead.planning.decision import Decision
 from llamastead.planning.gpu.downloads import Download, Tool
 from llamastead.planning.gpu.driver import Driver
-from llamastead.planning.gpu.toolkits import Cuda, clashes, installable, installed, release_of
+from llamastead.planning.gpu.toolkits import (
+    Cuda,
+    clashes,
+    installable,
+    installed,
+    release_of,
+    unpackable,
+)
 from llamastead.planning.hardware.cards import Card
 from llamastead.planning.hardware.system import System
 from llamastead.planning.package_manager import Candidates
@@ -21,6 +29,7 @@ _SOURCES = {
     "debian": "Debian's archive",
     "nvidia": "NVIDIA's repository",
     "archive": "NVIDIA's archives",
+    "builder": "its builder",
 }
 
 
@@ -42,6 +51,34 @@ def plan_cuda(
     offered: Candidates,
 ) -> tuple[Cuda, Decision]:
     known = [*installed(survey, system), *installable(survey, system, driver, offered)]
+    return _choose(known, wanted, locked, survey, system, cards, driver)
+
+
+def builders_cuda(
+    wanted: str, locked: str | None, chain: Toolchain, cards: tuple[Card, ...], driver: Driver
+) -> tuple[Cuda, Decision]:
+    """For the target's `cards` and `driver`. Packages would bring a driver to the builder."""
+    survey, system = chain.survey, chain.system
+    if used := chain.used:
+        cuda, _ = _choose([used], wanted, used.version, survey, system, cards, driver)
+        return cuda, Decision("CUDA", f"use {cuda.version}", "its build was compiled with that")
+    known = [*installed(survey, system), *unpackable(system)]
+    try:
+        cuda, decision = _choose(known, wanted, locked, survey, system, cards, driver)
+    except Refused as refused:
+        raise refused.about(f"its builder {chain.builder}") from None
+    return cuda, replace(decision, choice=f"on {chain.builder}, {decision.choice}")
+
+
+def _choose(
+    known: list[Cuda],
+    wanted: str,
+    locked: str | None,
+    survey: Survey,
+    system: System,
+    cards: tuple[Card, ...],
+    driver: Driver,
+) -> tuple[Cuda, Decision]:
     if wanted == "auto":
         usual = (*table("cuda")["preferred"], locked)
         candidates = [

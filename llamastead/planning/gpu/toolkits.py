@@ -17,7 +17,7 @@ from llamastead.planning.package_manager import Candidates, package_manager
 @dataclass(frozen=True)
 class Cuda:
     version: str
-    source: str  # debian, nvidia, archive; or host, for one from elsewhere
+    source: str  # debian, nvidia, archive; host, for one from elsewhere; or builder
     nvcc: str
     packages: tuple[str, ...] = ()
     tools: tuple[Tool, ...] = ()
@@ -89,6 +89,11 @@ def installable(
             yield _unpacked(version, system)
     if "cuda" in system:
         yield _debians(system)
+
+
+def unpackable(system: System) -> list[Cuda]:
+    versions = dict.fromkeys([*table("cuda")["preferred"], *table("archives")["cuda"]["releases"]])
+    return [_unpacked(version, system) for version in versions]
 
 
 def _debians(system: System) -> Cuda:

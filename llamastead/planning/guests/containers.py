@@ -32,7 +32,7 @@ def plan_container(
     if guest.hugepages or guest.firmware:
         raise Refused('"hugepages" and "firmware" are for virtual machines.', "Remove them.")
     running = survey.hypervisor.running.get(plan.id)
-    settings = guest_host.settings if guest_host and guest_host.settings.llama_servers else None
+    settings = guest_host.settings if guest_host and guest_host.settings.served else None
     used = backends(settings.llama_backends or ()) if settings else ()
     plan.cards = _cards(guest, survey, nvidia)
     devices = _devices(plan.cards, survey, nvidia, used)

@@ -86,7 +86,7 @@ def _check_unshared(
     others += [f"VM {promised[address]}"] if address in promised else []
     holders = (other for other in node.holders(address) if other != key)
     others += [f"VM {other}, which runs or starts at boot" for other in holders]
-    if settings.llama_servers and settings.llama_backends != ("cpu",) and not alike:
+    if settings.served and settings.llama_backends != ("cpu",) and not alike:
         others.append("this node's own servers")
     if others:
         raise Refused(

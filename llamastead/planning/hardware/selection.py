@@ -66,7 +66,7 @@ def find_hardware(
     if with_idle:
         nvidia = tuple(sorted(nvidia + idle_cards(survey, nvidia), key=lambda card: card.address))
     others = sorted(other_cards(survey), key=lambda card: card.integrated)
-    only_for_guests = settings.guests and not settings.llama_servers
+    only_for_guests = settings.guests and not settings.served
     if not nvidia and not _need_no_nvidia(used) and not only_for_guests:
         _check_none_is_missing(settings, survey, used)
     if not used and nvidia:
@@ -116,7 +116,7 @@ def for_other_makes() -> Backend:
 
 
 def _why_unneeded(settings: Settings, survey: Survey) -> str | None:
-    if settings.llama_servers:
+    if settings.served:
         return None
     if survey.guest.lxc:
         passed = survey.guest.nodes
@@ -147,6 +147,8 @@ def _needs_driver_without_servers(settings: Settings, survey: Survey) -> bool:
 
 
 def _was_deployed_on(backend: Backend, settings: Settings, survey: Survey) -> bool:
+    if settings.roles.main and any(f" {backend.prefix}" in t for t in survey.worker.launchers):
+        return True
     launches = filter(None, (server.launch for server in survey.servers.deployed.values()))
     lists = (
         value_of(model.options, "--device") or "" for each in launches for model in each.models

@@ -36,5 +36,7 @@ def check_system(settings: Settings, survey: Survey) -> System:
             "systemd is not running on this host.",
             'Boot it with systemd, or set "llama_runtime" to "none" and run the launcher.',
         )
+    if settings.roles.main and "systemd" not in survey.os.traits:
+        raise Refused("a worker needs systemd, which is not running here.", "Boot it with systemd.")
     system = systems[survey.os.id]
     return {**system, **system.get("proxmox", {})} if "proxmox" in survey.os.traits else system

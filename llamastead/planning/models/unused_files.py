@@ -88,14 +88,17 @@ def plan_pruning(
     needs["a running program or a unit uses it"] = stored_files.in_use
     others = others_needs(stored_files, shared_models)
     needs |= others
-    for build in (item for item in stored_files.items if item.kind == "build"):
+    if targets := settings.roles.builds_for:
+        exports = (item.path for item in stored_files.items if item.kind == "export")
+        needs[f"this host is the builder of {', '.join(targets)}"] = "\n".join(exports)
+    for build in (item for item in stored_files.items if item.kind in ("build", "export")):
         if (reason := reason_to_keep(build, needs)) is not None:
             needs[reason] += build.record
 
     decisions = []
     lacking = [file for file in plan.files if file.action != "keep"]
     for item in stored_files.items:
-        if item.kind not in ("build", "toolkit", "copy") and not is_model(item):
+        if item.kind not in ("build", "export", "toolkit", "copy") and not is_model(item):
             continue
         reason = reason_to_keep(item, needs)
         if item.kind == "partial":
@@ -177,6 +180,7 @@ def reason_to_keep(item: Item, needs: Mapping[str, str]) -> str | None:
         "model": "/" + "/".join(first.split("/")[-2:]),
         "moved": first,
         "copy": item.path,
+        "export": item.path,
     }.get(item.kind, f"/{posixpath.basename(item.path)}/")
     return next((reason for reason, text in needs.items() if sign in text), None)
 

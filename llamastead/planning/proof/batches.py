@@ -21,7 +21,8 @@ def prompt_length(server: ServerPlan, props: Mapping[str, Any], question: Mappin
     # Slots that share one cache all fail when it is full, so its clients keep half.
     is_shared = choices.unified and choices.slots > 1
     count = min(choices.ubatch, context // 2 if is_shared else context - 8)
-    if not server.placement.devices and (speed := dig(question, "timings", "prompt_per_second")):
+    is_slow = not server.placement.devices or server.placement.workers
+    if is_slow and (speed := dig(question, "timings", "prompt_per_second")):
         return min(count, max(int(speed * SECONDS), LEAST))
     return count
 

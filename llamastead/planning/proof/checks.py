@@ -15,6 +15,7 @@ from llamastead.planning.backends.backend import backend_of
 from llamastead.planning.proof.adapters import check_adapters
 from llamastead.planning.proof.answer import check_answer
 from llamastead.planning.proof.memory_lock import not_locked
+from llamastead.planning.proof.workers import shares
 from llamastead.planning.servers.option_check import known_fix
 from llamastead.planning.servers.server import ServerPlan, question_text
 from llamastead.settings.args import value_of
@@ -44,6 +45,8 @@ def judge(server: ServerPlan, evidence: Evidence) -> Proof:
         _check_placement(server, log)
         _check_context(server, log, int(props.get("total_slots") or 1))
         devices = list(server.placement.devices) if UNNAMED_CARDS in log.devices else log.devices
+        devices = [*server.placement.lent, *devices]
+        notes += shares(server.placement.workers, log)
         host_weights = log.host_weights
         if (
             server.settings.mlock
@@ -155,10 +158,11 @@ def _check_identity(server: ServerPlan, props: Mapping[str, Any], evidence: Evid
 
 def _check_placement(server: ServerPlan, log: LoadLog) -> None:
     planned = server.placement
-    if not planned.devices:
+    if not planned.offloads:
         return
     named = (card.device for card in planned.cards)  # for a draft, or for single tensors
-    if not log.devices or not set(log.devices) <= {*planned.devices, *named, UNNAMED_CARDS}:
+    has_none = planned.devices and not log.devices
+    if has_none or not set(log.devices) <= {*planned.devices, *named, UNNAMED_CARDS}:
         raise Refused(
             f"its weights are on {', '.join(log.devices) or 'the CPU'}, "
             f"not on {', '.join(planned.devices)}.",

@@ -3,6 +3,7 @@
 from llamastead.base import layout
 from llamastead.data.tables import table
 from llamastead.facts.survey import Survey
+from llamastead.formats.links import rpc_devices
 from llamastead.formats.lora_options import write_adapters
 from llamastead.formats.quants import is_head
 from llamastead.planning.capacity.demand import Demand
@@ -38,9 +39,14 @@ def command_line(
         add("--no-repack")
 
     # A named device makes a start without it fail. Otherwise llama.cpp would take the CPU.
-    if has_cards:
+    if placement.workers:
+        options[:] = [option for option in options if option.flag != "--device"]
+        flags.discard("--device")
+        add("--rpc", ",".join(link.endpoint for link in placement.workers))
+        add("--device", ",".join([*rpc_devices(placement.workers), *placement.devices]))
+    elif has_cards:
         add("--device", ",".join(placement.devices) or "none")
-    if placement.devices and placement.layers is not None:
+    if placement.offloads and placement.layers is not None:
         add("--n-gpu-layers", ALL_LAYERS)
     if threads and "LLAMA_ARG_THREADS" not in server.env:
         add("--threads", threads)

@@ -67,6 +67,7 @@ def render_docker(
         socket=layout.DOCKER_SOCKET,
         cdi=layout.CDI_SPEC,
         idle=idle_names(name, server),
+        workers=placement.workers,
     )
     capabilities = [each.removeprefix("CAP_") for each in capabilities_of(server)]
     granted = ",".join(f"+{each.lower()}" for each in capabilities)

@@ -24,6 +24,11 @@ def difference(old: Launch | None, new: Launch | None) -> str:
     before, now = old.contents, new.contents
     words += [f"{path} has changed" for path in now if before.get(path, now[path]) != now[path]]
     words += [f"with {path}" for path in new.copies if path not in before and old.copies]
+    then, since = ([link.worker for link in launch.workers] for launch in (old, new))
+    if then != since:
+        words.append(f"with the workers {', '.join(since)}" if since else "without workers")
+    elif old.workers != new.workers and (old.build, old.files) == (new.build, new.files):
+        words.append("a worker has changed")
     if old.cards != new.cards:
         words.append("other cards" if old.cards else "it is tied to its cards")
     return (
@@ -62,6 +67,7 @@ def _options(old: Launch, new: Launch, told: Iterable[Option] = ()) -> Iterator[
     if before != now:
         yield f'with "lora" {" and ".join(now)}' if now else 'without "lora"'
     told = {*told, *old.adapter_options, *new.adapter_options}
+    told |= {o for each in (old, new) if each.workers for o in each.options if o.flag == "--rpc"}
     for word, these, those in (("with", new, old), ("without", old, new)):
         options = [
             str(option)

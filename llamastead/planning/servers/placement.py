@@ -6,6 +6,7 @@ from itertools import chain, count
 
 from llamastead.base.problems import Refused
 from llamastead.formats.device_names import UsedCard
+from llamastead.formats.links import Link
 from llamastead.memory.choices import leaves_layers_to_fit
 from llamastead.planning.backends.backend import Backend, backend, backend_of, backends
 from llamastead.planning.hardware.selection import Hardware, for_other_makes
@@ -25,6 +26,15 @@ class Placement:
     shown: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     on_nvidia: bool = False
     cards: tuple[UsedCard, ...] = ()  # those of its devices, and any other that "args" name
+    workers: tuple[Link, ...] = ()  # their devices come before its own
+
+    @property
+    def offloads(self) -> bool:
+        return bool(self.devices or self.workers)
+
+    @property
+    def lent(self) -> list[str]:
+        return [label for link in self.workers for label in link.labels]
 
     @property
     def addresses(self) -> dict[str, str]:
@@ -53,11 +63,11 @@ class Placement:
         return replace(self, cards=other.cards, shown=shown)
 
     def __str__(self) -> str:
-        if not self.devices:
+        if not self.offloads:
             return "on the CPU"
         count = {ALL_LAYERS: "all layers", None: "the layers that fit"}.get(self.layers)
         names = (f"{d} at {self.addresses[d]}" if d in self.addresses else d for d in self.devices)
-        return f"{count or f'{self.layers} layers'} on {', '.join(names)}"
+        return f"{count or f'{self.layers} layers'} on {', '.join([*self.lent, *names])}"
 
 
 def layers_of(args: Options, env: Mapping[str, str]) -> int | None:

@@ -11,6 +11,7 @@ from llamastead.facts.installed import InstalledServer
 from llamastead.facts.launcher import words_of
 from llamastead.facts.procfs import Listener
 from llamastead.facts.survey import Survey
+from llamastead.formats.links import Link
 from llamastead.planning.build.cache_types import check_cache, doubtful_types
 from llamastead.planning.build.docker_image import Docker
 from llamastead.planning.build.llama_cpp import Build
@@ -67,6 +68,7 @@ def plan_server(
     folder_files: FolderHashes,
     added: Options = (),
     secrets: str = "",
+    workers: tuple[Link, ...] = (),
 ) -> ServerPlan:
     """`written` is its entry with any "auto" still in it: what that comes to ends no rollback.
 
@@ -116,7 +118,7 @@ def plan_server(
     unbuilt = generation_for(
         server,
         files,
-        build.intent,
+        build.intent + "".join(map(repr, server.workers)),
         command_line(name, written, files, replace(placement, layers=ALL_LAYERS), has_cards, None),
         placement.with_cards_of(Placement((), None)),  # what the cards are called is no wish
     )
@@ -131,7 +133,7 @@ def plan_server(
     if named := contents(owner, server, survey, copies):
         intent += "+" + hashlib.sha256(repr(named).encode()).hexdigest()[:12]
     files, server = replace(files, named=tuple(named.items())), with_copies(server, copies)
-    threads = threads_for(survey)
+    threads, placement = threads_for(survey), replace(placement, workers=workers)
     options = command_line(name, server, files, placement, has_cards, build.options, threads, added)
     generation = generation_for(server, files, program, options, placement)
     action, reason = step_for(question_text(server), generation, key, runs, installed, secrets)

@@ -9,6 +9,7 @@ from llamastead.base.problems import Problem, Refused
 from llamastead.facts.installed import Hold, Removal
 from llamastead.facts.launcher import Launch
 from llamastead.facts.survey import Survey
+from llamastead.formats.links import rpc_devices
 from llamastead.planning.models.files import ModelFile, ServerFiles
 from llamastead.planning.servers.named_files import check_files, copy_path, on_host
 from llamastead.planning.servers.placement import Placement, layers_of
@@ -86,11 +87,12 @@ def _stored(
         )
     devices = (value_of(options, "--device") or "none").split(",")
     placement = Placement(
-        tuple(device for device in devices if device != "none"),
+        tuple(device for device in devices if device not in ("none", *rpc_devices(launch.workers))),
         layers_of(options, launch.env),
         launch.shown,
         on_nvidia=launch.on_nvidia,
         cards=launch.cards,
+        workers=launch.workers,
     )
     # A draft that "args" named was never required to be in use.
     draft = files("--model-draft") if "--spec-type" in launch.args else ()
@@ -244,7 +246,7 @@ def can_start(launch: Launch | None, unit: str, survey: Survey) -> bool:
 def staying_put(planned: ServerPlan, survey: Survey) -> ServerPlan | None:
     """As it is installed, with today's key. None if it cannot take that."""
     old = planned.installed
-    if not (old and old.serving):
+    if not (old and old.serving) or planned.settings.workers:  # one of them may be why
         return None
     if planned.bad_file and not can_start(old.launch, planned.name, survey):
         return None

@@ -74,6 +74,7 @@ def render_launcher(
         if word.startswith("--") or not lines:
             lines.append([])
         lines[-1].append(word)
+    late = [words for words in lines if placement.workers and words[0] in ("--rpc", "--device")]
     return render(
         "launch.sh.j2",
         name=name,
@@ -83,7 +84,9 @@ def render_launcher(
         cards=placement.cards,
         parts=_parts(placement),
         program=program,
-        lines=lines,
+        lines=[words for words in lines if words not in late],
+        for_workers=[word for words in late for word in words],
+        workers=placement.workers,
         preset=preset,
         idle=_idle_stop(server),
     )
@@ -115,6 +118,7 @@ def render_record(
         placement.on_nvidia,
         has_secrets(server.env),
         idle=_idle_stop(server),
+        workers=placement.workers,
     )
     own = {name: renamed_options(each, spelled) for name, each in members.items()}
     return write_record(launch.with_members(own), launcher)
@@ -147,6 +151,7 @@ def _parts(placement: Placement) -> list[LauncherPart]:
 def _variables(server: Server, placement: Placement, names: Mapping[str, str]) -> dict[str, str]:
     parts = _parts(placement)
     env = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"} if placement.on_nvidia else {}
+    env |= {"GGML_RPC_NO_COMM": "1"} if placement.workers else {}  # no all-reduce between workers
     env |= {name: value for part in parts for name, value in part.defaults.items()}
     plain = {k: value for k, value in sorted(server.env.items()) if not isinstance(value, Secret)}
     env |= renamed_variables(plain, names)
@@ -193,4 +198,5 @@ def render_unit(name: str, server: Server, files: ServerFiles, placement: Placem
         paths=paths,
         hidden_paths=hidden,
         idle=idle_names(name, server),
+        workers=placement.workers,
     )

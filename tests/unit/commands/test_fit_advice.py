@@ -15,6 +15,7 @@ from tests.lab.folder import Folder
 from tests.lab.hub import Blob, Hub
 from tests.unit.memory.test_estimate import shape
 from tests.unit.planning.capacity.test_budget import card, planned
+from tests.unit.planning.test_workers import counts, main, two_cards
 
 MOE, DENSE = "unsloth/Qwen3.6-35B-A3B-GGUF", "lab/dense"
 KINDS = {"UD-IQ2_S": models.IQ2_S, "UD-IQ3_XXS": models.IQ3_XXS, "UD-Q4_K_M": models.Q4_K}
@@ -180,3 +181,19 @@ def test_one_run_learns_no_vocabulary_from_another():
 
 def test_the_summary_is_not_cut_in_the_list_of_commands():
     assert command.get_short_help_str(60) == command.help.splitlines()[0]
+
+
+def test_it_answers_for_several_machines_as_their_deploy_would_split_it():
+    ask = f"{DENSE}:Q8_0 --vram 6GiB --ram 32GiB"
+    assert "It does not fit" in fit(f"{ask} -- -c 4096", code=1)
+    said = fit(f"{ask} --worker 4GiB,4GiB --json -- -c 4096")
+    ((first, second),), (own,) = said["workers"], said["gpus"]
+    assert 0 < second["weights"] < own["weights"]
+    deployed = main(card(6144), {"attic": two_cards(4096)}, shape(MODELS[DENSE]["Q8_0"]))
+    assert counts(deployed)[:2] == [first["layers"], second["layers"]]
+
+    text = fit(f"{DENSE} --vram 0 --ram 8GiB --worker RAM=8GB", columns=200)
+    assert "Worker W1: 8.0 GiB of RAM." in text
+    assert "yes, on the CPU" in next(line for line in text.splitlines() if line.startswith("Q8_0"))
+    assert '"workers": ["W1"]' in text
+    assert "ram=64GiB" in fit(f"{ask} --worker 0", code=2)

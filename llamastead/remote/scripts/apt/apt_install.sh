@@ -1,5 +1,5 @@
 # A job, so that neither Ctrl-C nor a dropped connection can stop dpkg half way.
-# Uses: apt_tools nginx_package
+# Uses: apt_tools quiet_packages
 set -e
 finish_dpkg
 # For tasks/uninstall.py. Noted first, in case the power fails.
@@ -10,7 +10,7 @@ for package in "$@"; do
 done
 apt-get --simulate --no-install-recommends install "$@" 2>/dev/null |
     sed -n 's/^Inst \([^ ]*\) (.*/\1/p' >>"$ADDED_PACKAGES.all"
-nginx=$(printf '%s\n' "$@" | grep -xE 'nginx|libnginx-mod-.*') || true
+daemons=$(printf '%s\n' "$@" | grep -xE 'nginx|libnginx-mod-.*|openssh-server') || true
 # shellcheck disable=SC2086
-[ -z "$nginx" ] || install_nginx $nginx
+[ -z "$daemons" ] || install_quietly $daemons
 apt_install "$@"

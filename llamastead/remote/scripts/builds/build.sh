@@ -1,6 +1,9 @@
 # Builds $commit of $repo with the CMake options "$@", and moves the result to $folder.
+# One in $EXPORTS is for another host, and may not run on this one.
+# Uses: builds
 # Takes: repo commit folder jobs tools record web_chat cmake nvcc compiler gencode
 set -e
+mkdir -p "$RUN" "${folder%/*}"
 exec 8>"$RUN/build.lock"
 flock --nonblock 8 || { echo "Waiting for another build"; flock 8; }
 build_is_whole "$folder" && exit 0
@@ -93,23 +96,15 @@ done
 builder "$cmake" --build work --parallel "$jobs" --target $targets
 
 echo "== Installing"
-draft=$BUILDS/.new
-rm -rf "$draft" "$BUILDS/.old"
+draft=${folder%/*}/.new
+rm -rf "$draft"
 mkdir "$draft"
 # Read with the builder's rights, so that a link in its folder reaches nothing of root's.
 builder tar -C work/bin -cf staged.tar .
 builder cat staged.tar | tar -C "$draft" --no-same-owner --no-same-permissions -xf -
-builder "$draft/llama-server" --version
-options=$(builder "$draft/llama-server" --help 2>/dev/null |
-    grep '^-' | grep -oE '(^|, +)--[a-z][a-z0-9.-]*' | tr -d ', ' | sort -u)
-echo "$options" | put "$draft/options" 444
+[ ! -f "$draft/rpc-server" ] || ln -s rpc-server "$draft/ggml-rpc-server" # its older name
+[ "${folder%/*}" = "$EXPORTS" ] || try_build "$draft"
 echo "$record" | put "$draft/build.json" 444
-chmod -R a-w,a+rX "$draft"
-listing=$(manifest "$draft")
-echo "$listing" | put "$draft/manifest" 444
-sync -f "$draft"
-[ ! -e "$folder" ] || mv -T "$folder" "$BUILDS/.old" # a damaged one
-mv -T "$draft" "$folder"
-rm -rf "$BUILDS/.old"
+seal "$draft" "$folder"
 builder rm -rf src work staged.tar
 rm -f -- "$web_chat"

@@ -1,11 +1,11 @@
 # Writes a generation of the gateway, has nginx check it, and switches to it; or back, if it does not
 # answer. "$@" is pairs of a file's name and its content, and $secrets the same for its keys.
 # With $names, it makes the certificate $cert for those, once.
-# Uses: gateways leases nginx_package
+# Uses: gateways leases quiet_packages
 # Takes: generation secrets cert key names
 set -e
 exclusively
-put_nginx_to_rest
+put_to_rest
 if ! getent passwd "$GATEWAY_USER" >/dev/null; then
     getent group "$GATEWAY_USER" >/dev/null || groupadd --system "$GATEWAY_USER"
     useradd --system --gid "$GATEWAY_USER" --home-dir /nonexistent --no-create-home \

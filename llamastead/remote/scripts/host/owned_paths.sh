@@ -5,4 +5,5 @@ done
 section packages
 sort -u "$ADDED_PACKAGES" 2>/dev/null || true
 section accounts
-getent passwd "$SERVICE_USER" "$BUILD_USER" "$GATEWAY_USER" | sed -n 's|:.*:/nonexistent:/usr/sbin/nologin$||p'
+getent passwd "$SERVICE_USER" "$BUILD_USER" "$GATEWAY_USER" "$LINK_USER" "$WORKER_USER" |
+    sed -n -e 's|:.*:/nonexistent:/usr/sbin/nologin$||p' -e "s|:.*:$WORKER:/bin/sh\$||p"

@@ -1,7 +1,7 @@
 # Everything that the plan needs to know. Reads only; facts/survey/ parses it.
 # "$@" is the models that are given as paths, and $named the other files that servers read.
 # Uses: confinement hypervisor idle leases stalls store variables
-# Uses: survey_docker survey_gateway survey_guests
+# Uses: survey_docker survey_gateway survey_guests survey_workers
 # Takes: named archive toolkit docker serves shared power
 exec 2>/dev/null
 
@@ -128,7 +128,7 @@ for nvcc in /usr/bin/nvcc /usr/local/cuda-*/bin/nvcc /usr/local/cuda/bin/nvcc \
 done
 
 section packages; dpkg-query -W -f '${db:Status-Abbrev} ${Package} ${Version}\n'
-section accounts; getent passwd "$SERVICE_USER" "$BUILD_USER" | cut -d: -f1
+section accounts; getent passwd "$SERVICE_USER" "$BUILD_USER" "$WORKER_USER" "$LINK_USER" | cut -d: -f1
 section groups; getent group | cut -d: -f1
 section service-groups; id -Gn "$SERVICE_USER"
 section service-ids; id -u "$SERVICE_USER" && id -G "$SERVICE_USER"
@@ -160,6 +160,10 @@ for build in "$BUILDS"/*; do
     build_is_whole "$build" || continue
     section "build $build"; cat "$build/options"
     section "build-record $build"; cat "$build/build.json"
+done
+section exports
+for build in "$EXPORTS"/*; do
+    ! build_is_whole "$build" || echo "$build"
 done
 for file in "$STATE"/missed-chats/*; do
     [ -f "$file" ] && section "missed-chat ${file##*/}" && cat "$file"
@@ -204,6 +208,7 @@ for file in "$@"; do
 done
 
 survey_gateway
+survey_workers
 section listeners; cat /proc/net/tcp /proc/net/tcp6 | grep ' 0A '
 section unit-files
 find "$UNITS" /run/systemd/system /usr/local/lib/systemd/system /lib/systemd/system/ \

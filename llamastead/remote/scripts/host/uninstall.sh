@@ -1,5 +1,5 @@
 # Removes the servers in $servers, the paths "$@" and the accounts in $accounts.
-# Uses: gateways leases units
+# Uses: gateways leases own_units units
 # Takes: servers accounts
 set -e
 exclusively
@@ -7,12 +7,7 @@ remove_gateway
 for name in $servers; do
     retire "$name"
 done
-for unit in "$GUARD_UNIT" "$WATCH_UNIT"; do
-    [ -e "$unit" ] || continue
-    systemctl disable --now --quiet "${unit##*/}"
-    rm "$unit"
-    systemctl daemon-reload
-done
+remove_units "$GUARD_UNIT" "$WATCH_UNIT" "$WORKER_SOCKET" "$WORKER_UNIT" "$LINK_SOCKET" "$LINK_UNIT"
 remove_images
 rm -rf --one-file-system -- "$@"
 for account in $accounts; do

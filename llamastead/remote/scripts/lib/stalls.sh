@@ -34,8 +34,9 @@ END
 # hangs NAME PID, after look_at: a quick verdict, for a process that uses no CPU at all.
 hangs() {
     [ -n "$worker" ] || return 1
-    # Vulkan sleeps while the card computes.
+    # Vulkan sleeps while the card computes, and so does a server while its workers do.
     [ "$status" != 200 ] || ! grep -q GGML_VK_VISIBLE "$home" || return 1
+    [ ! -e "${home%/*}/workers" ] || return 1
     first="$worker $batches" before=$(ticks_of "$worker")
     for pause in 0.1 0.2 0.7 1 1 1 1 1 1 1 1 1; do
         sleep "$pause"

@@ -53,6 +53,9 @@ done
 for folder in "$TOOLS"/cuda-*; do
     [ -d "$folder" ] && item toolkit "$folder"
 done
+for folder in "$EXPORTS"/*; do
+    [ -d "$folder" ] && item export "$folder" && cat "$folder/build.json"
+done
 for file in "$COPIES"/*; do
     [ -f "$file" ] && item copy "$file"
 done
@@ -74,5 +77,5 @@ done
 section in-use
 cat /proc/[0-9]*/maps | grep -aE "\.gguf|$BUILDS|$TOOLS" | cut -d/ -f2- | sort -u | sed 's|^|/|'
 cat /proc/[0-9]*/cmdline | tr '\0' '\n' | grep -a '\.gguf$'
-grep -rhaE "\.gguf|$BUILDS" "$UNITS"
+grep -rhaE "\.gguf|$BUILDS" "$UNITS" "$WORKER/generations"
 exit 0

@@ -4,6 +4,7 @@
 # Uses: units variables
 # Takes: name members member_args generation program launcher record unit compose compose_command
 # Takes: socket proxy override url key secrets restores copies tls_cert tls_key on_nvidia modeset try_model
+# Takes: workers
 set -e
 for file in "$@" "$program"; do
     [ -f "$file" ] || { section missing && printf '%s\n' "$file" && exit 0; }
@@ -45,6 +46,7 @@ printf %s "$unit" | put "$generation/unit" 644
 [ -z "$proxy" ] || printf %s "$proxy" | put "$generation/proxy" 644
 printf %s "$url" | put "$generation/url" 644
 [ -z "$members" ] || printf %s "$members" | put "$generation/members" 644
+[ -z "$workers" ] || printf %s "$workers" | put "$generation/workers" 644
 # The check needs a key file that it can read. A changed key waits for the switch.
 if [ -n "$key" ]; then
     [ -e "$KEYS/$name.key" ] || printf %s "$key" | put "$KEYS/$name.key" 640 "$SERVICE_USER"

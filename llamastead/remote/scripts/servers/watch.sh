@@ -24,7 +24,7 @@ check() {
     passed=$((now - seen > 4 * interval ? 4 * interval : now - seen))
     if [ -n "$worker" ] && [ "$worker:$batches" = "$last" ]; then
         stuck=$((stuck + passed))
-        [ "$used" = "$ticks" ] && idle=$((idle + passed)) || idle=0
+        [ "$used" = "$ticks" ] && [ ! -e "${home%/*}/workers" ] && idle=$((idle + passed)) || idle=0
     else
         stuck=0 idle=0
     fi

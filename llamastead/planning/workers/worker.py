@@ -1,0 +1,115 @@
+"""A host as a worker: what it lends to each server, and the files that it does so with."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from llamastead.base import layout
+from llamastead.base.problems import Refused
+from llamastead.facts.survey import Survey
+from llamastead.planning.build.llama_cpp import RPC_SERVER, Build
+from llamastead.planning.capacity.budget import Budget
+from llamastead.planning.capacity.demand import RAM, Capacity, places_of
+from llamastead.planning.capacity.free_space import SPARE_RAM
+from llamastead.planning.decision import Decision
+from llamastead.planning.hardware.selection import Hardware
+from llamastead.planning.models.files import ServerFiles
+from llamastead.planning.servers.placement import Placement, joined, place
+from llamastead.planning.servers.unit import render, render_launcher
+from llamastead.planning.workers.offers import Offer, Offers
+from llamastead.settings.host import Settings
+from llamastead.settings.server import Server
+
+SESSION = f"{layout.WORKER}/session"
+_RAM_STEP = 2**28  # the kernel's share varies, and a new split would restart the server
+
+
+@dataclass(frozen=True)
+class WorkerPlan:
+    offers: Offers
+    files: Mapping[str, str]  # all but SESSION, which is one of our scripts
+    decisions: tuple[Decision, ...]
+
+
+def plan_worker(
+    settings: Settings, survey: Survey, hardware: Hardware, build: Build, budget: Budget
+) -> WorkerPlan:
+    roles, port = settings.roles, settings.llama_worker_port
+    _check_ports(port, survey)
+    files, offers, placements, decisions = {}, {}, [], []
+    for name in roles.lends_to:
+        entry = roles.entry_in(name)
+        server = Server.model_construct(model="", gpus=entry.gpus)
+        try:
+            placements.append(placement := place(server, hardware, survey.cards.uuids))
+        except Refused as refused:
+            raise refused.about(f'as a worker of "{name}" on {roles.main}') from None
+        threads = entry.threads or min(survey.cpu.cores, survey.cpu.physical_cores or 1)
+        launcher = _launcher(server, placement, build, threads)
+        generation = hashlib.sha256(launcher.encode()).hexdigest()[:12]
+        files[f"{layout.WORKER}/generations/{generation}"] = launcher
+        devices, places = placement.devices or ("CPU",), places_of(server, placement, hardware)
+        offers[name] = Offer(entry, generation, devices, places or (RAM,))
+        decisions.append(
+            Decision(
+                "worker",
+                f'lend {", ".join(placement.devices) or "its RAM"} to "{name}" on {roles.main}, '
+                f"over SSH on port {port}",
+                'that server has it in its "workers"',
+            )
+        )
+    lent = {key for offer in offers.values() for key in offer.places}
+    capacity = {key: _left(key, budget) for key in sorted(lent)}
+    return WorkerPlan(
+        Offers(commit=build.source.commit, by_server=offers, capacity=capacity),
+        files | _service(port, joined(placements), survey),
+        tuple(decisions),
+    )
+
+
+def _launcher(server: Server, placement: Placement, build: Build, threads: int) -> str:
+    # A named device makes a start without it fail. Otherwise llama.cpp would take the CPU.
+    args = ["--device", ",".join(placement.devices) or "CPU", "--threads", str(threads), "--cache"]
+    program, no_files = f"{build.folder}/{RPC_SERVER}", ServerFiles((), None, ())
+    return render_launcher("worker", server, program, args, no_files, placement)
+
+
+def _left(key: str, budget: Budget) -> Capacity:
+    name = budget.settings.roles.name
+    own = budget.needs((replace(each, measures=()) for each in budget.running), key == RAM)[key]
+    whole = budget.capacity.get(key) or Capacity(key, 0, 0, False)
+    beside = ", beside its own servers," * bool(own)
+    if key != RAM:
+        return replace(whole, label=f"{whole.label} on {name}{beside}", taken=whole.taken + own)
+    ram, taken = whole.whole // _RAM_STEP * _RAM_STEP, -(-own // _RAM_STEP) * _RAM_STEP
+    return Capacity(f"the RAM of {name}{beside}", ram, SPARE_RAM + taken, True)
+
+
+def _service(port: int, placement: Placement, survey: Survey) -> dict[str, str]:
+    config, user = f"{layout.WORKER}/sshd_config", layout.WORKER_USER
+    # Some hosts let only the group video open /dev/nvidia*.
+    groups = {group for each in placement.backends for group in ("video", *each.groups)}
+    return {
+        config: render("worker.sshd.j2", keys=layout.WORKER_KEYS, user=user, command=SESSION),
+        layout.WORKER_UNIT: render(
+            "worker.service.j2",
+            config=config,
+            user=user,
+            groups=sorted(groups & survey.accounts.groups),
+            on_nvidia=placement.on_nvidia,
+            modeset=placement.nvidia_modeset,
+        ),
+        layout.WORKER_SOCKET: render("worker.socket.j2", port=port),
+    }
+
+
+def _check_ports(port: int, survey: Survey) -> None:
+    taken = {listener.port for listener in survey.servers.listeners}
+    is_ours = f"ListenStream={port}\n" in survey.worker.files.get(layout.WORKER_SOCKET, "")
+    if port in taken and not is_ours:
+        why = f"another program listens on port {port}."
+    elif port + 1000 in taken:
+        why = f"a program listens on port {port + 1000}, which a worker's proof must find closed."
+    else:
+        return
+    raise Refused(why, 'Set "llama_worker_port" to another, or stop it: "ss -ltnp" names it.')
