@@ -39,6 +39,8 @@ benchmark: lab
 	$(AS_ROOT) $(BIN)/python -B -m benchmarks.serving
 	$(AS_ROOT) $(BIN)/python -B -m benchmarks.gateway
 	$(AS_ROOT) $(BIN)/python -B -m benchmarks.wake
+	$(AS_ROOT) $(BIN)/python -B -m benchmarks.builder
+	$(AS_ROOT) $(BIN)/python -B -m benchmarks.workers
 	$(AS_ROOT) $(BIN)/python -B -m benchmarks.tune
 	$(AS_ROOT) $(BIN)/python -B -m benchmarks.many_hosts
 

@@ -122,11 +122,10 @@ def _experts(count, used, size):
     return {"expert_count": count, "expert_used_count": used, "expert_feed_forward_length": size}
 
 
-def llama_8b():
-    model = Model(
-        "llama", 128256, _basics(32, 4096, 32, 8, 131072) | {"feed_forward_length": 14336}
-    )
-    for n in range(32):
+def llama_8b(layers=32, vocabulary=128256, **types):
+    keys = _basics(layers, 4096, 32, 8, 131072) | {"feed_forward_length": 14336}
+    model = Model("llama", vocabulary, keys, **types)
+    for n in range(layers):
         model.attention(n, 32, 8, 128)
         model.block(n, ffn_norm=4096)
         model.dense(n, 14336)

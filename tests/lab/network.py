@@ -1,4 +1,4 @@
-"""A network of its own for some lab hosts: a bridge, and a namespace for each. It has no way out."""
+"""A closed network for some lab hosts: a bridge, and a namespace for each."""
 
 import random
 from dataclasses import dataclass

@@ -109,10 +109,10 @@ def print_answer(answer: Answer, request: Request, machine: Machine, as_json: bo
     _say(console, _hardware(request, machine), "")
 
     columns = _columns(answer, machine)
-    label = max(6, *(len(name) + 1 for name, _, _ in columns))
-    width = max(min(_BAR, console.width - _BESIDE_BAR - label), 8)
+    margin = max(6, *(len(name) + 1 for name, _, _ in columns))
+    width = max(min(_BAR, console.width - _BESIDE_BAR - margin), 8)
     for name, parts, whole in columns:
-        console.print(Text.assemble(f"{name:{label}}", _bar(parts, whole, width)))
+        console.print(Text.assemble(f"{name:{margin}}", _bar(parts, whole, width)))
     table = Table(box=None, pad_edge=False)
     table.add_column("\nMiB")
     for name, _, _ in columns:

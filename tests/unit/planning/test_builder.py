@@ -14,7 +14,8 @@ from llamastead.settings.host import read_settings
 from tests.unit.hosts import PINS, cards, plan, survey, system, toolkit, working
 from tests.unit.planning.capacity.test_budget import said
 
-SKYLAKE = "pni ssse3 sse4_1 sse4_2 popcnt avx f16c fma avx2 bmi2 avx512f avx512cd avx512vl avx512dq avx512bw"
+SKYLAKE = "pni ssse3 sse4_1 sse4_2 popcnt avx f16c fma avx2 bmi2"
+SKYLAKE += " avx512f avx512cd avx512vl avx512dq avx512bw"
 DOWN = Refused("that host cannot be reached.", "Start desk.")
 
 

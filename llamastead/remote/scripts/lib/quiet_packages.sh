@@ -10,6 +10,7 @@ install_quietly() {
             echo "$package" >>"$STATE/new-daemons"
     done
     mkdir -p "$STATE/no-start"
+    [ -e "$STATE/no-start/modules" ] || ls /etc/nginx/modules-enabled >"$STATE/no-start/modules" 2>&1 || true
     ln -sf /bin/true "$STATE/no-start/invoke-rc.d"
     ln -sf /bin/true "$STATE/no-start/deb-systemd-invoke"
     apt_install -o "DPkg::Path=$STATE/no-start:/usr/sbin:/usr/bin:/sbin:/bin" "$@"
@@ -21,6 +22,10 @@ put_to_rest() {
     [ -e "$STATE/new-daemons" ] || return 0
     ! grep -qx nginx "$STATE/new-daemons" || systemctl disable --now --quiet nginx.service
     ! grep -qx openssh-server "$STATE/new-daemons" || systemctl disable --now --quiet ssh.socket ssh.service
-    ! grep -q http-js "$STATE/new-daemons" || rm -f /etc/nginx/modules-enabled/50-mod-http-js.conf
+    # njs, and the stream module that its package may bring along.
+    for module in 50-mod-http-js.conf 50-mod-stream.conf; do
+        [ ! -e "$STATE/no-start/modules" ] || grep -qxF "$module" "$STATE/no-start/modules" ||
+            rm -f "/etc/nginx/modules-enabled/$module"
+    done
     rm -rf "$STATE/no-start" "$STATE/new-daemons"
 }
