@@ -160,12 +160,12 @@ def test_it_never_runs_without_a_worker_and_survives_a_power_cut_in_either_order
 
 @slow
 def test_a_restart_uses_the_tensor_cache_but_no_file_that_was_cut_short(fleet):
-    shed, restart = fleet["shed"].machine, ("restart", "chat")
+    shed = fleet["shed"].machine
     file, size = shed.sh(f"find {CACHE} -type f -size +10M -printf '%p %s'").split()
 
     def sent():
         before = shed.link.received()
-        assert "Paris" in fleet.save().llamastead(*restart).succeeds().text
+        assert "proven" in fleet.save().llamastead("restart", "chat").succeeds().text
         return shed.link.received() - before
 
     cached = sent()
