@@ -11,7 +11,7 @@ from llamastead.commands.importing.command import is_json
 from llamastead.commands.importing.container import Container, is_host_path, split_volume
 from llamastead.commands.importing.pasted import with_hyphens
 from llamastead.commands.importing.scope import Scope
-from llamastead.commands.importing.words import is_unknown
+from llamastead.commands.importing.words import is_unknown, unknown
 
 ENGINE = re.compile(r"(?i)(.*[/\\])?((nvidia-)?docker|podman|nerdctl)(\.exe)?", re.DOTALL)
 
@@ -81,6 +81,9 @@ def _take(container: Container, flag: str, value: str, scope: Scope) -> bool:
         case "--env":
             name, equals, text = value.partition("=")
             container.variables[name] = text if equals else scope.value(name)
+        case "--secret" if "type=env" in (fields := _fields(value)):  # podman's
+            named = (field[7:] for field in fields if field.startswith("target="))
+            container.variables[next(named, fields[0].removeprefix("source="))] = unknown()
         case "--publish":
             container.publish(value)
         case "--volume":

@@ -20,6 +20,7 @@ from llamastead.settings.model_name import HubModel, is_url, parse_model
 from llamastead.settings.server import PROOF_VERBOSITY, Server, read_server
 
 KEY_VARIABLE = "LLAMA_API_KEY"
+_OTHER_DEVICE = re.compile(r"\b(ROCm|SYCL|MTL|MUSA|CANN)\d+")
 
 
 @dataclass
@@ -242,6 +243,10 @@ def _gap_in(option: Given) -> str | None:
         return f"{flag} needs its file in your folder, or an absolute path on the host."
     if text.startswith("~/") or (takes_path(flag) and not text.startswith("/")):
         return f"{flag} needs an absolute path on the host."
+    if flag in table("options")["name_devices"] and (device := _OTHER_DEVICE.search(text)):
+        return (
+            f'{flag} names {device[0]}, which our build lacks. "llamastead plan" lists the cards.'
+        )
     if flag in ("--chat-template-kwargs", "--json-schema") and not is_json(text):
         return f"The value of {flag} is not JSON. Check its quotes."
     return None

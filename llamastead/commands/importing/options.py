@@ -11,6 +11,8 @@ from llamastead.formats.path_lists import join_paths, split_paths
 from llamastead.settings.option_names import identity
 
 LOGIN = re.compile(r"://[^/\s]*@")
+_JSON_SETTINGS = re.compile(r"--((web)?ui-config|mcp-servers-json)")
+_SECRET_SETTING = re.compile(r"(?i)(api_?key|token|secret|password|authorization|bearer)\b")
 NOT_EXPANDED = "takes its value from the shell or from a placeholder, and is left out."
 
 
@@ -49,7 +51,7 @@ class Options:
 
     def _for_the_host(self, option: Given) -> Given | None:
         flag, gaps = option.flag, self._notes.to_fill_in
-        if LOGIN.search(option.text):
+        if LOGIN.search(option.text) or holds_login(flag, option.text):
             gaps.append(f"{flag} holds a login, and is left out.")
             return None
         if option.values and takes_path(flag):
@@ -80,6 +82,11 @@ class Options:
         if folder and re.match(r"[\w.](?!:[\\/])", path):
             return posixpath.normpath(f"{folder}/{path}")
         return path
+
+
+def holds_login(flag: str, value: str) -> bool:
+    """The settings of the web chat and of its tools may have keys of other services."""
+    return bool(_JSON_SETTINGS.fullmatch(flag) and _SECRET_SETTING.search(value))
 
 
 def takes_path(flag: str) -> bool:

@@ -21,6 +21,7 @@ from llamastead.commands.importing.words import (
 )
 
 PLACEHOLDER = r"<[^\s<>][^<>\n]{0,80}(?<![\s\d&])>"
+DECLARING = ("export", "declare", "typeset", "readonly", "local")
 OWN_ARGUMENTS = "The script's own arguments are left out."
 
 _BETWEEN = re.compile(
@@ -51,8 +52,8 @@ _IN_DOUBLE_QUOTES = re.compile(
 )
 _ASSIGNING = re.compile(r"\w+\+?=")
 _ARRAY = re.compile(
-    r"""(\w+\+?=)\(((?:(?<!\S)#.*|'[^']*'|"[^"]*"|\$\([^()]*\)|\\[\s\S]|[^()'"\\])*+)\)"""
-    r"(?![^\s;&|])"
+    r"""(\w+\+?=)\(((?:(?<!\S)#.*|'[^']*'|"[^"]*"|\$\((?:[^()]|\([^()]*\))*+\)"""
+    r"""|\\[\s\S]|[^()'"\\])*+)\)(?![^\s;&|])"""
 )
 _INDENT = re.compile(f"{BLANK}*")
 _OPENS_BLOCK = ("then", "do", "else", "in", "{")
@@ -66,7 +67,7 @@ def statements(text: str, scope: Scope) -> Iterator[Statement]:
     margin = _indent(text, 0)
     while at < len(text):
         between = _BETWEEN.match(text, at)
-        if not words and (array := _ARRAY.match(text, at)):
+        if (not words or words[0].text in DECLARING) and (array := _ARRAY.match(text, at)):
             items = (word.text for each in statements(array[2], scope) for word in each.words)
             words, at = [Word(array[1] + "".join(f"{ITEM}{item}" for item in items))], array.end()
             continue

@@ -21,7 +21,9 @@ PRESET = re.compile(
     re.MULTILINE,
 )
 
-_OF_THE_ROUTER = re.compile(r"--(load-on-startup|stop-timeout|dedup-cache-models|host|port)")
+_OF_THE_ROUTER = re.compile(
+    r"--(load-on-startup|stop-timeout|dedup-cache-models|host|port|(no-)?models-.*)"
+)
 _MODELS = {"--model", "--hf-repo", "--model-url", "--docker-repo"}
 
 

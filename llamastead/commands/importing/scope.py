@@ -9,7 +9,10 @@ from llamastead.commands.importing.words import shown, unknown
 
 MAX_EXPANDED = 2_000_000
 MAX_PROGRAMS = 8
-SECRET_VARIABLE = re.compile(r"(?i)(TOKEN|KEY|SECRET|PASSWORD|PASSWD)(?![A-Z])")
+SECRET_VARIABLE = re.compile(
+    r"(?i)(TOKEN|(KEY|SECRET|PASSWORD|CREDENTIAL)S?|PASSWD|PASSPHRASE|AUTHORIZATION)(?![A-Z])"
+    r"|(?<![A-Z])(PASS|PW|AUTH|PAT|SALT|DSN|WEBHOOK|(API|AUTH|ACCESS)_TOKENS)(?![A-Z])|_PWD\Z"
+)
 
 _BODY = r"[^{}]*+"
 for _ in range(4):
@@ -105,7 +108,12 @@ class Scope:
             )
         if operator.endswith("+"):
             return expand(found["body"]) if is_set else ""
-        return self.value(name) if is_set else expand(found["body"])
+        if is_set:
+            return self.value(name)
+        default = expand(found["body"])
+        if operator.endswith("="):
+            self.set(name, default, export=False)
+        return default
 
     def read_file(self, path: str) -> Mapping[str, str]:
         """A path in the text is one on the host, so we open only what the user gives."""

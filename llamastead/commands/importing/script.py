@@ -7,7 +7,7 @@ from itertools import islice, pairwise
 
 from llamastead.base.problems import Refused
 from llamastead.commands.importing import posix
-from llamastead.commands.importing.command import Command, read_options
+from llamastead.commands.importing.command import Command, Given, read_options
 from llamastead.commands.importing.container import Container
 from llamastead.commands.importing.docker_run import ENGINE, read_run
 from llamastead.commands.importing.scope import Scope, last_name
@@ -25,9 +25,15 @@ from llamastead.settings.args import FLAG, MAX_OPTIONS
 
 MAX_STATEMENTS = 2_000
 
-_PROMPT = re.compile(r"[$%\u276f]|\(\S+\)|[^\s@]+@\S+[$#%]|then|do|function|[\w-]+\(\)|[^(=]+\)")
+_PROMPT = re.compile(
+    r"[$%\u276f]|\((?!\()\S+\)|[^\s@]+@\S+[$#%]|then|do|function|[\w-]+\(\)|[^(=]+\)"
+)
+_COMPUTED = re.compile(r"(?<!\w)((?<=-v )\w+|[A-Za-z_]\w*+(?= ?(?:[-+*/%]?=(?!=)|\+\+|--)))")
+_FUNCTION = re.compile(r"function|[\w-]*\(\)\{?")
 _ASSIGNMENT = re.compile(rf"({VARIABLE.pattern})(\+?)=(.*)", re.DOTALL)
-_SERVER = re.compile(r"(?i)(.*[/\\])?llama-server(\.exe)?|(?-i:.*[/\\]server(\.exe)?)", re.DOTALL)
+_SERVER = re.compile(  # an unknown folder may end in its slash, as cmd's %~dp0 does
+    rf"(?i)(.*[/\\]|{UNKNOWN.pattern})?llama-server(\.exe)?|(?-i:.*[/\\]server(\.exe)?)", re.DOTALL
+)
 # People keep several builds side by side, as llama-server-cuda or llama-server-b1234.
 _RENAMED = re.compile(r"(?i)(?!.*\.(sh|py|bat|cmd|ps1)\Z).*llama[-_]server.*", re.DOTALL)
 _LLAMA = re.compile(r"(?i)(.*[/\\])?llama(\.exe)?", re.DOTALL)
@@ -37,6 +43,7 @@ _SCHEDULERS = ("nice", "ionice", "chrt", "taskset", "numactl")
 _OPENING = ("if", "case", "for", "while", "until", "{", "else", "elif")
 _CLOSING = ("fi", "esac", "done", "}", "else", "elif")
 _NVIDIAS_CARDS = "NVIDIA_VISIBLE_DEVICES"  # Docker's --gpus overrides it
+_SERVING_NOTHING = {*map(Given, ("--version", "--help", "-h", "--list-devices"))}
 _TESTS = ("[", "[[", "test", "command", "which", "grep")
 # They take a GGUF file too, and some of llama-server's options.
 _OTHER_PROGRAMS = re.compile(
@@ -52,16 +59,24 @@ def in_script(statements: Iterable[Statement], scope: Scope) -> Command | None:
     for statement in islice(statements, MAX_STATEMENTS):
         if not (words := script.follow(statement)):
             continue
-        if command := in_words(words, scope, may_be_options=scope.depth == 0):
+        command = in_words(words, scope, may_be_options=scope.depth == 0)
+        if command and _SERVING_NOTHING.isdisjoint(command.options):
             found.append(command)
             redirects |= statement.redirects
-        has_others |= not command
+            script.set_later = set() if script.in_function else None
+        else:
+            has_others = True
     if next(statements, None):
         raise Refused(f"it has more than {MAX_STATEMENTS} commands.", "Give the server's alone.")
     if command := only(found):
         remarks = command.scope.notes.remarks
         remarks += ["The redirection is left out: the log goes to the journal."] * redirects
         remarks += ["The other commands in the text are left out."] * has_others
+        if late := (script.set_later or set()) & {*scope.used, *scope.exported}:
+            command.scope.notes.to_fill_in.append(
+                "A function starts the server, and what is set below that is not followed. Check "
+                f"what comes of {listed(sorted(late))}."
+            )
     return command
 
 
@@ -205,11 +220,13 @@ class _Script:
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
         self._blocks: list[set[str]] = []  # the variables that each open one has set; "" for cd
-        self._tested = self._exports_all = False
+        self._tested = self._exports_all = self.in_function = False
+        self.set_later: set[str] | None = None  # since a function was seen to start the server
 
     def follow(self, statement: Statement) -> list[Word]:
         """Gives back the words of what would run a program."""
         words = statement.words
+        self.in_function |= any(_FUNCTION.fullmatch(word.text) for word in words[:2])
         start = next((n for n, w in enumerate(words) if not _PROMPT.fullmatch(w.text)), len(words))
         words = words[start:]
         first = words[0].text if words else ""
@@ -219,6 +236,7 @@ class _Script:
             self._forget(self._blocks[-1] if self._blocks else set())
         if first in _CLOSING and self._blocks:
             self._blocks.pop()
+        self.in_function &= first != "}" or bool(self._blocks)
         if first in _OPENING:
             self._blocks.append(set())
             self._forget({word.text for word in words[1:2] if first == "for"})
@@ -228,6 +246,8 @@ class _Script:
         changed = self._change([word.text for word in words]) if words else set()
         if changed is None:
             return words
+        if self.set_later is not None:
+            self.set_later |= changed
         if in_doubt:
             self._forget(changed)
         elif self._blocks:
@@ -238,9 +258,7 @@ class _Script:
         """None if the command is not one that sets something."""
         scope, (first, *rest) = self._scope, texts
         names = {text for text in rest if VARIABLE.fullmatch(text)}
-        if first in ("export", "declare", "readonly", "local") or all(
-            map(_ASSIGNMENT.fullmatch, texts)
-        ):
+        if first in posix.DECLARING or all(map(_ASSIGNMENT.fullmatch, texts)):
             exports = first == "export" or "-x" in rest or self._exports_all
             for name in names if exports else ():
                 scope.set(name, scope.known.get(name, unknown(name)))
@@ -257,6 +275,9 @@ class _Script:
                 scope.known[name] = ""
                 scope.exported.pop(name, None)
         elif first == "read":
+            self._forget(names)
+        elif first == "let" or first.startswith("((") or texts[:2] == ["printf", "-v"]:
+            names = set(_COMPUTED.findall(" ".join(texts)))
             self._forget(names)
         elif first in ("cd", "pushd", "popd"):
             path = posixpath.join(scope.folder or "", rest[-1]) if rest else "~"

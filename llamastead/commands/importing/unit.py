@@ -37,6 +37,7 @@ _AS_OPTIONS = {
     "Mount": "--mount",
     "Network": "--network",
     "PublishPort": "--publish",
+    "Secret": "--secret",
     "Volume": "--volume",
     "WorkingDir": "--workdir",
 }

@@ -3,7 +3,7 @@
 import re
 
 from llamastead.commands.importing.command import SECRET_FLAG, Command, Given, as_options
-from llamastead.commands.importing.options import LOGIN, NOT_EXPANDED, takes_path
+from llamastead.commands.importing.options import LOGIN, NOT_EXPANDED, holds_login, takes_path
 from llamastead.commands.importing.scope import SECRET_VARIABLE
 from llamastead.commands.importing.words import is_unknown, listed, shown
 from llamastead.data.tables import table
@@ -23,7 +23,11 @@ _READ_BY_US = (
 )
 _OF_THE_DOWNLOAD = ("LLAMA_CACHE", "HF_HOME", "HF_HUB_CACHE", "HF_ENDPOINT", "MODEL_ENDPOINT")
 _OF_THE_RUNTIME = re.compile(r"(LLAMA_ARG|GGML|MTMD|CUDA|HIP|HSA|ROCR|VK|RADV|OMP|GOMP)_")
-_HOLDS_SECRET = re.compile(r"(?i)--(api[-_]?key|hf[-_]token)[\s=]|-hft\s")
+_HOLDS_SECRET = re.compile(
+    r"(?i)--(api[-_]?key|hf[-_]token)[\s=]|-hft\s|(token|key|secret|password)="
+    r"|\A(hf_\w{20}|sk-[\w-]{8}|bearer\s)"
+)
+_OTHER_BACKENDS_CARDS = ("HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "ONEAPI_DEVICE_SELECTOR")
 
 
 def sort_variables(command: Command, all_as_options: bool) -> tuple[dict[str, str], list[Given]]:
@@ -36,7 +40,7 @@ def sort_variables(command: Command, all_as_options: bool) -> tuple[dict[str, st
         flag = flag_of_variable(name)
         if not VARIABLE.fullmatch(name):
             notes.to_fill_in.append("A variable is left out, since its name is not a valid one.")
-        elif flag and (flag in wanted or takes_path(flag)):
+        elif flag and (flag in wanted or takes_path(flag) or holds_login(flag, value)):
             options += as_options(flag, value) if value else []
         elif (
             LOGIN.search(value)
@@ -61,6 +65,10 @@ def sort_variables(command: Command, all_as_options: bool) -> tuple[dict[str, st
             notes.remarks.append(f"{name} is left out: our build finds its own libraries.")
         elif name in ("HOME", "USER"):
             notes.remarks.append(f"{name} is left out: a server runs as a user of its own.")
+        elif name in _OTHER_BACKENDS_CARDS:
+            notes.to_fill_in.append(
+                f'{name} is left out: our build uses Vulkan for such cards. Set "gpus".'
+            )
         elif is_unknown(value):
             notes.to_fill_in.append(f"{shown(name)} {NOT_EXPANDED}")
         elif flag and value and all_as_options and not flag.startswith("--no-"):

@@ -71,7 +71,7 @@ def shell_of(text: str) -> Shell | None:
     bare = _QUOTED.sub(lambda found: found[0] if found[0][0] == "\\" else found[0][0], text)
     if re.search(r"(?m)[ \t]\\[ \t]*$", bare):
         return None
-    if re.search(r"(?im)[ \t]`(?:[ \t]*$| +-)|\$env:", bare):
+    if re.search(r"(?im)[ \t]`(?:[ \t]*$| +-)|\$env:", bare) or '{`"' in text:
         return powershell
     if re.search(r"(?m)[ \t]\^[ \t]*$", bare):
         return cmd

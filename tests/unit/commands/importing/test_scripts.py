@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from llamastead.commands.importing import posix, windows
 from llamastead.commands.importing.scope import Scope
-from tests.unit.commands.importing.results import SECRET, entry, gaps, imported, refusal
+from tests.unit.commands.importing.results import SECRET, entry, gaps, imported, refusal, said
 
 PLAIN = {"model": "/srv/m.gguf", "args": {"ctx-size": 8, "jinja": True}}
 HUB = PLAIN | {"model": "o/r:Q8_0"}
@@ -171,3 +171,75 @@ def test_words_quoted_for_powershell_come_back(texts, single):
     quote = "'" if single else '"'
     line = " `\n".join(["x ", *(quote + text.translate(escapes) + quote for text in texts)])
     assert words(windows.powershell, line) == ["x", *texts]
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        'declare -a A=(-m /m.gguf -c 8)\nllama-server "${A[@]}"',
+        'main() {\n  local -a a=(\n    -m /m.gguf -c 8\n  )\n  llama-server "${a[@]}"\n}\nmain',
+        ': "${CTX:=8}" ${M:=/m.gguf}\nllama-server -m $M -c ${CTX:-4}',
+        "llama-server --version\nllama-server --list-devices\nllama-server -m /m.gguf -c 8",
+        "C=8\nlog() { echo; }\nllama-server -m /m.gguf -c $C\nC=4",
+        "C=8\n(( C == 8 ))\nllama-server -m /m.gguf -c $C",
+        '@echo off\nstart "llama" "%~dp0llama-server.exe" -m /m.gguf -c 8',
+    ],
+)
+def test_the_usual_ways_of_a_script_give_the_same_server(script):
+    assert entry(script) == {"model": "/m.gguf", "args": {"ctx-size": 8}}
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "C=4\nlet C=C*1024\nllama-server -m /m.gguf -c $C",
+        "C=4\n((C*=1024))\nllama-server -m /m.gguf -c $C",
+        "C=4\n(( C += 1 ))\nllama-server -m /m.gguf -c $C",
+        "C=4\nprintf -v C %d 8\nllama-server -m /m.gguf -c $C",
+        'A=(-m /m.gguf -c $((4*1024)))\nllama-server "${A[@]}"',
+    ],
+)
+def test_a_computed_value_is_marked(script):
+    result = imported(script)
+    assert result.entry == {"model": "/m.gguf"}
+    assert "--ctx-size" in gaps(result)
+
+
+@pytest.mark.parametrize("opening", ["start() {", "start () {", "function start {"])
+def test_what_is_set_below_the_function_that_starts_the_server_is_marked(opening):
+    function = f"C=4\n{opening}\n  llama-server -m /m.gguf -c $C &\n  PID=$!\n}}\n"
+    assert gaps(imported(f"{function}start")) == ""
+    assert "C, GGML_X." in gaps(imported(f"{function}C=8\nexport GGML_X=1\nstart"))
+
+
+@pytest.mark.parametrize(
+    "variable",
+    [
+        *(f"{name}={SECRET}" for name in ("OPENAI_API_KEYS", "DB_PASS", "BASIC_AUTH", "GH_PAT")),
+        *(f"{name}={SECRET}" for name in ("AWS_CREDENTIALS", "MYSQL_PWD", "API_TOKENS")),
+        f"HF=hf_{SECRET * 5}",
+        f"URL=https://example.org/?token={SECRET}",
+        f"""LLAMA_ARG_UI_CONFIG='{{"apiKey": "{SECRET}"}}'""",
+    ],
+)
+def test_a_secret_is_known_by_its_name_or_by_its_form(variable):
+    result = imported(f"{variable} MAX_TOKENS=5 BYPASS_PATH=/x llama-server -m /m.gguf")
+    assert result.entry == {"model": "/m.gguf", "env": {"MAX_TOKENS": "5", "BYPASS_PATH": "/x"}}
+    assert "left out" in said(result)
+
+
+@pytest.mark.parametrize("flag", ["--webui-config", "--mcp-servers-json"])
+def test_settings_in_json_are_left_out_only_if_they_hold_a_key(flag):
+    command = f"llama-server -m /m.gguf {flag} "
+    assert "login" in gaps(imported(command + f"""'{{"env": {{"GH_TOKEN": "{SECRET}"}}}}'"""))
+    assert entry(command + """'{"max_tokens": 5}'""")["args"] == {flag[2:]: '{"max_tokens": 5}'}
+
+
+def test_the_cards_of_a_back_end_that_we_do_not_build_are_marked():
+    result = imported("HIP_VISIBLE_DEVICES=1 llama-server -m /m.gguf -dev ROCm0")
+    assert "HIP_VISIBLE_DEVICES" in gaps(result) and "ROCm0" in gaps(result)
+
+
+def test_powershell_is_known_by_its_quotes_in_json():
+    command = '.\\llama-server.exe -m /m.gguf --chat-template-kwargs "{`"a`":false}"'
+    assert entry(command)["args"] == {"chat-template-kwargs": '{"a":false}'}

@@ -246,3 +246,9 @@ def test_a_presets_values_come_back_whatever_stands_around_them(sections, blank,
     for name, settings in sections.items():
         lines += ["", f"[{blank}{name}]", *(f"{k}{blank}={blank}{v}" for k, v in settings.items())]
     assert read_preset("\n".join(f"{line}{blank}{comment}" for line in lines)) == sections
+
+
+def test_the_routers_own_options_reach_no_model():
+    result = imported("[*]\nmodels-max = 2\nmodels-autoload = 0\n[a]\nmodel = /a.gguf")
+    assert result.entry["llama_servers"] == {"a": {"model": "/a.gguf"}}
+    assert "models-max, models-autoload" in said(result)

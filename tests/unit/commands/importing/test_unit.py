@@ -154,3 +154,9 @@ def test_quoted_words_come_back_over_continued_lines(words, gap, quote):
     value = gap.join(quote + word.translate(escapes) + quote for word in words)
     (line,) = read_sections(f"[Service]\nExecStart={value}\nUser=x")["Service"]["ExecStart"]
     assert split_line(line) == words
+
+
+@pytest.mark.parametrize("secret", ["key,type=env,target=LLAMA_API_KEY", "LLAMA_API_KEY,type=env"])
+def test_a_key_that_podman_keeps_is_still_asked_for(secret):
+    text = f"[Container]\nImage=llama.cpp\nSecret={secret}\nExec=-hf o/r:Q8_0"
+    assert entry(text)["api_key"] == KEY
