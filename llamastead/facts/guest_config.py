@@ -8,6 +8,8 @@ from functools import cached_property
 
 Entry = tuple[str, str]
 _ENTRY = re.compile(r"\s*([A-Za-z][\w.-]*)\s*[:=]\s*(.*?)\s*", re.DOTALL)
+CARD_NODES = ("/dev/nvidia", "/dev/dri")
+_BRINGS_NODES = r"lxc\.(hook\.|mount\.(entry|fstab))|hookscript"
 _NVIDIA_CARD = r"/dev/nvidia(\d+|\*)"
 
 
@@ -53,9 +55,20 @@ class Config:
     @property
     def bound_devices(self) -> list[str]:
         """Both ends of each raw line, since people make the nodes in a folder of their own."""
-        ends = (path for entry in self.all("lxc.mount.entry") for path in entry.split()[:2])
-        paths = (_plain(path.rpartition("/rootfs/")[2]) for path in ends)
-        return [path for path in paths if path.startswith("/dev/")]
+        return [path for ends in self._bound_ends for path in ends if path.startswith("/dev/")]
+
+    @property
+    def _bound_ends(self) -> list[list[str]]:
+        entries = (entry.split()[:2] for entry in self.all("lxc.mount.entry"))
+        return [[_plain(path.rpartition("/rootfs/")[2]) for path in ends] for ends in entries]
+
+    @property
+    def _bound_cards(self) -> list[str]:
+        """The host's end counts first: its nvidia1 may be the container's nvidia0."""
+        cards = (
+            [path for path in ends if path.startswith(CARD_NODES)] for ends in self._bound_ends
+        )
+        return [paths[0] for paths in cards if paths]
 
     @property
     def has_nvidia_hook(self) -> bool:
@@ -67,13 +80,18 @@ class Config:
         """It has "/dev/nvidia*" where the config does not say which of those cards."""
         passed = (fields(value, "path").get("path", "") for value in self.numbered("dev").values())
         paths = [path for path in map(_plain, passed) if path.startswith("/dev/")]
-        paths += self.bound_devices
+        paths += self._bound_cards
         if any(re.fullmatch(_NVIDIA_CARD, path) for path in paths):
             return paths
         # A hook, or the container itself, makes the nodes that these rules allow.
         rules = self.all("lxc.cgroup2.devices.allow") + self.all("lxc.cgroup.devices.allow")
         minors = re.findall(r"(?m)^c\s+195:(\d+|\*)\s", "\n".join(rules))
-        minors += ["*"] * self.has_nvidia_hook
+        if self.has_nvidia_hook:
+            variables = "\n".join(self.all("lxc.environment"))
+            chosen = re.findall(r"(?m)^NVIDIA_VISIBLE_DEVICES=(\d+(?:,\d+)*)$", variables)
+            minors = chosen[-1].split(",") if chosen else ["*"]
+        elif self.root_id() and not any(re.match(_BRINGS_NODES, key) for key, _ in self.entries):
+            minors = []  # left over: an unprivileged container cannot make a node
         return paths + [f"/dev/nvidia{minor}" for minor in minors if minor not in ("254", "255")]
 
     @property

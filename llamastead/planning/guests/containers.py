@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from llamastead.base.problems import Refused
 from llamastead.base.versions import kernel_order
 from llamastead.data.tables import table
-from llamastead.facts.guest_config import Config, Entry, edited, fields, joined
+from llamastead.facts.guest_config import CARD_NODES, Config, Entry, edited, fields, joined
 from llamastead.facts.hypervisor import Running
 from llamastead.facts.survey import Survey
 from llamastead.planning.backends.backend import Backend, backends
@@ -36,7 +36,7 @@ def plan_container(
     used = backends(settings.llama_backends or ()) if settings else ()
     plan.cards = _cards(guest, survey, nvidia)
     devices = _devices(plan.cards, survey, nvidia, used)
-    had = (path.startswith(("/dev/nvidia", "/dev/dri")) for path in plan.config.devices)
+    had = (path.startswith(CARD_NODES) for path in plan.config.devices)
     plan.gets_first_card = bool(devices) and not any(had)
     lines = [
         *_pass_devices(plan, devices, survey, serves=settings is not None),

@@ -28,6 +28,7 @@ from llamastead.planning.hardware.system import check_system
 from llamastead.planning.models.files import own_files
 from llamastead.planning.plan import Plan, make_plan
 from llamastead.planning.servers.named_files import FolderHashes
+from llamastead.planning.workers.offers import gather
 
 _TEMPLATE_SIZE = 512 * MIB
 _USUAL_MEMLOCK = 8 * MIB
@@ -117,7 +118,8 @@ class Foresight:
             hardware = find_hardware(settings, survey, check_system(settings, survey))
         except Refused:
             return Plan()  # what is installed in it may decide otherwise
-        budget = Budget(settings, survey, self.host.pins, hardware, known)
+        lent = gather(settings, survey, "", None)  # so a server with workers is not weighed
+        budget = Budget(settings, survey, self.host.pins, hardware, known, lent)
         plan = Plan(stack=Stack(hardware), budget=budget, decisions=[*hardware.decisions])
         plan.note([*auto.settle(budget, pending=True)[1], *shortfall.check(budget)])
         return plan

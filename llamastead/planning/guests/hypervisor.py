@@ -118,10 +118,10 @@ def held_by_others(settings: Settings, survey: Survey) -> list[str]:
 
 
 def _containers_with(address: str, survey: Survey) -> list[str]:
-    own = passthrough.own_node(address, survey)
+    if not (own := passthrough.own_node(address, survey)):
+        return []  # vfio-pci has it, so what a config says of it is left over
     paths = {f"/dev/dri/by-path/pci-{address}-{kind}" for kind in ("render", "card")}
-    if own:
-        paths |= {own, "/dev/dri" if own.startswith("/dev/dri/") else "/dev/nvidia*"}
+    paths |= {own, "/dev/dri" if own.startswith("/dev/dri/") else "/dev/nvidia*"}
     containers = survey.hypervisor.containers
     return [key for key, config in containers.items() if paths & set(config.devices)]
 
@@ -137,7 +137,8 @@ def plan_guests(
     guests = Guests()
     for key, guest in settings.guests.items():
         with guests.about(key):
-            plan, guest_host = _find(key, guest, survey), guest_hosts.get(key)
+            guest_host = guest_hosts.get(key)
+            plan = _find(key, guest, guest_host, survey)
             if guest_host and plan.tool != "lxc":
                 check_space(plan, guest, guest_host)
             if guest.create and not plan.create:
@@ -167,7 +168,7 @@ def plan_guests(
     return guests
 
 
-def _find(key: str, guest: Guest, survey: Survey) -> GuestPlan:
+def _find(key: str, guest: Guest, guest_host: GuestHost | None, survey: Survey) -> GuestPlan:
     node, on_proxmox = survey.hypervisor, "proxmox" in survey.os.traits
     if key in node.machines:
         return GuestPlan(key, "qm", node.machines[key])
@@ -176,7 +177,8 @@ def _find(key: str, guest: Guest, survey: Survey) -> GuestPlan:
     if key in node.elsewhere:
         raise Refused(f"it is on the node {node.elsewhere[key]}.", "Name it in that node's entry.")
     if guest.create and on_proxmox:
-        return plan_creation(key, guest, guest.create, survey)
+        has_proxy = bool(guest_host and guest_host.settings.llama_proxy)
+        return plan_creation(key, guest, guest.create, survey, has_proxy)
     known = [*node.containers, *node.machines]
     fix = 'To make a container, add "create": {"template": "debian-13-standard"}.'
     raise Refused(

@@ -25,7 +25,7 @@ _ADDRESSES = {"ip": ("gw", 4, ("dhcp",)), "ip6": ("gw6", 6, ("dhcp", "auto"))}
 _KEYS = [*_FORMS, *_RANGES, "ip", "gw", "ip6", "gw6"]
 
 
-def complete_net(written: str, node: Hypervisor) -> str:
+def complete_net(written: str, node: Hypervisor, has_proxy: bool) -> str:
     """With the usual bridge, and DHCP, where it names none."""
     card = fields(written)
     for key, value in card.items():
@@ -40,7 +40,7 @@ def complete_net(written: str, node: Hypervisor) -> str:
     if card.keys().isdisjoint(_ADDRESSES):
         card["ip"] = "dhcp"
     card |= {key: _address(key, card) for key in _ADDRESSES if key in card}
-    _check_route(card)
+    _check_route(card, has_proxy)
     _check_bridge(card.setdefault("bridge", _USUAL_BRIDGE), node)
     return joined(card)
 
@@ -88,9 +88,9 @@ def _address(key: str, card: dict[str, str]) -> str:
     return own.with_prefixlen
 
 
-def _check_route(card: dict[str, str]) -> None:
+def _check_route(card: dict[str, str], has_proxy: bool) -> None:
     for key, (gateway, _, words) in _ADDRESSES.items():
-        if card.get(key) in words or ("/" in card.get(key, "") and gateway in card):
+        if card.get(key) in words or ("/" in card.get(key, "") and (gateway in card or has_proxy)):
             return
     if fixed := next((key for key in _ADDRESSES if "/" in card.get(key, "")), None):
         raise Refused(

@@ -19,7 +19,9 @@ _DISK_TO_START = {"cpu": 3 * GIB, "gpu": 10 * GIB, "docker": 4 * GIB}
 _CORES = 8
 
 
-def plan_creation(key: str, guest: Guest, asked: Creation, survey: Survey) -> GuestPlan:
+def plan_creation(
+    key: str, guest: Guest, asked: Creation, survey: Survey, has_proxy: bool
+) -> GuestPlan:
     storages = survey.hypervisor.storages
     disks = storages.get("rootdir", {})
     storage = asked.storage or max(disks, key=lambda name: disks[name], default="")
@@ -51,7 +53,7 @@ def plan_creation(key: str, guest: Guest, asked: Creation, survey: Survey) -> Gu
             f'its "cores" is {asked.cores}, and this node has {survey.cpu.cores}.',
             'Give a smaller "cores".',
         )
-    net = complete_net(asked.net, survey.hypervisor)
+    net = complete_net(asked.net, survey.hypervisor, has_proxy)
     options = {
         "unprivileged": "1",
         "features": "keyctl=1,nesting=1" if guest.docker else "nesting=1",

@@ -158,3 +158,9 @@ def test_any_other_guest_has_its_memory_weighed_before_its_first_card(sections, 
 def test_a_guest_that_has_a_card_is_left_to_its_own_plan():
     sections = GTX_1060 | {"guest 101": CT + "dev0: /dev/nvidia0,mode=0666\n"}
     assert foresee(sections, {"gpu": True}, MIXTURE) == ("", None)
+
+
+@pytest.mark.parametrize("entry", [container(), container(template="mine.tar.zst")])
+def test_a_server_with_workers_need_not_fit_its_own_card(entry):
+    assert foresee(GTX_1060, entry, DENSE)[0] != ""
+    assert foresee(GTX_1060, entry, DENSE, {"workers": ["attic"]})[0] == ""

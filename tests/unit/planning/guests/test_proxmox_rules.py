@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from llamastead.base.problems import Refused
+from llamastead.facts.guest_config import Config
 from tests.lab.pve import schema
 from tests.unit.hosts import packages
 from tests.unit.planning.guests.test_guests import (
@@ -252,3 +253,36 @@ def test_so_it_is_with_a_card_of_another_make(lines):
 
 def test_no_device_is_put_where_the_containers_own_lines_mount_one():
     assert guest(NODE | {"guest 105": CT + OWN_FOLDER}, {105: {"gpu": True}}).options == {}
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [bound("/dev/nvidia1", "dev/nvidia0"), HOOK.replace("=all", "=1")],
+)
+def test_a_container_that_calls_the_second_card_its_first_has_only_that_one(lines):
+    config = Config(CT + lines)
+    assert config.devices == ["/dev/nvidia1"]
+
+
+def test_a_card_stays_free_where_another_is_mounted_under_its_name():
+    conf = CT + bound("/dev/dri/renderD129", "dev/dri/renderD128")
+    sections = VFIO_NODE | RADEON | {"vm 200": VM, "guest 105": conf}
+    assert "container 105" not in problems(sections, {200: {"gpu": True}})
+
+
+@pytest.mark.parametrize(("conf", "claims"), [(CT, False), (CT.replace("ged: 1", "ged: 0"), True)])
+def test_a_rule_alone_gives_the_card_only_to_a_container_that_can_make_nodes(conf, claims):
+    rule = "lxc.cgroup2.devices.allow: c 195:* rwm\n"
+    sections = VFIO_NODE | NODE | {"vm 200": VM, "guest 105": conf + rule}
+    assert ("container 105" in problems(sections, {200: {"gpu": True}})) == claims
+
+
+def test_a_line_left_over_in_a_container_does_not_stop_a_machine_that_has_the_card():
+    conf = CT + bound("/dev/dri/by-path/pci-0000:01:00.0-render", "dev/dri/renderD128")
+    sections = VFIO_NODE | {"vm 200": VM + "hostpci0: 01:00\n", "guest 105": conf}
+    assert problems(sections, {200: {"gpu": True}}) == ""
+
+
+def test_a_guest_with_a_proxy_needs_no_gateway():
+    hosts = {"101": guest_host(llama_servers={}, llama_proxy="http://192.0.2.2:3128")}
+    assert problems(FRESH, {101: new(net="ip=192.0.2.7/24")}, hosts) == ""
