@@ -41,7 +41,9 @@ def main():
         fleet.sites["second"] = Site(second, *parts, {"chat": server()}, {"llama_builder": "first"})
         helped = first_token(fleet, "second")
     ratio = helped / alone
-    print(f"first host {alone:.0f} s, second {helped:.1f} s: {ratio:.3f} (target: at most {TARGET})")
+    print(
+        f"first host {alone:.0f} s, second {helped:.1f} s: {ratio:.3f} (target: at most {TARGET})"
+    )
     return ratio > TARGET
 
 

@@ -28,6 +28,7 @@ class Model:
     projector: int = 0  # bytes
     draft: Shape | None = None
     adapters: tuple[Shape, ...] = ()
+    projector_is_last: bool = False  # on the last card, not the first: workers' come before it
 
 
 @dataclass
@@ -131,7 +132,8 @@ def estimate(model: Model, choices: Choices, vram: Sequence[int]) -> Estimate:
         for place, size in _weights(adapter, places, _moved(result, choices), False).totals.items():
             result.add(place, Use(overhead=size) if place == HOST else Use(weights=size))
     if model.projector:
-        use = result.on(0 if vram and choices.projector_offload else HOST)
+        card = (len(vram) - 1) * model.projector_is_last
+        use = result.on(card if vram and choices.projector_offload else HOST)
         use.weights += model.projector
         use.compute += known["projector_compute"] * MIB
     for use in result.cards:

@@ -4,6 +4,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import pyinfra
+
 from llamastead.base import layout
 from llamastead.base.problems import Refused, quoted_lines, size
 from llamastead.facts.exported import Exported, parse_exported
@@ -13,6 +15,7 @@ from llamastead.operations.step import Changes, Step
 from llamastead.operations.system import packages
 from llamastead.output import report
 from llamastead.planning.build.builder import Order, is_made
+from llamastead.remote.lease import end_lease
 from llamastead.remote.scripts import script
 from llamastead.session.compiling import Compiling
 from llamastead.session.deployment import Deployment
@@ -36,10 +39,8 @@ fetch_build = Step(_fetch_build, concerns=is_concerned)
 
 def _provide(target: Deployment) -> None:
     builder, run = partners_of(target).builder(), Run.of(target.host.state)
-    run.hosts[target.host].replaced.append(builder)  # so that its lease is given back
     # Like targets come one after the other, and the second finds the build made.
-    with run.compiling[builder.host], _on(builder):
-        builder.take_lease()
+    with run.compiling[builder.host], _on(builder), _leased(builder):
         if order := _order(target, builder):
             builder.order = order
             builder.survey_again()
@@ -65,6 +66,20 @@ def _on(builder: Compiling) -> Iterator[None]:
         yield
     except Refused as refused:
         raise refused.about(f"its builder {builder.host.name}") from None
+
+
+@contextmanager
+def _leased(builder: Compiling) -> Iterator[None]:
+    """The command line's lease ends with its connection. A program may keep that open."""
+    builder.take_lease()
+    try:
+        yield
+    finally:
+        own = Run.of(builder.host.state).hosts[builder.host].deployment
+        if isinstance(own, Deployment) and own.shell.lease:
+            builder.shell.lease = ""  # it is the same one, and its own steps give it back
+        if not pyinfra.is_cli:
+            end_lease(builder.shell)
 
 
 def _order(target: Deployment, builder: Compiling) -> Order | None:

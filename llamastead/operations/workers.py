@@ -77,8 +77,13 @@ def _wait_for_workers(deployment: Deployment) -> None:
     """Under --no-wait, they may still be compiling."""
     state = deployment.host.state
     for host in workers_of(deployment.host):
-        awaited = Run.of(state).hosts[host].added.get(set_up)
+        awaited, order = Run.of(state).hosts[host].added.get(set_up), Run.of(state).start().order
         while awaited and not awaited.is_complete() and host not in state.failed_hosts:
+            if order.index(host) > order.index(deployment.host):  # it may be waiting for this one
+                raise Refused(
+                    f"its worker {host.name} comes after it, and is yet to be set up.",
+                    "Deploy without --serial and --no-wait.",
+                )
             time.sleep(_POLL_SECONDS)
 
 

@@ -184,7 +184,8 @@ def _plan_platform(
     )
     chain = None
     if source and settings.llama_builder:
-        chain = choose_toolchain(settings, survey, plan.system, source, builder, stack_with)
+        pinned = locked.cuda if locked else None
+        chain = choose_toolchain(settings, survey, plan.system, source, pinned, builder, stack_with)
     plan.stack = stack_with(chain)
     plan.decisions += plan.stack.decisions
     if plan.stack.problems:
@@ -198,7 +199,7 @@ def _plan_platform(
     if source:
         plan.build = plan_build(settings, survey, plan.system, source, plan.stack, chain)
         plan.decisions += plan.build.decisions
-        if chain and chain.survey is builder:
+        if chain and chain.survey is builder and plan.build.is_needed(settings):
             plan.order = plan_order(plan.build, plan.stack, survey, chain)
             plan.note(list(on_the_builder(plan.order, chain)))
         if settings.llama_runtime == "docker" and settings.llama_servers:
@@ -287,7 +288,8 @@ def _plan_servers(
         survey.servers.deployed.keys() - (staying - {s.name for s in plan.parked})
     )
     plan.decisions += [file.decision for file in plan.files]
-    plan.decisions += [server.decision for server in plan.models]
+    placed = (s for s in plan.models if s.hold or s.name not in plan.budget.lent.unplaced)
+    plan.decisions += [server.decision for server in placed]
     for planned in plan.models:
         plan.decisions += remarks(planned, plan.build.options if plan.build else None)
     plan.problems += shared_ports({s.name: s.settings.port for s in plan.servers if s.runs})

@@ -25,7 +25,7 @@ from llamastead.remote.shell import Shell
 from llamastead.session import gateway_map, guest_map, ownership
 from llamastead.session.folder_files import FolderFiles
 from llamastead.session.foresight import foresee
-from llamastead.session.host_roles import settings_of
+from llamastead.session.host_roles import check_release, settings_of
 from llamastead.session.model_sources import ModelSources
 from llamastead.session.sizing import Sizing
 from llamastead.settings.host import Settings, read_settings
@@ -248,7 +248,8 @@ class Deployment:
         has_build = plan.build and not plan.build.is_needed(settings)
         if self.partners and settings.llama_builder and settings.served and not has_build:
             plan = planned(builder=self.partners.builders_survey())
-        if foreign := list(ownership.problems(self.host, self.folder, self.settings, survey)):
+        whose = (self.host, self.folder, settings, survey)
+        if foreign := [*ownership.problems(*whose), *check_release(*whose)]:
             plan.problems, plan.decisions = foreign, []
         return plan
 

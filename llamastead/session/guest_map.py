@@ -8,6 +8,7 @@ from llamastead.base.problems import Refused, did_you_mean
 from llamastead.connectors import GuestConnector
 from llamastead.facts.guest_config import Config, fields
 from llamastead.facts.hypervisor import Hypervisor
+from llamastead.settings.guest import Guest
 from llamastead.settings.host import Settings, read_settings
 from llamastead.settings.validation import folded
 
@@ -33,14 +34,23 @@ def _through(host: Host) -> str | None:
 
 def has_shared_folder(host: Host) -> bool:
     """Whether a hypervisor's entry for it has "models"."""
+    return any(entry and entry.models for entry in _entries_for(host))
+
+
+def is_named_guest(host: Host) -> bool:
+    return bool(_entries_for(host))
+
+
+def _entries_for(host: Host) -> list[Guest | None]:
+    """None for a hypervisor that it is only reached through."""
+    entries: list[Guest | None] = []
     for node in possible_hypervisors(host):
         with suppress(Refused):  # the hypervisor's own run reports that
             data = {key: value for key, value in node.data.dict().items() if folded(key) in _KEYS}
             settings = read_settings(data)
-            keys = (key for key, each in named_guest_hosts(node, settings).items() if each is host)
-            if any(key in settings.guests and settings.guests[key].models for key in keys):
-                return True
-    return False
+            named = named_guest_hosts(node, settings).items()
+            entries += [settings.guests.get(key) for key, each in named if each is host]
+    return entries
 
 
 def named_guest_hosts(node: Host, settings: Settings) -> dict[str, Host]:

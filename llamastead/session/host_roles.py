@@ -8,7 +8,9 @@ from pathlib import Path
 
 from pyinfra.api.host import Host
 
-from llamastead.base.problems import Refused, did_you_mean
+from llamastead.base.problems import Problem, Refused, did_you_mean
+from llamastead.facts.survey import Survey
+from llamastead.planning.workers.worker import MAIN
 from llamastead.session.ownership import servers_in
 from llamastead.settings.host import Settings, read_settings
 from llamastead.settings.validation import fold_keys, folded, text
@@ -71,10 +73,7 @@ def settings_of(host: Host, folder: Path) -> Settings:
     try:
         theirs = read_settings(main.data.dict(), folder)
     except Refused as refused:
-        raise Refused(
-            f"it is a worker of {main.name}, whose settings are invalid.",
-            f"Fix that first: {refused.problems[0].cause}",
-        ) from None
+        raise _invalid(main, refused) from None
     servers = {
         name: server
         for name, server in theirs.llama_servers.items()
@@ -82,6 +81,27 @@ def settings_of(host: Host, folder: Path) -> Settings:
     }
     roles = Roles(host.name, main.name, servers, targets)
     return _with_source_of(theirs, main.name, settings).with_roles(roles)
+
+
+def check_release(host: Host, folder: Path, settings: Settings, survey: Survey) -> list[Problem]:
+    """A mistake in its servers' settings must not pass for the wish to remove a worker."""
+    main = host.inventory.hosts.get(survey.worker.files.get(MAIN, "").removesuffix("\n"))
+    if main is None or settings.roles.main:
+        return []
+    try:
+        settings_of(main, folder)
+        if servers_in(main.data.dict()) is None:
+            raise Refused('it has no "llama_servers" at all. For none, write {}.', "")
+    except Refused as refused:
+        return list(_invalid(main, refused).problems)
+    return []
+
+
+def _invalid(main: Host, refused: Refused) -> Refused:
+    return Refused(
+        f"it is a worker of {main.name}, whose settings are invalid.",
+        f"Fix that first: {refused.problems[0].cause}",
+    )
 
 
 def _check_names(host: Host, settings: Settings) -> None:

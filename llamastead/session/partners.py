@@ -24,7 +24,7 @@ class Partners:
         """It is first looked at when a build is missing."""
         if self._builder is None:
             host = self._own.host.inventory.hosts[self._own.settings.llama_builder or ""]
-            _check_in_run(host, "that host")
+            _check_in_run(host, "that host", [host])
             builder = self._run.load(Compiling, host, self._own.folder, adding=False)
             # So that its survey looks for the toolkit that the target's settings name.
             toolkit = {"nvidia_cuda": self._own.settings.nvidia_cuda}
@@ -41,7 +41,7 @@ class Partners:
 
     def worker(self, host: Host) -> Deployment:
         subject = f"its worker {host.name}"
-        _check_in_run(host, subject)
+        _check_in_run(host, subject, workers_of(self._own.host))
         found = self._run.hosts[host].deployment
         if isinstance(found, Deployment) and found.waits_for:
             raise Refused(
@@ -65,9 +65,10 @@ class Partners:
         return found
 
 
-def _check_in_run(host: Host, subject: str) -> None:
+def _check_in_run(host: Host, subject: str, needed: list[Host]) -> None:
     if not host.state.is_host_in_limit(host):
-        raise Refused(f"{subject} is not in this run.", f"Add {host.name} to --limit.")
+        names = ",".join(each.name for each in needed if not host.state.is_host_in_limit(each))
+        raise Refused(f"{subject} is not in this run.", f"Add {names} to --limit.")
     if not host.connected:
         raise Refused(
             f"{subject} cannot be reached.", f"Start {host.name}, and run the same command again."

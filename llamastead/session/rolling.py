@@ -23,14 +23,12 @@ class Rolling:
         self._outcomes = outcomes
         hosts = internals.hosts_of_run(outcomes.state)
         # The inventory's, but a guest needs its hypervisor first, and a server its workers.
-        self.order = sorted(hosts, key=lambda h: (not guest_map.is_hypervisor(h), not is_worker(h)))
+        self.order = sorted(hosts, key=_rank)
         self._rolling = [host for host in self.order if _rolls(host)]
 
     def serially(self) -> Iterator[Host]:
         """A gateway's host comes last, since it is proven against the hosts that it offers."""
-        self.order.sort(
-            key=lambda h: (not guest_map.is_hypervisor(h), not is_worker(h), offers_others(h))
-        )
+        self.order.sort(key=lambda h: (_rank(h), offers_others(h)))
         self._rolling.sort(key=self.order.index)
         for host in self._outcomes.state.inventory.get_active_hosts():
             if failed := self._outcomes.first_failed(self.order[: self.order.index(host)]):
@@ -59,6 +57,12 @@ class Rolling:
             f"its servers were not switched, since {failed.name} failed before it.",
             f"Fix {failed.name}, or leave it out with --exclude, and run the same command again.",
         )
+
+
+def _rank(host: Host) -> tuple[bool, bool, bool]:
+    """A worker that no entry names as a guest may go even before the hypervisor that it works for."""
+    is_first = is_worker(host) and not guest_map.is_named_guest(host)
+    return not is_first, not guest_map.is_hypervisor(host), not is_worker(host)
 
 
 def _rolls(host: Host) -> bool:

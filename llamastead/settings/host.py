@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -305,13 +305,8 @@ def read_settings(data: Mapping[str, object], folder: Path | None = None) -> Set
     problems += [*disagreements(servers), *_shared_ports(servers)]
     if not problems:
         problems += _foreign_urls(servers, settings.llama_hub)
-        if settings.llama_runtime == "none" and any(each.workers for each in servers.values()):
-            problems.append(
-                Problem(
-                    '"workers" are reached through systemd units, and "llama_runtime" is "none".',
-                    'Set it to "systemd" or "docker".',
-                )
-            )
+        if any(server.workers for server in servers.values()):
+            problems += _against_workers(settings, servers)
         if settings.llama_model_archive in (settings.llama_models_dir, layout.MODELS):
             problems.append(
                 Problem(
@@ -352,6 +347,20 @@ def _shared_ports(servers: Mapping[str, Server]) -> list[Problem]:
         and unit_of(other := first.setdefault(server.port, name), servers[other])
         != unit_of(name, server)
     ]
+
+
+def _against_workers(settings: Settings, servers: Mapping[str, Server]) -> Iterator[Problem]:
+    if settings.llama_runtime == "none":
+        yield Problem(
+            '"workers" are reached through systemd units, and "llama_runtime" is "none".',
+            'Set it to "systemd" or "docker".',
+        )
+    for name, each in {**servers, "gateway": settings.llama_gateway}.items():
+        if each and each.port == layout.LINK_PORT:
+            yield Problem(
+                f'"{name}" has port {each.port}, on which this host\'s servers reach their workers.',
+                'Give it another "port".',
+            )
 
 
 def _foreign_urls(servers: Mapping[str, Server], hub: str) -> list[Problem]:

@@ -187,7 +187,7 @@ def test_an_update_switches_all_together_and_a_failure_on_a_worker_takes_all_bac
     source.write_text(re.sub(r"(bool rpc_server::graph_compute\(.*\{)", r"\1 abort();", sound))
     upstream.commit(tag="v1.0.1")
     fleet.save().llamastead("update").succeeds()
-    fleet.deploy("-y", "--limit", "den").fails("its worker attic is not in this run", "Add attic")
+    fleet.deploy("-y", "--limit", "den").fails("is not in this run", "Add attic,shed to --limit")
     fleet.deploy("-y").fails("the worker attic is gone", '"chat" is serving again, and proven')
     assert commits(fleet) == {old}
 
@@ -200,7 +200,7 @@ def test_an_update_switches_all_together_and_a_failure_on_a_worker_takes_all_bac
     assert len(asking.outages) == 1
 
     fleet.folder.deploy(file="tasks/prune.py").succeeds()
-    fleet.folder.deploy("-y", "--limit", "den", file="tasks/rollback.py").succeeds()
+    fleet.folder.deploy("-y", "--serial", file="tasks/rollback.py").succeeds()
     assert commits(fleet) == {old}
     assert "Paris" in fleet["den"].ask("chat")
     fleet.converge()
@@ -210,7 +210,7 @@ def test_an_update_switches_all_together_and_a_failure_on_a_worker_takes_all_bac
 
 @slow
 def test_bench_a_limit_and_idle_stop_work(fleet):
-    bench = ("bench", "chat", "--depth", "32", "--tokens", "8", "--runs", "2", "--json")
+    bench = ("bench", "chat", "--depth", "32", "--tokens", "8", "--runs", "3", "--json")
     assert "den" in json.loads(fleet.save().llamastead(*bench).succeeds().stdout)
     fleet.folder.llamastead("tune", "chat", "--yes").fails("leads to its workers")
 

@@ -42,13 +42,16 @@ class Machine:
             return choices
         spaces = [replace(d, space=d.space - _taken(d) - self._kept(d)) for d in self.devices]
         own_ram = None if self.cards or not self.ram else self.ram - SPARE_RAM - self.ram // 8
-        return shared_out(model, choices, spaces, own_ram)
+        return shared_out(self._placed(model), choices, spaces, own_ram)
 
     def estimate(self, model: Model, choices: Choices) -> Estimate:
-        result = estimate(model, self.shared_out(model, choices), self.vram)
+        result = estimate(self._placed(model), self.shared_out(model, choices), self.vram)
         for use, device in zip(result.cards, self.devices, strict=True):
             use.overhead += _taken(device)
         return result
+
+    def _placed(self, model: Model) -> Model:
+        return replace(model, projector_is_last=bool(self.workers and self.cards))
 
     def _kept(self, device: Device) -> int:
         return 0 if device.is_ram else self.reserve

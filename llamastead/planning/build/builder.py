@@ -1,6 +1,7 @@
 """Whether a host needs its builder, whether that can compile for it, and what it needs to."""
 
 import posixpath
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -40,14 +41,23 @@ def choose_toolchain(
     survey: Survey,
     system: System,
     source: SourcePin,
+    pinned: str | None,
     builder: Survey | Refused | None,
     stack_with: Callable[[Toolchain], Stack],
 ) -> Toolchain:
     """A build that the host has comes first, so that its builder may be down. None: not asked."""
     name = settings.llama_builder
     assert name
+    native = r"(?i)GGML_NATIVE(:\w+)?=(on|1|true|yes)|-m(arch|cpu)=native"
+    if found := re.search(native, " ".join(settings.llama_cmake_args)):
+        raise Refused(
+            f'with {found[0]} in "llama_cmake_args", {name} would compile for its own CPU.',
+            "Remove that option: the build uses this host's instructions without it.",
+        )
     toolkits = dict.fromkeys(survey.builds.toolkits.values())
     used = [Cuda(version, "builder", nvcc) for version, nvcc in toolkits]
+    if pinned and settings.nvidia_cuda == "auto":
+        used = [cuda for cuda in used if cuda.version == pinned]
     sound = []
     for chain in (Toolchain(name, survey, system, cuda) for cuda in (*used, None)):
         if not (stack := stack_with(chain)).problems:

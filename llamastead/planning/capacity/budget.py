@@ -85,7 +85,9 @@ class Budget:
         if len(shapes) == len(found):
             projector = files.projector.size if files.projector else 0
             draft = shapes.pop(1) if files.draft else None
-            model = Model(shapes[0], projector, draft, tuple(shapes[1:]))
+            model = Model(
+                shapes[0], projector, draft, tuple(shapes[1:]), bool(lent and placement.devices)
+            )
         # With no unit, the user starts them, and maybe one at a time.
         group = "" if self.settings.llama_runtime == "none" else unit_of(name, server)
         vram = tuple(self.capacity[key].whole if key in self.capacity else 0 for key in places)

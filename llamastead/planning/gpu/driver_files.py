@@ -38,7 +38,8 @@ def plan_driver_files(
         left = {path: "" for path in wanted if path in survey.driver.files}
         return DriverFiles(left, decisions=tuple(_about_files(left)))
     # A container can load no module, and does not sleep by itself.
-    if settings.llama_servers and settings.llama_runtime != "none" and not survey.os.container:
+    has_units = settings.roles.main or (settings.llama_servers and settings.llama_runtime != "none")
+    if has_units and not survey.os.container:
         wanted = wake.files()
     if "systemd" in survey.os.traits:
         # A container that we gave the card keeps it when its entry goes, and needs the nodes still.

@@ -34,8 +34,11 @@ def command_line(
             options.append(Option(flag, tuple(map(str, values))))
             flags.add(flag)
 
+    def has(flag: str) -> bool:
+        return known is None or flag in known
+
     # Repacking copies weights into memory that llama.cpp does not lock.
-    if server.mlock and "--repack" not in flags and (known is None or "--no-repack" in known):
+    if server.mlock and "--repack" not in flags and has("--no-repack"):
         add("--no-repack")
 
     # A named device makes a start without it fail. Otherwise llama.cpp would take the CPU.
@@ -44,6 +47,13 @@ def command_line(
         flags.discard("--device")
         add("--rpc", ",".join(link.endpoint for link in placement.workers))
         add("--device", ",".join([*rpc_devices(placement.workers), *placement.devices]))
+        # Otherwise the first worker would get the projector.
+        is_placed = flags & {"-mmdev", "--no-mmproj-offload"}
+        if files.projector and placement.devices and not is_placed and has("--mmproj-device"):
+            add("--mmproj-device", placement.devices[-1])
+        # It has nothing left to choose, and each of its trial loads would start the workers anew.
+        if "--ctx-size" in flags and "-fit" not in flags and has("--fit"):
+            add("--fit", "off")
     elif has_cards:
         add("--device", ",".join(placement.devices) or "none")
     if placement.offloads and placement.layers is not None:
@@ -60,7 +70,7 @@ def command_line(
     if files.draft:
         add("--model-draft", files.draft[0].path)
         # Left unsaid, llama.cpp loads a plain draft model and never uses it.
-        if known is None or "--spec-type" in known:
+        if has("--spec-type"):
             add("--spec-type", _draft_kind(files.draft[0]))
     if files.adapters and not flags & {*LORA_FLAGS}:
         # Lists of adapters came at about the same time as this option.

@@ -59,6 +59,8 @@ def plan_rollback(
                 )
         except Refused as refused:
             raise refused.about(f'server "{name}"') from None
+    if not targets and (settings.roles.main or settings.roles.builds_for):
+        return Rollback((), (), ())  # it is in the run for another host's sake
     if not targets:
         raise Refused(
             "no server that the last deploy changed has an earlier generation to go back to.",

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from llamastead.base import layout
 from llamastead.base.problems import Problem
@@ -31,6 +32,14 @@ class Offers(BaseModel):
     commit: str
     by_server: dict[str, Offer]
     capacity: dict[str, Capacity]  # by place, less what its own servers take
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        for offer in self.by_server.values():
+            places = [place for place in offer.places if place in self.capacity]
+            if not 0 < len(offer.devices) == len(offer.places) == len(places):
+                raise ValueError("a device has no place")
+        return self
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 from llamastead.base import layout
 from llamastead.base.problems import Refused
 from llamastead.facts.survey import Survey
+from llamastead.memory.choices import ALL
 from llamastead.planning.build.llama_cpp import RPC_SERVER, Build
 from llamastead.planning.capacity.budget import Budget
-from llamastead.planning.capacity.demand import RAM, Capacity, places_of
+from llamastead.planning.capacity.demand import RAM, Capacity, Demand, places_of
 from llamastead.planning.capacity.free_space import SPARE_RAM
 from llamastead.planning.decision import Decision
 from llamastead.planning.hardware.selection import Hardware
@@ -21,6 +22,7 @@ from llamastead.settings.host import Settings
 from llamastead.settings.server import Server
 
 SESSION = f"{layout.WORKER}/session"
+MAIN = f"{layout.WORKER}/main"  # the name of the host that it works for
 _RAM_STEP = 2**28  # the kernel's share varies, and a new split would restart the server
 
 
@@ -62,7 +64,7 @@ def plan_worker(
     capacity = {key: _left(key, budget) for key in sorted(lent)}
     return WorkerPlan(
         Offers(commit=build.source.commit, by_server=offers, capacity=capacity),
-        files | _service(port, joined(placements), survey),
+        files | {MAIN: f"{roles.main}\n"} | _service(port, joined(placements), survey),
         tuple(decisions),
     )
 
@@ -76,13 +78,19 @@ def _launcher(server: Server, placement: Placement, build: Build, threads: int) 
 
 def _left(key: str, budget: Budget) -> Capacity:
     name = budget.settings.roles.name
-    own = budget.needs((replace(each, measures=()) for each in budget.running), key == RAM)[key]
+    own = budget.needs(map(_at_most, budget.running), key == RAM)[key]
     whole = budget.capacity.get(key) or Capacity(key, 0, 0, False)
     beside = ", beside its own servers," * bool(own)
     if key != RAM:
         return replace(whole, label=f"{whole.label} on {name}{beside}", taken=whole.taken + own)
     ram, taken = whole.whole // _RAM_STEP * _RAM_STEP, -(-own // _RAM_STEP) * _RAM_STEP
     return Capacity(f"the RAM of {name}{beside}", ram, SPARE_RAM + taken, True)
+
+
+def _at_most(demand: Demand) -> Demand:
+    """By our own estimate, which is the same in every run. --fit takes as many layers as it can."""
+    layers = ALL if demand.choices.layers is None else demand.choices.layers
+    return replace(demand, measures=(), choices=replace(demand.choices, layers=layers))
 
 
 def _service(port: int, placement: Placement, survey: Survey) -> dict[str, str]:

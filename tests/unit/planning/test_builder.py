@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from llamastead.base.problems import Refused
 from llamastead.facts.exported import parse_exported
+from llamastead.formats.lock_file import HostPin
 from llamastead.planning.build.builder import packages_for
 from llamastead.planning.hardware.system import check_system
 from llamastead.planning.like_hosts import builder_hints
@@ -19,10 +20,10 @@ SKYLAKE += " avx512f avx512cd avx512vl avx512dq avx512bw"
 DOWN = Refused("that host cannot be reached.", "Start desk.")
 
 
-def target(sections=None, builder=None, **data):
+def target(sections=None, builder=None, locked=None, **data):
     data = {"llama_builder": "desk", "llama_servers": {"chat": {"model": "o/r:Q8_0"}}} | data
     theirs = builder if isinstance(builder, Refused) else survey(builder)
-    return make_plan(read_settings(data), survey(sections), PINS, {}, builder=theirs)
+    return make_plan(read_settings(data), survey(sections), PINS, {}, builder=theirs, locked=locked)
 
 
 def has(build):
@@ -52,6 +53,13 @@ def test_cuda_suits_the_targets_card_and_only_the_builder_gets_it():
     assert {"cmake", "g++"} <= {*theirs.missing}
     assert not any("nvidia" in name or "cuda" in name for name in theirs.missing)
     assert "cuda-12.9" in theirs.tools[0].folder
+
+
+def test_the_lock_files_cuda_outranks_that_of_a_build_that_is_there():
+    host = working("580.65.06")
+    host |= has(target(host, nvidia_cuda="12.9").build)
+    assert target(host).cuda.version == "12.9"
+    assert target(host, locked=HostPin(cards=("10de:2204",), cuda="13.3")).cuda.version == "13.3"
 
 
 def test_only_a_driver_brings_a_compiler():
@@ -89,6 +97,7 @@ def test_a_builder_that_cannot_do_it_is_refused_with_the_reason():
     amd = {"pci": "0000:03:00.0 0x030000 0x1002 0x744c amdgpu group=render"}
     assert "cannot build the Vulkan back end" in said(target(amd, system("Debian 12")))
     assert "on aarch64 is not supported" in said(target({}, {"machine": "aarch64"}))
+    assert "its own CPU" in said(target(llama_cmake_args="-DGGML_NATIVE=ON"))
     full = {"disk /var/cache/llamastead": "7 10 4096 writable"}
     assert "on its builder desk, the disk of" in said(target({}, full))
 

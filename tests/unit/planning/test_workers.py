@@ -1,6 +1,7 @@
 """A server with workers and those workers, each planned from the other's settings or plan."""
 
 import json
+import re
 import shlex
 import subprocess
 from dataclasses import replace
@@ -9,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from llamastead.base import layout
 from llamastead.base.problems import Problem, Refused
 from llamastead.facts.load_log import parse_load_log
 from llamastead.formats.links import write_links
@@ -99,6 +101,8 @@ def test_a_workers_own_servers_come_first():
     own = {"llama_servers": {"mine": {"model": "o/r:Q8_0", "args": "-c 4096"}}}
     free, busy = (main(card(8192), {"attic": card(8192)}, own=each) for each in (None, own))
     assert counts(busy)[0] < counts(free)[0] - 4
+    own["llama_servers"]["mine"]["args"] = "-c 4096 --fit on"
+    assert counts(main(card(8192), {"attic": card(8192)}, own=own)) == counts(busy)
     own["llama_servers"]["mine"]["args"] = ""
     assert "beside its own servers" in said(main(card(8192), {"attic": card(8192)}, own=own))
 
@@ -139,6 +143,14 @@ def test_the_users_own_split_stands_if_it_gives_each_worker_a_share():
         assert "a share for each of these: CUDA0 of attic, CUDA0" in said(plan)
 
 
+def test_the_projector_stays_on_the_servers_own_card():
+    path = "/srv/mmproj.gguf"
+    host = card(8192) | {f"file {path}": f"{GIB} 1 1 1"}
+    plan = main(host, {"attic": card(8192)}, mmproj=path)
+    assert option(plan, "--mmproj-device") == "CUDA0"
+    assert counts(plan)[0] > counts(main(card(8192), {"attic": card(8192)}))[0]
+
+
 def test_a_workers_disk_must_hold_its_cache():
     assert "its worker attic keeps up to" in said(main({}, {"attic": card(8192)}, disk=GIB))
 
@@ -159,6 +171,9 @@ def test_a_run_without_the_worker_goes_by_its_last_offer_while_that_holds():
     changed = {"workers": [{"host": "attic", "gpus": []}]}
     settings = read_settings({"llama_servers": {"chat": entry([]) | changed}})
     assert plan_of(host, settings, workers={"attic": Absent(away, True)}).blockers
+    for damage in ('"places": []', '"places": ["x"]'):
+        host = {key: re.sub(r'"places": \[[^]]*\]', damage, text) for key, text in host.items()}
+        assert again({"attic": Absent(away, is_left_out=True)}).blockers
 
 
 def test_a_stored_generation_knows_its_workers_and_a_check_does_not_dial_them(tmp_path):
@@ -194,6 +209,7 @@ def test_a_worker_gets_a_driver_the_kernels_of_its_server_and_no_model():
     assert "-DGGML_RPC_RDMA=OFF" in plan.build.cmake
     assert {"socat", "openssh-server"} <= {*plan.packages.missing}
     assert plan.files == []
+    assert "llamastead-worker@" in plan.stack.driver_files.changes[layout.WAKE]
     assert "--device CUDA0" in "".join(plan.worker.files.values())
 
 
@@ -227,6 +243,7 @@ def test_the_proof_fails_for_a_worker_that_was_skipped_or_can_be_reached():
         ({"workers": [f"h{n}" for n in range(16)]}, "up to 15"),
         ({"workers": "a", "swap_group": "g"}, "swap_group"),
         ({"workers": "a", "args": "--rpc a:1"}, "--rpc of its own"),
+        ({"workers": "a", "port": 7023}, "reach their workers"),
         ({"workers": "a", "args": "-sm row"}, "whole layers"),
     ],
 )

@@ -6,13 +6,19 @@ import pytest
 from pyinfra.api import Config, Inventory, State
 
 from llamastead.base.problems import Refused
-from llamastead.session.host_roles import settings_of
+from llamastead.session.host_roles import check_release, settings_of
+from llamastead.session.run import Run
+from tests.unit.hosts import survey
+
+
+def hosts_of(hosts):
+    inventory = Inventory((list(hosts.items()), {}))
+    State(inventory, Config())
+    return inventory.hosts
 
 
 def read(name, **hosts):
-    inventory = Inventory((list(hosts.items()), {}))
-    State(inventory, Config())
-    return settings_of(inventory.hosts[name], Path())
+    return settings_of(hosts_of(hosts)[name], Path())
 
 
 def serves(*workers, **data):
@@ -46,3 +52,26 @@ def test_a_builder_that_all_hosts_name_builds_for_itself_as_ever():
 def test_roles_that_cannot_work_are_refused(name, hosts, cause):
     with pytest.raises(Refused, match=cause):
         read(name, **hosts)
+
+
+@pytest.mark.parametrize(
+    ("den", "is_meant"),
+    [
+        (serves(), True),
+        ({"llama_servers": {}}, True),
+        (serves("atic"), False),
+        (serves({"host": "attic", "gpu": [0]}), False),
+        ({}, False),
+    ],
+)
+def test_a_mistake_in_the_servers_settings_removes_no_worker(den, is_meant):
+    attic = hosts_of({"den": den, "attic": {}})["attic"]
+    found = survey({"worker-file /opt/llamastead/worker/main": "den\n"})
+    assert bool(check_release(attic, Path(), settings_of(attic, Path()), found)) != is_meant
+
+
+def test_a_worker_goes_before_its_server_even_if_that_is_a_hypervisor():
+    hosts = hosts_of({"den": serves("attic", lxc_guests={"ct": {}}), "ct": {}, "attic": {}})
+    state = hosts["den"].state
+    state.activated_hosts = {*hosts.values()}
+    assert [host.name for host in Run.of(state).start().order] == ["attic", "den", "ct"]

@@ -11,8 +11,9 @@ fi
 section before
 echo "$holder"
 section undone
+# A run that has it already, and comes again as another host's, may be in the middle of a switch.
 # shellcheck disable=SC2046
-go_back $(switching)
+lease_is_held || go_back $(switching)
 set -e
 beat
 echo "$token $own_anchor $own_name" | put "$LEASE" 644
