@@ -60,7 +60,7 @@ class Rolling:
 
 
 def _rank(host: Host) -> tuple[bool, bool, bool]:
-    """A worker that no entry names as a guest may go even before the hypervisor that it works for."""
+    """A worker that is no guest goes even before a hypervisor, which it may work for."""
     is_first = is_worker(host) and not guest_map.is_named_guest(host)
     return not is_first, not guest_map.is_hypervisor(host), not is_worker(host)
 

@@ -358,7 +358,7 @@ def _against_workers(settings: Settings, servers: Mapping[str, Server]) -> Itera
     for name, each in {**servers, "gateway": settings.llama_gateway}.items():
         if each and each.port == layout.LINK_PORT:
             yield Problem(
-                f'"{name}" has port {each.port}, on which this host\'s servers reach their workers.',
+                f'"{name}" has port {each.port}, on which servers reach their workers.',
                 'Give it another "port".',
             )
 

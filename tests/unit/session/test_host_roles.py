@@ -1,5 +1,7 @@
 """What the inventory makes of a host that others name as their worker or builder."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -7,7 +9,6 @@ from pyinfra.api import Config, Inventory, State
 
 from llamastead.base.problems import Refused
 from llamastead.session.host_roles import check_release, settings_of
-from llamastead.session.run import Run
 from tests.unit.hosts import survey
 
 
@@ -70,8 +71,18 @@ def test_a_mistake_in_the_servers_settings_removes_no_worker(den, is_meant):
     assert bool(check_release(attic, Path(), settings_of(attic, Path()), found)) != is_meant
 
 
+ORDER = """
+from llamastead.session.run import Run
+from tests.unit.session.test_host_roles import hosts_of, serves
+
+den = serves("ct", "attic", lxc_guests={"ct": {"host": "ct"}})
+hosts = hosts_of({"other": {}, "ct": {}, "den": den, "attic": {}})
+state = hosts["den"].state
+state.activated_hosts = {*hosts.values()}
+print(*(host.name for host in Run.of(state).start().order))
+"""
+
+
 def test_a_worker_goes_before_its_server_even_if_that_is_a_hypervisor():
-    hosts = hosts_of({"den": serves("attic", lxc_guests={"ct": {}}), "ct": {}, "attic": {}})
-    state = hosts["den"].state
-    state.activated_hosts = {*hosts.values()}
-    assert [host.name for host in Run.of(state).start().order] == ["attic", "den", "ct"]
+    ran = subprocess.run([sys.executable, "-c", ORDER], capture_output=True, text=True)
+    assert ran.stdout == "attic den ct other\n", ran.stderr
