@@ -7,6 +7,8 @@ from collections.abc import Mapping
 def as_python(value: object, indent: str = "") -> str:
     if isinstance(value, str) and value.isprintable() and '"' not in value:
         return json.dumps(value, ensure_ascii=False)
+    if isinstance(value, list):
+        return f"[{', '.join(as_python(item, indent) for item in value)}]"
     if not isinstance(value, Mapping):
         return repr(value)
     inner = indent + "    "

@@ -48,11 +48,19 @@ def _resume(deployment: Deployment) -> None:
         time.sleep(3)
     deployment.shell.enter()
     text = script("guest_wait", seconds=ROUTE_SECONDS)
-    if "no-route" in deployment.shell.must("wait for its boot", text, BOOT_SECONDS).sections:
+    has_route = (
+        "no-route" not in deployment.shell.must("wait for its boot", text, BOOT_SECONDS).sections
+    )
+    deployment.arrive()
+    # One that has a proxy, or that has been deployed to, may be meant to have no route.
+    if not (
+        has_route
+        or deployment.survey.servers.deployed
+        or any(deployment.model_sources.proxies.values())
+    ):
         raise Refused(
             f"it has no default route {ROUTE_SECONDS} s after its boot, so downloads would fail.",
             f"Check its network card on {hypervisor.name}: the bridge, the VLAN tag, and either a "
             "DHCP server there, or a fixed address with a gateway. Then deploy again. If it is "
             "meant to have no such route, just deploy again.",
         )
-    deployment.arrive()

@@ -16,6 +16,7 @@ from llamastead.settings.host import PREFIXES, Settings
 from llamastead.settings.model_name import HUB_HOSTS
 from llamastead.settings.server import Server
 from llamastead.settings.validation import validate
+from llamastead.settings.workers import Worker
 
 DOCS = Path(__file__).parents[2] / "docs"
 # A table's page, heading and first column.
@@ -23,11 +24,12 @@ COMPLETE = {
     ("settings.md", "Host", "Key"): Settings,
     ("settings.md", "Server", "Key"): Server,
     ("gateway.md", "Settings", "Key"): Gateway,
+    ("workers.md", "Settings", "Key"): Worker,
     ("proxmox.md", "A guest's entry", "Key"): Guest,
     ("proxmox.md", "A guest's entry", "In `create`"): Creation,
 }
-TABLES = COMPLETE | {("models.md", "Downloading", "Key"): Settings}
-REQUIRED = {Server: {"model": "o/r:Q8_0"}, Creation: {"template": "debian-13-standard"}}
+TABLES = COMPLETE | {("models.md", "Downloading", "Key"): Settings, ("workers.md", "On the worker", "Key"): Settings}
+REQUIRED = {Worker: {"host": "attic"}, Server: {"model": "o/r:Q8_0"}, Creation: {"template": "debian-13-standard"}}
 
 
 def tables():
