@@ -114,7 +114,7 @@ def test_a_worker_without_its_own_network_is_refused(fleet):
         den.servers["chat"]["args"]["ctx-size"] = 768
         fleet.deploy("-y").fails("its worker attic", "no network namespace", "turn on nesting")
     finally:
-        attic.sh(f"rm {path} && systemctl daemon-reload")
+        attic.sh(f"rm -r {path.rpartition('/')[0]} && systemctl daemon-reload")
     assert den.invocations() == before
 
 
