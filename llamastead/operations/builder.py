@@ -8,7 +8,7 @@ import pyinfra
 
 from llamastead.base import layout
 from llamastead.base.problems import Refused, quoted_lines, size
-from llamastead.facts.exported import Exported, parse_exported
+from llamastead.formats.exported import Exported, parse_exported
 from llamastead.operations import jobs, llama_cpp
 from llamastead.operations.push import BATCH
 from llamastead.operations.step import Changes, Step
@@ -142,7 +142,8 @@ def _install(target: Deployment, builder: Compiling, order: Order, exported: Exp
     output, name = target.shell.run(text, timeout=1800), builder.host.name
     if "damaged" in output.sections:
         raise Refused(
-            f"{output['damaged']} arrived from {name} with another SHA-256. It was discarded.",
+            f"these files arrived from {name} with another SHA-256, and were discarded: "
+            f"{', '.join(output['damaged'].split())}.",
             "No server was touched. Deploy again.",
         )
     if "trial" in output.sections and "tried" not in output.sections:

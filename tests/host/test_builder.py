@@ -75,7 +75,7 @@ def test_an_older_cpu_gets_a_build_with_none_of_the_instructions_that_it_lacks(a
         site.machine.write("/lab/qemu", Path("/usr/bin/qemu-x86_64-static").read_bytes(), 0o755)
         bench = site.machine.arguments("chat")[0].replace("llama-server", "llama-bench")
         options = f"-m {site.model_path('chat')} -p 4 -n 1 -r 1 -t 1 --no-warmup"
-        return site.machine.host.run(f"ulimit -c 0; /lab/qemu -cpu Nehalem {bench} {options}")
+        return site.machine.host.run(f"ulimit -c 0; /lab/qemu -cpu Nehalem {bench} {options}; true")
 
     assert "tg1" in on_nehalem(fleet["old"]).stdout
     assert "Illegal instruction" in on_nehalem(fleet["desk"]).stderr

@@ -28,8 +28,15 @@ COMPLETE = {
     ("proxmox.md", "A guest's entry", "Key"): Guest,
     ("proxmox.md", "A guest's entry", "In `create`"): Creation,
 }
-TABLES = COMPLETE | {("models.md", "Downloading", "Key"): Settings, ("workers.md", "On the worker", "Key"): Settings}
-REQUIRED = {Worker: {"host": "attic"}, Server: {"model": "o/r:Q8_0"}, Creation: {"template": "debian-13-standard"}}
+TABLES = COMPLETE | {
+    ("models.md", "Downloading", "Key"): Settings,
+    ("workers.md", "On the worker", "Key"): Settings,
+}
+REQUIRED = {
+    Worker: {"host": "attic"},
+    Server: {"model": "o/r:Q8_0"},
+    Creation: {"template": "debian-13-standard"},
+}
 
 
 def tables():

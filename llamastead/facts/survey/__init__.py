@@ -12,7 +12,7 @@ from llamastead.facts.survey.deployed import Builds, ModelFiles, Records, Server
 from llamastead.facts.survey.gpu import Cards, CudaTools, NvidiaDriver
 from llamastead.facts.survey.machine import Cpu, Memory, Storage
 from llamastead.facts.survey.system import Accounts, Kernels, OperatingSystem, Packages
-from llamastead.facts.workers import LinkFacts, WorkerFacts
+from llamastead.facts.survey.workers import LinkFacts, WorkerFacts
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from llamastead.base.problems import Refused
-from llamastead.facts.exported import parse_exported
+from llamastead.formats.exported import parse_exported
 from llamastead.formats.lock_file import HostPin
 from llamastead.planning.build.builder import packages_for
 from llamastead.planning.hardware.system import check_system

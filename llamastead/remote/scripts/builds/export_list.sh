@@ -1,5 +1,5 @@
 # Lists what another host needs of the first whole build among "$@": its files, and the libraries
-# that it links to whose names match $ships. facts/exported.py parses it.
+# that it links to whose names match $ships. formats/exported.py parses it.
 # Takes: ships
 set -e
 for folder in "$@"; do

@@ -8,11 +8,11 @@ flock 8
 draft=$BUILDS/.new
 rm -rf "$draft"
 mkdir "$draft"
+damaged=$(echo "$files" | while read -r sha256 name; do
+    [ "$(digest <"$INCOMING/$sha256")" = "$sha256" ] || { rm -f "$INCOMING/$sha256" && echo "$name"; }
+done)
+[ -z "$damaged" ] || { section damaged && echo "$damaged" && exit 1; }
 echo "$files" | while read -r sha256 name; do
-    if [ "$(digest <"$INCOMING/$sha256")" != "$sha256" ]; then
-        rm "$INCOMING/$sha256"
-        section damaged && echo "$name" && exit 1
-    fi
     ln "$INCOMING/$sha256" "$draft/$name"
     chmod 555 "$draft/$name"
 done

@@ -1,5 +1,5 @@
 # Removes the servers in $servers, the paths "$@" and the accounts in $accounts.
-# Uses: gateways leases own_units units
+# Uses: gateways leases units
 # Takes: servers accounts
 set -e
 exclusively

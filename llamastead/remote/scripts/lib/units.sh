@@ -100,3 +100,17 @@ retire() {
     # The generations go last: they are what marks the server as ours.
     [ -e "$state/removal.json" ] || rm -rf "$state" "${GENERATIONS:?}/$1"
 }
+
+# remove_units PATH...: of ours that are not a server's. A template goes with all of its instances.
+remove_units() {
+    for unit in "$@"; do
+        [ -e "$unit" ] || continue
+        name=${unit##*/}
+        case $name in
+            *@.*) systemctl stop "${name%@*}@*.${name##*.}" ;;
+            *) systemctl disable --now --quiet "$name" ;;
+        esac
+        rm "$unit"
+        systemctl daemon-reload
+    done
+}

@@ -1,5 +1,5 @@
 # Removes the worker, unless a server still has layers on it.
-# Uses: own_units
+# Uses: units
 set -e
 for lock in "$WORKER_CACHE"/*/lock; do
     [ ! -e "$lock" ] || flock --wait 10 "$lock" true || { section in-use && basename "${lock%/*}" && exit 0; }
