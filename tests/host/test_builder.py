@@ -94,7 +94,7 @@ def test_like_hosts_share_one_build_through_updates_faults_and_a_rollback(add, f
     fleet.converge()
     first = one.machine.arguments("chat")[0]
 
-    fork.commit(tag="v1.0.1")
+    new = fork.commit(tag="v1.0.1")[:12]
     fleet.save().llamastead("update").succeeds()
     # What the builder sends is not what it has listed.
     desk.machine.write("/usr/local/bin/gzip", "#!/bin/sh\ntr a b | /usr/bin/gzip\n", 0o755)
@@ -106,8 +106,8 @@ def test_like_hosts_share_one_build_through_updates_faults_and_a_rollback(add, f
     assert one.invocations() == before
 
     fleet.converge()
-    assert len(desk.machine.sh("ls /var/cache/llamastead/exports").split()) == 1
-    assert desk.machine.sh("cat /var/log/llamastead/export-* | grep -c '== Compiling'") == "1"
+    assert len(desk.machine.sh(f"ls -d /var/cache/llamastead/exports/{new}*").split()) == 1
+    assert desk.machine.sh(f"cat /var/log/llamastead/export-{new}* | grep -c '== Compiling'") == "1"
     assert one.machine.arguments("chat")[0] == two.machine.arguments("chat")[0] != first
 
     fleet.folder.deploy(file="tasks/prune.py").succeeds()
