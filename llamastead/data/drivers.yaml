@@ -45,6 +45,12 @@ sources:
     module: {open: "nvidia-dkms-{branch}-server-open", proprietary: "nvidia-dkms-{branch}-server"}
     headless: ["nvidia-headless-{branch}-server{open}", "nvidia-utils-{branch}-server"]
     desktop: ["nvidia-driver-{branch}-server{open}"]
+  pop:
+    source: ubuntu
+    name: Pop!_OS's archive
+    module: {open: "nvidia-dkms-{branch}-open", proprietary: "nvidia-dkms-{branch}"}
+    headless: ["nvidia-headless-{branch}{open}", "nvidia-utils-{branch}"]
+    desktop: ["nvidia-driver-{branch}{open}"]
   nvidia-debian:
     source: nvidia
     name: NVIDIA's repository

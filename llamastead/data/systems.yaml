@@ -4,8 +4,10 @@
 # the system, with the CUDA releases that it holds. `proxmox` overrides its row on Proxmox VE.
 # `docker` has the image of the system, and the packages of its own engine and Compose.
 # `cannot_build` says why, for each back end that it cannot, and `no_gateway` why it cannot run a
-# gateway. `packages` is a key of packages.yaml.
+# gateway. `packages` is a key of packages.yaml. A system that is built on one of these names it by
+# its `codename`, and `derived` overrides the row for such a system, by its ID.
 debian 12:
+  codename: bookworm
   gcc: 12
   compilers: [11, 12]
   glibc: "2.36"
@@ -30,6 +32,7 @@ debian 12:
     drivers: {nvidia-debian: *all}
     docker_needs: [lxc-pve, "6.0.0-2"]
 debian 13:
+  codename: trixie
   gcc: 14
   compilers: [12, 13, 14]
   glibc: "2.41"
@@ -50,6 +53,7 @@ debian 13:
     # The first whose AppArmor profile lets a guest's runc 1.3.3 start containers.
     docker_needs: [lxc-pve, "6.0.5-2"]
 ubuntu 22.04:
+  codename: jammy
   gcc: 11
   compilers: [9, 10, 11, 12]
   glibc: "2.35"
@@ -67,7 +71,10 @@ ubuntu 22.04:
   docker: {base: "ubuntu:22.04", engine: [docker.io], compose: docker-compose-v2}
   cannot_build: {vulkan: it has no shader compiler (glslc)}
   no_gateway: it has no package of nginx's JavaScript module, njs
+  # Pop!_OS has kernels of its own, for which Ubuntu signs no modules.
+  derived: &on_ubuntu {pop: {drivers: {pop: [580], ubuntu-dkms: [580, 595]}}}
 ubuntu 24.04:
+  codename: noble
   gcc: 13
   compilers: [9, 10, 11, 12, 13, 14]
   glibc: "2.39"
@@ -83,7 +90,9 @@ ubuntu 24.04:
     name: ubuntu2404
     cuda: ["12.6", "12.8", "12.9", "13.0", "13.1", "13.3", "13.4", "13.5"]
   docker: {base: "ubuntu:24.04", engine: [docker.io], compose: docker-compose-v2}
+  derived: *on_ubuntu
 ubuntu 26.04:
+  codename: resolute
   gcc: 15
   compilers: [12, 13, 14, 15]
   glibc: "2.43"
@@ -97,3 +106,4 @@ ubuntu 26.04:
   drivers: *ubuntus
   repository: {name: ubuntu2604, cuda: ["13.3", "13.4", "13.5"]}
   docker: {base: "ubuntu:26.04", engine: [docker.io], compose: docker-compose-v2}
+  derived: *on_ubuntu

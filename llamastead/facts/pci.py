@@ -22,8 +22,8 @@ class PciDevice:
 
 
 def parse_vram(text: str) -> dict[str, int]:
-    """Of AMD's cards, in bytes, by address."""
-    lines = re.findall(r"/([\da-f:.]+)/mem_info_vram_total:(\d{1,15})", text)
+    """The VRAM or the GTT of AMD's cards, in bytes, by address."""
+    lines = re.findall(r"/([\da-f:.]+)/mem_info_(?:vram|gtt)_total:(\d{1,15})", text)
     return {address: int(count) for address, count in lines}
 
 

@@ -247,6 +247,7 @@ class Settings(Strict):
     nvidia_cuda: Annotated[str, read_with(_cuda)] = "auto"
     nvidia_compute_capability: Annotated[str | None, read_with(_capability)] = None
     nvidia_power_limit: Annotated[tuple[int, ...], read_with(_power_limit)] = ()
+    nvidia_disable_old_cards: bool = False
     nvidia_strand_guests: Annotated[tuple[str, ...], read_with(guest.guest_names)] = ()
     proxmox_guests: Annotated[dict[str, guest.Guest], read_with(guest.proxmox_guests)] = {}
     proxmox_vfio: bool = False

@@ -15,6 +15,7 @@ from llamastead.facts.sections import Sections
 class Cards:
     pci: tuple[PciDevice, ...]
     vram: Mapping[str, int]  # by address, where the driver tells
+    gtt: Mapping[str, int]  # how much of the host's RAM each of AMD's may take
     uuids: Mapping[str, str]  # of NVIDIA's cards, likewise
     lost: tuple[str, ...]  # the addresses that the driver no longer reaches
     power: Mapping[str, nvidia.Power]  # asked for only if a limit is set
@@ -25,6 +26,7 @@ class Cards:
         return cls(
             pci=parse_pci(said.text("pci")),
             vram=parse_vram(said.text("amd-vram")) | nvidia.parse_vram(said.text("vram")),
+            gtt=parse_vram(said.text("amd-gtt")),
             uuids=nvidia.parse_uuids(said.text("vram")),
             lost=nvidia.parse_lost(said.text("nvidia-smi")),
             power=nvidia.parse_power(said.text("power")),

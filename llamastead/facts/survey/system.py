@@ -6,15 +6,17 @@ from dataclasses import dataclass
 from typing import Self
 
 from llamastead.base.versions import kernel_order
+from llamastead.data.tables import table
 from llamastead.facts import proxmox
 from llamastead.facts.sections import Sections
 
 
 @dataclass(frozen=True)
 class OperatingSystem:
-    id: str  # "debian 13"
+    id: str  # "debian 13", also for a system that is built on that
+    own_id: str  # "linuxmint"
     name: str
-    codename: str
+    codename: str  # of the release in `id`
     machine: str
     container: str | None
     traits: frozenset[str]
@@ -25,15 +27,37 @@ class OperatingSystem:
         pairs = re.findall(r"(?m)^(\w+)=(.*)$", said.text("os-release"))
         release = {key: value.strip("\"'\r") for key, value in pairs}
         node, container = proxmox.parse_version(said.text("proxmox")), said.text("container")
+        base = _base(release)
+        # systemd calls WSL a container. Where it is not installed, the kernel's name tells.
+        if not container and "microsoft" in said.text("kernel").lower():
+            container = "wsl"
         return cls(
-            id=f"{release.get('ID', '')} {release.get('VERSION_ID', '')}",
+            id=base or f"{release.get('ID', '')} {release.get('VERSION_ID', '')}",
+            own_id=release.get("ID", ""),
             name=f"Proxmox VE {node}" if node else release.get("PRETTY_NAME", "an unknown system"),
-            codename=release.get("VERSION_CODENAME", ""),
+            codename=table("systems")[base]["codename"]
+            if base
+            else release.get("VERSION_CODENAME", ""),
             machine=said.text("machine"),
             container=None if container in ("", "none") else container,
             traits=said.words("traits"),
             instance=said.text("instance"),
         )
+
+    @property
+    def is_wsl(self) -> bool:
+        return self.container == "wsl"
+
+
+def _base(release: Mapping[str, str]) -> str | None:
+    """The system of ours that this one is built on. Its own VERSION_ID says nothing of that."""
+    makers = release.get("ID_LIKE", "").split()
+    for key, row in table("systems").items():
+        maker = key.partition(" ")[0]
+        codename = release.get(f"{maker.upper()}_CODENAME") or release.get("VERSION_CODENAME")
+        if maker in makers and codename == row["codename"]:
+            return str(key)
+    return None
 
 
 @dataclass(frozen=True)

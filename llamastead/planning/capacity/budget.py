@@ -24,12 +24,14 @@ from llamastead.planning.capacity.demand import (
     places_of,
 )
 from llamastead.planning.capacity.free_space import SPARE_RAM
+from llamastead.planning.capacity.integrated import integrated_gpus
 from llamastead.planning.hardware.selection import Hardware
 from llamastead.planning.models.files import ModelFile, ServerFiles, plan_files
 from llamastead.planning.servers.placement import Placement, place
 from llamastead.planning.servers.server import ServerPlan
 from llamastead.planning.servers.translation import ALL_LAYERS
 from llamastead.planning.workers.offers import Lent
+from llamastead.settings.args import value_of
 from llamastead.settings.host import Settings
 from llamastead.settings.server import Server
 from llamastead.settings.swap_groups import unit_of
@@ -50,6 +52,11 @@ class Budget:
         self.capacity = {
             card.address: capacity_of(card, survey, reserve) for card in hardware.cards
         }
+        self.integrated = integrated_gpus(settings, survey, hardware)
+        for key, gpu in self.integrated.items():
+            self.capacity[key] = replace(
+                self.capacity[key], whole=gpu.whole, certain=bool(gpu.whole)
+            )
         self.capacity[RAM] = Capacity("this host's RAM", survey.memory.total, 0, True)
         self.lent = lent or Lent()
         for worker, offers in self.lent.offers.items():
@@ -91,6 +98,10 @@ class Budget:
         # With no unit, the user starts them, and maybe one at a time.
         group = "" if self.settings.llama_runtime == "none" else unit_of(name, server)
         vram = tuple(self.capacity[key].whole if key in self.capacity else 0 for key in places)
+        if self.integrated.keys() & {*places} and self._keeps_no_context(name, server, choices):
+            vram = tuple(
+                n * (key not in self.integrated) for key, n in zip(places, vram, strict=True)
+            )
         measures = self.known.measures.get(name, ())
         self.demands[name] = Demand(
             name,
@@ -105,6 +116,14 @@ class Budget:
             measures,
             tuple(lent),
         )
+
+    def _keeps_no_context(self, name: str, server: Server, choices: Choices) -> bool:
+        """Whether it runs with its context left to llama.cpp, and its entry asks for no other."""
+        installed = self.survey.servers.deployed.get(unit_of(name, server))
+        if not (installed and installed.launch) or choices.context is not None or choices.auto:
+            return False
+        launch = installed.launch.members.get(name, installed.launch)
+        return value_of(launch.options, "--ctx-size") is None
 
     def _lent_to(
         self, name: str, server: Server, placement: Placement
@@ -194,7 +213,12 @@ class Budget:
                     result.host.weights = 0
             share = Counter(demand.totals(result, self.survey.memory.total, generous))
             groups[demand.group] = groups.get(demand.group, Counter()) | share
-        return sum(groups.values(), Counter())
+        needs = sum(groups.values(), Counter())
+        return needs + Counter({RAM: self.shared_ram(needs)})
+
+    def shared_ram(self, needs: Mapping[str, int]) -> int:
+        """What integrated GPUs take of the RAM, with those `needs` on them."""
+        return sum(gpu.in_ram(needs.get(key, 0)) for key, gpu in self.integrated.items())
 
     def space_for(self, demand: Demand, generous: bool = False) -> dict[str, int]:
         """With the others as they are, on each of its places whose size is known."""
@@ -218,6 +242,9 @@ class Budget:
             needs = demand.totals(
                 demand.estimate(model, choices), self.survey.memory.total, generous
             )
+            for key, gpu in self.integrated.items():
+                beside = self.capacity[key].space - space[key] if key in space else 0
+                needs[RAM] += gpu.in_ram(needs.get(key, 0), beside)
             return all(needs.get(key, 0) <= most for key, most in space.items())
 
         return fits

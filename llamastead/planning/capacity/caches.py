@@ -44,10 +44,9 @@ def space_to_grow(budget: Budget, demands: list[Demand]) -> int:
     """By our own estimate, since the build's word is not asked for in every run."""
     ram, plain = budget.survey.memory.total, [replace(demand, measures=()) for demand in demands]
     steady = sum(max(d.estimate().host.total for d in group) for group in _groups(plain))
+    steady += budget.shared_ram(needs := budget.needs(plain))
     # Weights that are only mapped give way, so the caches always get a little.
-    return max(
-        ram - SPARE_RAM - steady, min(ram // 8, ram - SPARE_RAM - budget.needs(plain)[RAM]), 0
-    )
+    return max(ram - SPARE_RAM - steady, min(ram // 8, ram - SPARE_RAM - needs[RAM]), 0)
 
 
 def _shared_out(budget: Budget, demands: list[Demand], known: Known) -> dict[str, Choices]:

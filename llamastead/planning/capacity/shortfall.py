@@ -103,6 +103,7 @@ def _ram(budget: Budget, users: list[Demand]) -> Decision:
         [results[d.name] for d in users if d.group == group] for group in {d.group for d in users}
     ]
     steady = sum(max(result.host.total for result in group) for group in groups)
+    steady += budget.shared_ram(budget.needs(users))
     growth = sum(max(result.growth for result in group) for group in groups)
     choice = (
         f"use {size(steady)}, and up to {size(growth)} more for prompt caches and checkpoints, "
@@ -126,9 +127,11 @@ def _shortfall(budget: Budget, key: str, users: list[Demand], need: int) -> Deci
     capacity = budget.capacity[key]
     uses = {demand.name: demand.uses(demand.estimate())[key] for demand in users}
     less = ', after its driver\'s share and "llama_vram_reserve"' * (not is_ram(key))
+    shared = budget.shared_ram(budget.needs(users)) * (key == RAM)
+    on_gpu = f"the integrated GPU takes {size(shared)} of it; " * bool(shared)
     cause = (
         f"the servers need {size(need)}, and {capacity.label} has {size(capacity.space)}{less}: "
-        f"{_parts(key, users)}."
+        f"{on_gpu}{_parts(key, users)}."
     )
     largest = sorted(users, key=lambda demand: -uses[demand.name].total)[:3]
     lines = [f'  for "{d.name}": {change}' for d in largest for change in _nearest(budget, d, key)]
@@ -137,6 +140,9 @@ def _shortfall(budget: Budget, key: str, users: list[Demand], need: int) -> Deci
         if lines
         else ['Take a smaller quant, or less "ctx-size".']
     )
+    gpu = budget.integrated.get(key)
+    if gpu and (advice := gpu.to_raise(need + capacity.taken, budget.survey.memory.total)):
+        lines.append(advice)
     if any(demand.lent for demand in users):
         lines.append(
             'Or add to its "workers". A server with no "ctx-size" on a worker leaves nothing there.'
@@ -150,7 +156,12 @@ def _shortfall(budget: Budget, key: str, users: list[Demand], need: int) -> Deci
         )
 
     doubt = max(_DOUBT, sum(use.compute for use in uses.values()) // 5)
-    proven = all(uses[demand.name].total <= _proven(budget, demand, key) for demand in users)
+    places = [key, *(budget.integrated if shared else ())]
+    proven = all(
+        demand.totals(demand.estimate(), 0).get(place, 0) <= _proven(budget, demand, place)
+        for demand in users
+        for place in places
+    )
     firm = need - doubt > capacity.space and not proven
     budget.short += [demand.name for demand in users] * firm
     return _unless_overruled(budget, _kind(key), Problem(cause, "\n".join(lines)), firm)

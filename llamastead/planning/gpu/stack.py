@@ -14,7 +14,9 @@ from llamastead.planning.gpu.driver import NO_DRIVER, Driver, plan_driver, takes
 from llamastead.planning.gpu.driver_files import DriverFiles, plan_driver_files
 from llamastead.planning.gpu.driver_sources import Requirements
 from llamastead.planning.gpu.guest_driver import check_hypervisor, plan_libraries
+from llamastead.planning.gpu.old_cards import about_old_cards
 from llamastead.planning.gpu.toolkits import Cuda
+from llamastead.planning.gpu.wsl import windows_driver
 from llamastead.planning.guests.passthrough import for_containers
 from llamastead.planning.hardware.selection import Hardware, find_hardware
 from llamastead.planning.hardware.system import System
@@ -102,7 +104,10 @@ def _choose(
     if problems := list(check_hypervisor(settings, survey, hardware)):
         raise Refused.over(problems)
     libraries = plan_libraries(settings, survey, system, candidates, installers) if cards else None
-    driver = stack.driver = libraries or plan_driver(survey, system, requirements, candidates)
+    borrowed = libraries or windows_driver(settings.nvidia_driver, survey, hardware)
+    driver = borrowed or plan_driver(survey, system, requirements, candidates)
+    stack.decisions += about_old_cards(settings, survey, driver)
+    stack.driver = driver
     stack.driver_fault = driver_faults.find_driver_fault(driver, survey, system)
     stack.driver_files = plan_driver_files(
         settings, driver, cards, survey, for_containers(settings, survey), package_manager(system)

@@ -42,6 +42,7 @@ def nvidia_cards(settings: Settings, survey: Survey) -> tuple[Card, ...]:
         # A loaded module has already picked the cards that it can run.
         bound = [device for device in on_bus if device.driver == "nvidia"]
         found = [(device.address, device.pci_id, None, "") for device in bound or on_bus]
+    found = [each for each in found if not is_too_old(each[1])] or found
     forced = settings.nvidia_compute_capability
     for _, ids, own, _ in found:
         if forced and own and not can_run(own, forced):
@@ -74,6 +75,11 @@ def _within(pci_id: str, ranges: list[list[int]]) -> bool:
     return any(low <= int(pci_id.partition(":")[2], 16) <= high for low, high in ranges)
 
 
+def is_too_old(pci_id: str) -> bool:
+    """Of an NVIDIA card: whether it is Kepler or older."""
+    return _within(pci_id, [[1, table("cards")["oldest_id"] - 1]])
+
+
 def generation_of(pci_id: str) -> Mapping[str, Any] | None:
     return next((r for r in table("cards")["generations"] if _within(pci_id, r["ids"])), None)
 
@@ -95,7 +101,7 @@ def listing_fault(version: str, cards: tuple[Card, ...]) -> str | None:
 def _card(address: str, pci_id: str, capability: str | None, name: str) -> Card:
     cards = table("cards")
     row = generation_of(pci_id)
-    ancient = _within(pci_id, [[1, cards["oldest_id"] - 1]])
+    ancient = is_too_old(pci_id)
     if row is None and capability is None and not ancient:
         raise Refused(
             f"the card {pci_id} is not in llamastead's table of cards.",
@@ -113,8 +119,7 @@ def _card(address: str, pci_id: str, capability: str | None, name: str) -> Card:
     if ancient or not alike:
         raise Refused(
             f"the card {pci_id} is Kepler or older, which no current driver or CUDA supports.",
-            "Use a Maxwell card (GTX 750, GTX 900) or newer, and take this one out or bind it "
-            f"to vfio-pci. {FOR_THE_CPU}",
+            f"Use a Maxwell card (GTX 750, GTX 900) or newer. {FOR_THE_CPU}",
         )
     newer = numbers(capability) > numbers(ranked[-1]["capability"])
     # The id tells which driver runs the card, whatever code is compiled for it.

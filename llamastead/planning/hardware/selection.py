@@ -24,6 +24,11 @@ from llamastead.planning.hardware.system import System
 from llamastead.settings.args import value_of
 from llamastead.settings.host import Settings
 
+_IN_WINDOWS = (
+    'If there is one, install or update its driver in Windows, and run "wsl --update" and '
+    '"wsl --shutdown" there.'
+)
+
 
 @dataclass(frozen=True)
 class Hardware:
@@ -88,7 +93,10 @@ def find_hardware(
     decisions += [
         _unused(card, system, names if cards else []) for card in others if card not in cards
     ]
-    if not used:
+    if not used and survey.os.is_wsl:
+        reason = f"WSL shows no NVIDIA card. {_IN_WINDOWS}".removesuffix(".")
+        decisions.append(Decision("cards", "no GPU: the CPU serves", reason))
+    elif not used:
         decisions.append(
             Decision(
                 "cards",
@@ -171,9 +179,14 @@ def _check_none_is_missing(settings: Settings, survey: Survey, used: Sequence[Ba
             _was_deployed_on(each, settings, survey) for each in theirs
         ),
     }
+    if survey.os.is_wsl and (smi := survey.driver.smi):
+        signs[f'WSL has nvidia-smi, which says "{smi.complaint}"'] = True
     if why := next((sign for sign, present in signs.items() if present), None):
+        cause = f"no NVIDIA card can be seen, though {why}."
+        if survey.os.is_wsl:
+            raise Refused(cause, f"{_IN_WINDOWS} {FOR_THE_CPU}")
         raise Refused(
-            f"no NVIDIA card can be seen, though {why}.",
+            cause,
             "Check that the card is seated, or passed to this guest. For a card of another make, "
             f'set "llama_backends" to ["{for_other_makes().name}"]. {FOR_THE_CPU}',
         )

@@ -10,6 +10,7 @@ from llamastead.facts.survey import Survey
 from llamastead.settings.host import Settings
 
 System = Mapping[str, Any]  # a row of data/systems.yaml
+_SYSTEMD_IN_WSL = 'Put "systemd=true" under [boot] in /etc/wsl.conf and run "wsl --shutdown"'
 
 
 def check_system(settings: Settings, survey: Survey) -> System:
@@ -17,7 +18,8 @@ def check_system(settings: Settings, survey: Survey) -> System:
     if survey.os.id not in systems or survey.os.machine != "x86_64":
         raise Refused(
             f"{survey.os.name} on {survey.os.machine} is not supported.",
-            f"Use one of these on x86_64: {', '.join(name.title() for name in systems)}.",
+            f"Use one of these on x86_64: {', '.join(name.title() for name in systems)}, or a "
+            "system that is built on one of them, such as Linux Mint.",
         )
     if survey.records.format and not survey.records.format.isdecimal():
         raise Refused(
@@ -31,12 +33,14 @@ def check_system(settings: Settings, survey: Survey) -> System:
             "Upgrade llamastead.",
         )
     wants_units = settings.llama_servers and settings.llama_runtime != "none"
+    boot = _SYSTEMD_IN_WSL if survey.os.is_wsl else "Boot it with systemd"
     if wants_units and "systemd" not in survey.os.traits:
         raise Refused(
             "systemd is not running on this host.",
-            'Boot it with systemd, or set "llama_runtime" to "none" and run the launcher.',
+            f'{boot}, or set "llama_runtime" to "none" and run the launcher.',
         )
     if settings.roles.main and "systemd" not in survey.os.traits:
-        raise Refused("a worker needs systemd, which is not running here.", "Boot it with systemd.")
+        raise Refused("a worker needs systemd, which is not running here.", f"{boot}.")
     system = systems[survey.os.id]
+    system = {**system, **system.get("derived", {}).get(survey.os.own_id, {})}
     return {**system, **system.get("proxmox", {})} if "proxmox" in survey.os.traits else system

@@ -72,6 +72,7 @@ for device in /sys/bus/pci/devices/*; do
     esac
 done
 section amd-vram; grep -H . /sys/bus/pci/devices/*/mem_info_vram_total
+section amd-gtt; grep -H . /sys/bus/pci/devices/*/mem_info_gtt_total
 section nvidia-module; cat /proc/driver/nvidia/version
 smi() { timeout 30 nvidia-smi "$@" 2>&1; }
 said=

@@ -7,6 +7,15 @@ cd "$RUN/jobs/$job"
 exec 9>lock
 flock --wait 1 9 || exit 0
 rm -f status pid
+
+# One that is idle, or a worker, may be asked at any moment. A process may also have no unit of ours.
+has_servers() {
+    grep -qsxE 'llama-server|(ggml-)?rpc-server' /proc/[0-9]*/comm ||
+        systemctl list-units --no-legend --state=active,activating 'llama-*.service' \
+            'llamastead-idle-*.socket' "${WORKER_SOCKET##*/}" 2>/dev/null | grep -q .
+}
+has_servers || gentle=
+
 printf '%s\n' "$text" >script
 # shellcheck disable=SC2016
 echo "${gentle:+echo 19 2>/dev/null >/proc/self/autogroup;}" 'eval "$(cat)"; . ./script' >start

@@ -9,6 +9,8 @@ cd /
 export LC_ALL=C TMPDIR=/var/tmp
 unset LANGUAGE
 export PATH="/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:$PATH"
+# WSL has Windows' nvidia-smi here, off sudo's path. One from a package would not work there.
+[ ! -d /usr/lib/wsl/lib ] || PATH="/usr/lib/wsl/lib:$PATH"
 
 # Root's own Docker context may be another machine.
 export DOCKER_HOST="$DOCKER_SOCKET"
