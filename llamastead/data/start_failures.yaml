@@ -1,5 +1,9 @@
 # Why llama-server did not start: a pattern in its output (any letter case), and the fix.
 # The first match wins.
+- pattern: "remote RPC server crashed|RPC handshake failed|invalid device: RPC"
+  fix: >-
+    It lost a worker, and tries again until that is back. "llamastead logs NAME" says which, and
+    why.
 - pattern: error setting rlimit type 8
   fix: >-
     Docker asks for a higher memlock limit than this host has. Remove any "ulimits" of your own;

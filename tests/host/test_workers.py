@@ -130,6 +130,9 @@ def test_it_comes_back_when_a_killed_or_rebooted_worker_does(fleet):
     assert len(asking.outages) == 2
     assert "Paris" in fleet["den"].ask("chat")
     assert "the worker attic is gone" in fleet.save().llamastead("logs", "chat", "-n", "5000").text
+    said = fleet.folder.llamastead("status").text
+    assert "it logged: the worker attic is gone" in said
+    assert "llama.cpp crashed" not in said
     fleet.converge()
 
 

@@ -131,8 +131,10 @@ def print_answer(answer: Answer, request: Request, machine: Machine, as_json: bo
 
     lines = [""]
     if machine.workers:
-        shares = zip(machine.shared_out(answer.model, choices).split, machine.names, strict=False)
-        lines.append(f"Layers: {', '.join(f'{count:g} on {name}' for count, name in shares)}.")
+        split = machine.shared_out(answer.model, choices).split
+        shares = [f"{n:g} on {name}" for n, name in zip(split, machine.names, strict=False)]
+        shares += [f"{left:g} in RAM" for left in [layers + 1 - sum(split)] if left]
+        lines.append(f"Layers, with the output as one: {', '.join(shares)}.")
     if result.locked:
         lines.append(f"The memory lock (mlock) holds {size(result.locked)} of RAM.")
     if answer.by_cache_type:

@@ -15,7 +15,7 @@ from llamastead.facts import procfs
 from llamastead.facts.health import CardFigures, HostHealth, parse_health
 from llamastead.operations import watch
 from llamastead.operations.proof.evidence import gather_evidence, prove_model, wait_until_healthy
-from llamastead.operations.proof.worker_proof import faults
+from llamastead.operations.proof.worker_proof import faults, losses
 from llamastead.output.client_url import client_url_of
 from llamastead.planning.capacity.demand import places_of
 from llamastead.planning.proof.checks import load_log_of
@@ -167,6 +167,9 @@ def _check_model(
     if shown.state not in ("disabled", "installed"):
         lost = faults(host.shell, model, starts=shown.state not in ("serving", *_AT_REST))
         status.findings += [Finding("worker", problem, model.name) for problem in lost]
+        minutes = symptoms.LOOP_SECONDS // 60
+        earlier = [] if lost else losses(host.shell, model, minutes)[-1:]
+        shown.notes += [f"In the last {minutes} minutes, it logged: {line}" for line in earlier]
     if shown.state == "idle":
         shown.idle = shown.healthy = True
     if shown.state == "failed":
@@ -211,8 +214,9 @@ def _state(api: Api, model: ServerPlan, should_run: bool) -> str:
     elif not model.installed.healthy:
         alone = replace(api, routed=False)
         code = alone.ask("/health", seconds=10).code
-        # In Docker, nothing listens until the container has started.
-        return "loading" if code in (200, 503) or not model.installed.sockets else "hung"
+        # In Docker, nothing listens until the container has started. Workers are dialled first too.
+        is_early = not model.installed.sockets or model.placement.workers
+        return "loading" if code in (200, 503) or is_early else "hung"
     if not model.group:
         return "sleeping" if api.ask("/props").at("is_sleeping") else "serving"
     listed = replace(api, routed=False).ask("/v1/models").at("data")

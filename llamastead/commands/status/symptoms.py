@@ -92,7 +92,9 @@ def of_unit(name: str, unit: UnitHealth, has_run_out: bool) -> Iterator[Finding]
     if is_looping(unit):
         count = sum(ago < LOOP_SECONDS for ago in unit.restarts)
         what = f"it is in a restart loop, {count} times in {LOOP_SECONDS // 60} minutes"
-        yield Finding("restarts", start_failure(name, what, unit.failure).problems[0], name)
+        problem = start_failure(name, what, unit.failure).problems[0]
+        fix = f"{problem.fix} Once it serves again, {again}"
+        yield Finding("restarts", Problem(problem.cause, fix), name)
     if unit.swapped > SWAP_ALLOWED:
         cause = f"{size(unit.swapped)} of its memory is in swap, which makes it slow."
         fix = f'{_LESS_RAM} "mlock" keeps its weights in RAM. {again}'

@@ -26,11 +26,18 @@ def prove_closed(shell: Shell, server: ServerPlan) -> None:
         check_closed(links, tried.sections)
 
 
+def losses(shell: Shell, server: ServerPlan, minutes: int) -> list[str]:
+    """The last few, as its links have logged them."""
+    if not server.placement.workers:
+        return []
+    said = shell.run(script("link_log", name=server.name, minutes=minutes)).text
+    return [line.removeprefix("error: ").strip() for line in dict.fromkeys(said.splitlines()) if line]
+
+
 def with_workers_word(shell: Shell, server: ServerPlan, refused: Refused) -> Refused:
     """A server only ever sees its connection close."""
     if found := faults(shell, server):
         return Refused.over(found)
-    said = shell.run(script("link_log", name=server.name)).text.split("\n")
     first, *rest = refused.problems
-    lines = (f"\n  {line}" for line in dict.fromkeys(said) if line)
+    lines = (f"\n  {line}" for line in losses(shell, server, minutes=1))
     return Refused.over([Problem(first.cause + "".join(lines), first.fix), *rest])

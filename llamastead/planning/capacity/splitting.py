@@ -47,7 +47,8 @@ def _fault(demand: Demand) -> Problem | None:
         return Problem(cause, 'Raise or remove "n-gpu-layers", or name fewer "workers".')
     if given and (len(given) != count or not all(given[: len(demand.lent)])):
         return Problem(
-            f'its "tensor-split" needs a share for each of these: {", ".join(demand.labels)}.',
+            f'its "tensor-split" has {len(given)} number(s), and needs a share for each of these: '
+            f"{', '.join(demand.labels)}.",
             "Give them in that order, with none of a worker's at 0. Or remove it.",
         )
     return None

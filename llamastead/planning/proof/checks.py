@@ -113,7 +113,7 @@ def start_failure(name: str, what: str, log: str, otherwise: str = "") -> Refuse
     lines = [line for line in log.splitlines() if line.strip()]
     errors = [line for line in lines if re.search(r"(?i)^[\d.]+ E |error|failed|killed", line)]
     journal = f'"llamastead logs {name}" shows its whole log.'
-    fix = known_fix(log) or otherwise or journal
+    fix = (known_fix(log) or otherwise or journal).replace("logs NAME", f"logs {name}")
     return Refused(f"{what}:{quoted_lines(errors[:4] or lines[-4:])}", fix)
 
 

@@ -50,13 +50,15 @@ def plan_worker(
         launcher = _launcher(server, placement, build, threads)
         generation = hashlib.sha256(launcher.encode()).hexdigest()[:12]
         files[f"{layout.WORKER}/generations/{generation}"] = launcher
+        is_ready = generation in survey.worker.generations and survey.worker.port == port
         devices, places = placement.devices or ("CPU",), places_of(server, placement, hardware)
         offers[name] = Offer(entry, generation, devices, places or (RAM,))
+        lends = ", ".join(placement.devices) or "its RAM"
         decisions.append(
             Decision(
                 "worker",
-                f'lend {", ".join(placement.devices) or "its RAM"} to "{name}" on {roles.main}, '
-                f"over SSH on port {port}",
+                f"{'keep' if is_ready else 'set up'}: it lends {lends} to \"{name}\" on "
+                f"{roles.main}, over SSH on port {port}",
                 'that server has it in its "workers"',
             )
         )
