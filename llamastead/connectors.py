@@ -39,7 +39,7 @@ class GuestConnector(BaseConnector):
         super().__init__(state, host)
         self.hypervisor, _, self.guest = host.name.split("/", 1)[1].rpartition("/")
         self.farewell: Callable[[], object] | None = None
-        self._way: BaseConnector | None = None
+        self.way: BaseConnector | None = None  # to its hypervisor
         self._root: Root | None = None
 
     def enter(self) -> list[str]:
@@ -68,7 +68,7 @@ class GuestConnector(BaseConnector):
             way = SSHConnector(self.state, self.host)
             way.data["ssh_hostname"] = way.data["ssh_hostname"] or self.hypervisor
         way.connect()
-        self._way = way
+        self.way = way
         password = (node or self.host).data.get("_sudo_password")
         try:
             self._root = Root(
@@ -81,8 +81,8 @@ class GuestConnector(BaseConnector):
         farewell, self.farewell = self.farewell, None
         if farewell:
             farewell()
-        if self._way:
-            self._way.disconnect()
+        if self.way:
+            self.way.disconnect()
 
     def run_shell_command(
         self, command: Any, print_output: bool = False, print_input: bool = False, **arguments: Any

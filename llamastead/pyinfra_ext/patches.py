@@ -1,7 +1,7 @@
 """Every change that we make to pyinfra, each with the behaviour or the figure that needs it.
 
 They are for pyinfra's command line and ours. A program that uses pyinfra's Python API gets none,
-but for `keep_order`, which changes only its own inventory.
+but for `keep_order` and `leave_rekeying_to_sshd`, which change only its own hosts.
 """
 
 import atexit
@@ -21,6 +21,8 @@ from pyinfra.api.exceptions import ConnectError, PyinfraError
 from pyinfra.api.host import Host
 from pyinfra.api.state import State
 from pyinfra.api.util import PYINFRA_INSTALL_DIR
+from pyinfra.connectors.base import BaseConnector
+from pyinfra.connectors.ssh import SSHConnector
 from pyinfra.progress import progress_spinner
 from pyinfra_cli.exceptions import CliError
 
@@ -34,6 +36,17 @@ def fail_when_interrupted(last_words: Callable[[], str]) -> None:
     """For "exit 0 means deployed and proven". pyinfra exits 0 after Ctrl-C."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, _: _leave(last_words(), 128 + number))
+
+
+def leave_rekeying_to_sshd(connector: BaseConnector | None) -> None:
+    """For builds and models that go through this machine.
+
+    paramiko renews its keys after 512 MiB, and loses the connection if a command ends just then.
+    sshd renews them too, and sends nothing else meanwhile.
+    """
+    client: Any = connector.client if isinstance(connector, SSHConnector) else None
+    if transport := client and client.get_transport():
+        transport.packetizer.REKEY_BYTES = 2**40
 
 
 def fail_without_hosts(state: State) -> None:

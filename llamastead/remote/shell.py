@@ -18,6 +18,7 @@ from llamastead.base.problems import Refused, quoted_lines
 from llamastead.connectors import GuestConnector
 from llamastead.facts.sections import sections_of
 from llamastead.pyinfra_ext.internals import connector_arguments
+from llamastead.pyinfra_ext.patches import leave_rekeying_to_sshd
 from llamastead.pyinfra_ext.sudo import Root
 
 # A shell that reads its script from standard input would swallow what follows it.
@@ -67,6 +68,8 @@ class Shell:
 
     def enter(self) -> None:
         """Finds the way to root. A guest is entered as root, if its hypervisor can enter it."""
+        way = self._host.connector
+        leave_rekeying_to_sshd(way.way if isinstance(way, GuestConnector) else way)
         if not isinstance(self._host.connector, GuestConnector):
             self._root = self._root or Root(self._host, self._run, self._arguments)
         else:

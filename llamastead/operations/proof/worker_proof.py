@@ -31,7 +31,9 @@ def losses(shell: Shell, server: ServerPlan, minutes: int) -> list[str]:
     if not server.placement.workers:
         return []
     said = shell.run(script("link_log", name=server.name, minutes=minutes)).text
-    return [line.removeprefix("error: ").strip() for line in dict.fromkeys(said.splitlines()) if line]
+    return [
+        line.removeprefix("error: ").strip() for line in dict.fromkeys(said.splitlines()) if line
+    ]
 
 
 def with_workers_word(shell: Shell, server: ServerPlan, refused: Refused) -> Refused:

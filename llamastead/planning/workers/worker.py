@@ -57,7 +57,7 @@ def plan_worker(
         decisions.append(
             Decision(
                 "worker",
-                f"{'keep' if is_ready else 'set up'}: it lends {lends} to \"{name}\" on "
+                f'{"keep" if is_ready else "set up"}: it lends {lends} to "{name}" on '
                 f"{roles.main}, over SSH on port {port}",
                 'that server has it in its "workers"',
             )
