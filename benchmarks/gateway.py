@@ -45,10 +45,10 @@ def stream(client, prompt, tokens, cached=False, began=lambda: None):
     return times
 
 
-def pairs_of(direct, gateway, measure):
+def pairs_of(direct, gateway, measure, count=PAIRS):
     """Each goes first in turn."""
     found = []
-    for number in range(PAIRS + 1):
+    for number in range(count + 1):
         order = 1 if number % 2 else -1
         found.append([measure(client) for client in (direct, gateway)[::order]][::order])
     return found[1:]
@@ -74,7 +74,7 @@ def latency(direct, gateway):
     def first_token(cached):
         return lambda client: 1000 * stream(client, [*range(1000, 1000 + PROMPT)], 1, cached)[0]
 
-    generation = compare("generation", "t/s", pairs_of(direct, gateway, speed))
+    generation = compare("generation", "t/s", pairs_of(direct, gateway, speed, 3 * PAIRS))
     cold = compare("first token", "ms", pairs_of(direct, gateway, first_token(False)))
     compare("first token of a cached prompt", "ms", pairs_of(direct, gateway, first_token(True)))
     print(f"targets: generation at least {SPEED}, and the first token under {FIRST_TOKEN}")

@@ -8,7 +8,12 @@ import pytest
 
 from tests.lab.client import Client, complete
 from tests.lab.cluster import WORKERS, cluster
-from tests.lab.fleet import hosts_said
+from tests.lab.fleet import Fleet, hosts_said
+from tests.lab.folder import Folder
+from tests.lab.images import import_base
+from tests.lab.machine import Machine
+from tests.lab.ports import free_port
+from tests.lab.site import Site, server
 from tests.lab.waiting import wait_for
 
 slow = pytest.mark.slow
@@ -241,3 +246,22 @@ def test_a_worker_is_removed_only_when_no_server_uses_it_and_an_uninstall_leaves
     for site in fleet.sites.values():
         assert site.machine.sh(f"{left}; grep llamastead /etc/passwd; true") == ""
         assert "llamastead" not in site.machine.sh("systemctl list-sockets")
+
+
+@slow
+def test_a_server_in_docker_has_a_worker_that_began_bare(tmp_path, lab_hub, lab_upstream):
+    with Machine("den", nesting=True) as main, Machine("attic", nesting=True) as worker:
+        parts = (Folder(tmp_path / "folder"), lab_hub, lab_upstream)
+        chat = server(workers=[{"host": "attic", "threads": 1}])
+        den = Site(main, *parts, {"chat": chat}, {"llama_runtime": "docker"})
+        attic = Site(worker, *parts, {}, {"llama_builder": "den", "llama_worker_port": free_port()})
+        fleet = Fleet(den.folder, {"den": den, "attic": attic})
+        fleet.save().deploy(file="tasks/packages.py").succeeds()
+        import_base(main)
+        assert "Its worker attic holds" in fleet.converge()[0].text
+
+        before = den.invocations()
+        worker.sh("pkill -KILL -x ggml-rpc-server")
+        wait_for(lambda: den.invocations() != before, "a restart")
+        den.wait_until_healthy("chat")
+        assert "Paris" in den.ask("chat")
