@@ -40,6 +40,7 @@ def test_dry_and_plan_show_the_work_and_do_none_of_it(bare):
     plan = bare.folder.plan()["box"]
     assert (plan["gpus"], plan["driver"]["action"], plan["problems"]) == ([], "none", [])
     assert "-DGGML_NATIVE=ON" in plan["build"].pop("cmake")
+    assert plan["build"].pop("builder") is None
     assert plan["build"] == {"commit": cache.COMMIT, "backends": ["cpu"], "cuda_architectures": []}
     assert [file["path"] for file in plan["servers"]["chat"]["files"]] == [FILE]
     assert "mmap+mlock" in plan["servers"]["chat"]["args"]
