@@ -40,6 +40,10 @@ def plan_rollback(
     plan: Plan, survey: Survey, stored: Sequence[StoredGeneration], settings: Settings
 ) -> Rollback:
     """Steps count from where the last deploy left a server, so doing it again changes nothing."""
+    # It is in the run for another host's sake, and a server that it once had is not meant.
+    helps = settings.roles.main or settings.roles.builds_for
+    if helps and not (settings.llama_servers or settings.llama_rollback_servers):
+        return Rollback((), (), ())
     history, count = History(survey, stored), settings.llama_rollback_steps
     units = {server.name: server for server in (*plan.servers, *plan.parked)}
     targets: dict[str, StoredGeneration] = {}
@@ -59,8 +63,8 @@ def plan_rollback(
                 )
         except Refused as refused:
             raise refused.about(f'server "{name}"') from None
-    if not targets and (settings.roles.main or settings.roles.builds_for):
-        return Rollback((), (), ())  # it is in the run for another host's sake
+    if not targets and helps:
+        return Rollback((), (), ())
     if not targets:
         raise Refused(
             "no server that the last deploy changed has an earlier generation to go back to.",
