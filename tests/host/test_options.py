@@ -53,7 +53,7 @@ def test_what_the_build_rejects_or_would_misread_fails_before_anything_stops(sit
     for args, *phrases in (
         ("--batch-sise 64", "invalid argument: --batch-sise", '"--batch-size"?'),
         ("-ctk q4_0 -ctv q3_0", '"q4_0"? This build has: f32, f16, bf16', '"llama_repo"'),
-        ("--jinja > server.log 2>&1 &", "leave out redirections"),
+        ("--jinja && echo done", "would start another command"),
         ("--cache-ram 8G", "'8G'", "a whole number"),
     ):
         site.servers["chat"]["args"] = args
