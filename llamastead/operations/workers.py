@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 
 from llamastead.base import layout
 from llamastead.base.problems import Refused
@@ -104,7 +105,7 @@ def _tidy(deployment: Deployment) -> Changes:
         needed |= {offer.generation for offer in offers.values()}
         spent = worker.survey.worker.generations - needed
         if spent or worker.survey.worker.caches.keys() - offers.keys():
-            yield lambda worker=worker, spent=spent: _trim(worker, sorted(spent))  # type: ignore[misc]
+            yield partial(_trim, worker, sorted(spent))
     if deployment.survey.worker.files and not deployment.plan.worker:
         yield lambda: _remove(deployment)
 

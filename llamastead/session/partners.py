@@ -3,7 +3,7 @@
 from pyinfra.api.host import Host
 
 from llamastead.base import layout
-from llamastead.base.problems import Problem, Refused
+from llamastead.base.problems import Refused
 from llamastead.facts.survey import Survey
 from llamastead.planning.workers.offers import Absent, Present, Workers
 from llamastead.session.compiling import Compiling
@@ -97,11 +97,10 @@ def _address(worker: Deployment) -> str:
     try:
         return read_settings({"llama_worker_address": given}).llama_worker_address or ""
     except Refused:
-        problem = Problem(
+        raise Refused(
             f"the inventory has no address for its worker {host.name}.",
             'Set "llama_worker_address" for that host.',
-        )
-        raise Refused.over([problem]) from None
+        ) from None
 
 
 def partners_of(deployment: Deployment) -> Partners:

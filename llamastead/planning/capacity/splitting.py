@@ -21,17 +21,18 @@ def split(budget: Budget, servers: dict[str, Server]) -> Iterator[Decision | Pro
             yield Problem(f"{subject}: {why.cause}", why.fix)
         if why or demand.choices.split or budget.want_headers([demand]) or not demand.model:
             continue
-        choices, reason = _chosen(budget, demand)
+        choices = _chosen(budget, demand)
         budget.demands[name] = replace(demand, choices=choices)
         counts = [str(int(count)) for count in choices.split]
-        layers = "all" if choices.layers == ALL else str(choices.layers)
         rest = (option for option in servers[name].args if option.flag != "--n-gpu-layers")
         args = [*rest, Option("--tensor-split", (",".join(counts),))]
-        args += [Option("--n-gpu-layers", (layers,))] * (layers != "all")
+        if choices.layers != ALL:
+            args.append(Option("--n-gpu-layers", (str(choices.layers),)))
         servers[name] = servers[name].model_copy(update={"args": tuple(args)})
         shares = [f"{n} on {label}" for n, label in zip(counts, demand.labels, strict=True)]
         left = len(demand.model.shape.layers) + 1 - int(sum(choices.split))
         shares += [f"{left} in this host's RAM"] * bool(left)
+        reason = "each device's share follows its free memory, and cards come before RAM"
         yield Decision(subject, f"split its layers: {', '.join(shares)}", reason)
 
 
@@ -54,7 +55,7 @@ def _fault(demand: Demand) -> Problem | None:
     return None
 
 
-def _chosen(budget: Budget, demand: Demand) -> tuple[Choices, str]:
+def _chosen(budget: Budget, demand: Demand) -> Choices:
     assert demand.model
     # Beside the others' own shares, or else the least that they need.
     others = [each for each in budget.beside(demand) if not each.lent or each.choices.split]
@@ -74,4 +75,4 @@ def _chosen(budget: Budget, demand: Demand) -> tuple[Choices, str]:
         kept = replace(best, split=then.split, layers=then.layers)
         if max(apart) <= 1 and budget.fitting(demand, space)(demand.model, kept):
             best = kept
-    return best, "each device's share follows its free memory, and cards come before RAM"
+    return best
