@@ -4,7 +4,7 @@ import json
 
 import pytest
 import yaml
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from llamastead.base import layout
@@ -197,9 +197,12 @@ values = st.recursive(st.integers() | st.text(max_size=4), st.lists, max_leaves=
 
 
 @given(st.dictionaries(st.text(max_size=6), values), st.dictionaries(st.text(max_size=6), values))
+@example({}, {"nvidia": []})
 def test_a_merge_into_daemon_json_keeps_all_that_is_there(top, runtimes):
     wanted = {"runtimes": {"nvidia": {"path": "x"}}}
     text = merged_settings("\ufeff" + json.dumps(top | {"runtimes": runtimes}), wanted)
+    assert (text == "") == ("nvidia" in runtimes)
+    text = text or json.dumps(top | {"runtimes": runtimes})
     assert json.loads(text) == top | {"runtimes": wanted["runtimes"] | runtimes}
     assert merged_settings(text, wanted) == ""
 
