@@ -31,6 +31,8 @@ generations:
      ids: [[0x2b85, 0x2df9], [0x2f04, 0x2f58]]}
   - {name: Blackwell, capability: "12.1", modules: [open], branches: [580],
      ids: [[0x2e03, 0x2e2a]]}
+# GPUs whose memory is the host's RAM: the DGX Spark's GB10.
+integrated: [[0x2e03, 0x2e2a]]
 # A compute capability above all of those gets the newest driver that we know.
 newer: {name: NVIDIA card, modules: [open], branches: [620]}
 

@@ -91,7 +91,7 @@ repository:
 
 container_toolkit:
   url: https://nvidia.github.io/libnvidia-container/
-  packages: stable/deb/amd64
+  packages: stable/deb/{processor}
   key: gpgkey
   fingerprint: C95B321B61E88C1809C4F759DDCAE044F796ECB0
 

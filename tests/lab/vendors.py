@@ -107,7 +107,9 @@ class Vendors:
     def container_toolkit(self):
         row = self._tables["drivers"]["container_toolkit"]
         publish_flat(
-            self._path(row["url"] + row["packages"]), self.key, [drivers.container_toolkit()]
+            self._path(row["url"] + row["packages"].format(processor="amd64")),
+            self.key,
+            [drivers.container_toolkit()],
         )
         self._path(row["url"] + row["key"]).write_text(self.key.public)
 

@@ -8,7 +8,7 @@ from llamastead.base import layout
 from llamastead.data.tables import table
 from llamastead.facts.survey import Survey
 from llamastead.planning.apt.sources import HEADER, OURS, parse_file
-from llamastead.planning.hardware.system import System
+from llamastead.planning.hardware.system import System, processor_of
 from llamastead.planning.package_manager import Files, PackageManager, Repository
 
 MARK = "/compute/cuda/repos/"
@@ -78,7 +78,9 @@ class Apt(PackageManager):
             return Repository({})
         row = table("drivers")["container_toolkit"]
         signed_by = f"{layout.TOOLKIT_KEY},{row['fingerprint']}"
-        source = f"{HEADER}deb [arch=amd64 signed-by={signed_by}] {row['url']}{row['packages']} /\n"
+        processor = processor_of(survey)["debian"]
+        url = row["url"] + row["packages"].format(processor=processor)
+        source = f"{HEADER}deb [arch={processor} signed-by={signed_by}] {url} /\n"
         return Repository(
             {layout.TOOLKIT_SOURCE: source},
             row["url"] + row["key"],

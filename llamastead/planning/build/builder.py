@@ -72,6 +72,12 @@ def choose_toolchain(
         theirs = check_system(Settings(), builder)
     except Refused as refused:
         raise refused.about(f"it needs a build of llama.cpp {source} from {name}") from None
+    if builder.os.machine != survey.os.machine:
+        raise Refused(
+            f"its builder {name} is an {builder.os.machine} machine, and cannot compile for this "
+            f"{survey.os.machine} one.",
+            f'Set "llama_builder" to an {survey.os.machine} host, or remove it.',
+        )
     # A program runs on the C and C++ libraries that it was linked against, or on newer ones.
     if numbers(theirs["glibc"]) > numbers(system["glibc"]) or theirs["gcc"] > system["gcc"]:
         raise Refused(

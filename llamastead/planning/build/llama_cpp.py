@@ -12,7 +12,7 @@ from llamastead.base.problems import Refused, size
 from llamastead.facts.survey import Survey
 from llamastead.formats.lock_file import SourcePin
 from llamastead.planning.backends.backend import Recipe, backends
-from llamastead.planning.build.toolchain import Toolchain, cpu_options
+from llamastead.planning.build.toolchain import Toolchain, cpu_options, instructions
 from llamastead.planning.decision import Decision
 from llamastead.planning.gpu.stack import Stack
 from llamastead.planning.hardware.system import System
@@ -21,9 +21,6 @@ from llamastead.settings.host import Settings
 
 TOOLS = ("llama-bench", "llama-fit-params")
 RPC_SERVER = "ggml-rpc-server"
-
-# The flags that -march=native turns into instructions. Others come and go with microcode.
-_INSTRUCTIONS = re.compile(r"(avx|amx|sse|ssse|bmi|fma).*|f16c|pni|abm|popcnt|movbe|gfni|vaes")
 
 _ALWAYS = (
     "-DCMAKE_BUILD_TYPE=Release",
@@ -106,7 +103,7 @@ def plan_build(
         # These two are in the hash of every build that hosts have.
         "cuda_architectures": [],
         "cuda": None,
-        "cpu": sorted(filter(_INSTRUCTIONS.fullmatch, survey.cpu.flags)),
+        "cpu": instructions(survey),
         "cmake_args": settings.llama_cmake_args,
         **({"rpc": True} if rpc else {}),
         **{key: value for recipe in usual for key, value in recipe.identity.items()},
@@ -194,7 +191,7 @@ def plan_build(
 def _portable(target: Survey) -> tuple[str, ...]:
     return (
         *(option.replace("NATIVE=ON", "NATIVE=OFF") for option in _ALWAYS),
-        *cpu_options(target.cpu.flags),
+        *cpu_options(target),
         # A builder need not have the driver's libraries.
         "-DCMAKE_EXE_LINKER_FLAGS=-Wl,--allow-shlib-undefined",
     )

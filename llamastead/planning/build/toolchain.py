@@ -1,12 +1,11 @@
 """The other host that compiles for this one, and how it compiles for a CPU that is not its own."""
 
-from collections.abc import Collection
+import re
 from dataclasses import dataclass
 
-from llamastead.data.tables import table
 from llamastead.facts.survey import Survey
 from llamastead.planning.gpu.toolkits import Cuda
-from llamastead.planning.hardware.system import System
+from llamastead.planning.hardware.system import System, processor_of
 
 
 @dataclass(frozen=True)
@@ -18,9 +17,20 @@ class Toolchain:
     used: Cuda | None = None  # by a build that the host has
 
 
-def cpu_options(flags: Collection[str]) -> list[str]:
-    """Each is given, since llama.cpp turns several on when it is not to detect them."""
-    return [
-        f"-D{option}={'ON' if {*needed.split()} <= {*flags} else 'OFF'}"
-        for option, needed in table("cpu_features").items()
-    ]
+def instructions(survey: Survey) -> list[str]:
+    """The flags of its CPU that a build depends on."""
+    pattern = re.compile(processor_of(survey)["instructions"])
+    return sorted(filter(pattern.fullmatch, survey.cpu.flags))
+
+
+def cpu_options(target: Survey) -> list[str]:
+    def has(flags: str) -> bool:
+        return {*flags.split()} <= target.cpu.flags
+
+    processor = processor_of(target)
+    if switches := processor.get("switches"):
+        # Each is given, since llama.cpp turns several on when it is not to detect them.
+        return [f"-D{name}={'ON' if has(flags) else 'OFF'}" for name, flags in switches.items()]
+    level = next(level for level in processor["levels"] if has(level["needs"]))
+    extensions = (name for name, flags in level["extensions"].items() if has(flags))
+    return [f"-DGGML_CPU_ARM_ARCH={'+'.join([level['name'], *extensions])}"]

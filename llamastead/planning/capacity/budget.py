@@ -52,7 +52,7 @@ class Budget:
         self.capacity = {
             card.address: capacity_of(card, survey, reserve) for card in hardware.cards
         }
-        self.integrated = integrated_gpus(settings, survey, hardware)
+        self.integrated = integrated_gpus(survey, hardware)
         for key, gpu in self.integrated.items():
             self.capacity[key] = replace(
                 self.capacity[key], whole=gpu.whole, certain=bool(gpu.whole)

@@ -7,7 +7,6 @@ from llamastead.base.problems import size
 from llamastead.facts.survey import Survey
 from llamastead.planning.capacity.free_space import SPARE_RAM
 from llamastead.planning.hardware.selection import Hardware
-from llamastead.settings.host import Settings
 
 _GIB = 2**30
 _PAGE = 4096
@@ -41,13 +40,18 @@ class Integrated:
         )
 
 
-def integrated_gpus(
-    settings: Settings, survey: Survey, hardware: Hardware
-) -> Mapping[str, Integrated]:
-    """By address. None on a worker, whose offers cannot say that two places share one memory."""
-    vram, gtt = survey.cards.vram, survey.cards.gtt
+def integrated_gpus(survey: Survey, hardware: Hardware) -> Mapping[str, Integrated]:
+    """By address."""
+    counts_in_ram = not survey.os.container
+    # NVIDIA's has no part of its own, and no limit but the RAM.
     return {
-        at: Integrated(vram.get(at, 0), gtt.get(at, 0), not survey.os.container)
-        for at in (card.address for card in hardware.cards if card.integrated)
-        if not settings.roles.main
+        card.address: Integrated(0, survey.memory.total * counts_in_ram, counts_in_ram)
+        if card.capability
+        else Integrated(
+            survey.cards.vram.get(card.address, 0),
+            survey.cards.gtt.get(card.address, 0),
+            counts_in_ram,
+        )
+        for card in hardware.cards
+        if card.integrated
     }

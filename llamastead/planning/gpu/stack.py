@@ -15,6 +15,7 @@ from llamastead.planning.gpu.driver_files import DriverFiles, plan_driver_files
 from llamastead.planning.gpu.driver_sources import Requirements
 from llamastead.planning.gpu.guest_driver import check_hypervisor, plan_libraries
 from llamastead.planning.gpu.old_cards import about_old_cards
+from llamastead.planning.gpu.provided import keeping_the_driver
 from llamastead.planning.gpu.toolkits import Cuda
 from llamastead.planning.gpu.wsl import windows_driver
 from llamastead.planning.guests.passthrough import for_containers
@@ -72,6 +73,7 @@ def _choose(
     toolchain: Toolchain | None,
 ) -> None:
     hardware = stack.hardware = find_hardware(settings, survey, system)
+    settings = keeping_the_driver(settings, survey, hardware)
     # A container has its host's module, whatever a setting for both of them says.
     module = (
         None if settings.nvidia_module == "auto" or survey.os.container else settings.nvidia_module

@@ -1,6 +1,6 @@
 """Which CUDA toolkit compiles the build, and with which tools."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -22,7 +22,7 @@ from llamastead.planning.gpu.toolkits import (
     unpackable,
 )
 from llamastead.planning.hardware.cards import Card
-from llamastead.planning.hardware.system import System
+from llamastead.planning.hardware.system import System, processor_of
 from llamastead.planning.package_manager import Candidates
 
 _SOURCES = {
@@ -50,7 +50,7 @@ def plan_cuda(
     driver: Driver,
     offered: Candidates,
 ) -> tuple[Cuda, Decision]:
-    known = [*installed(survey, system), *installable(survey, system, driver, offered)]
+    known = _known(survey, system, installable(survey, system, driver, offered))
     return _choose(known, wanted, locked, survey, system, cards, driver)
 
 
@@ -62,12 +62,20 @@ def builders_cuda(
     if used := chain.used:
         cuda, _ = _choose([used], wanted, used.version, survey, system, cards, driver)
         return cuda, Decision("CUDA", f"use {cuda.version}", "its build was compiled with that")
-    known = [*installed(survey, system), *unpackable(system)]
+    known = _known(survey, system, unpackable(system))
     try:
         cuda, decision = _choose(known, wanted, locked, survey, system, cards, driver)
     except Refused as refused:
         raise refused.about(f"its builder {chain.builder}") from None
     return cuda, replace(decision, choice=f"on {chain.builder}, {decision.choice}")
+
+
+def _known(survey: Survey, system: System, obtainable: Iterable[Cuda]) -> list[Cuda]:
+    return [*installed(survey, system), *(obtainable if _can_install(survey) else ())]
+
+
+def _can_install(survey: Survey) -> bool:
+    return bool(processor_of(survey)["gets_nvidia"])
 
 
 def _choose(
@@ -106,14 +114,19 @@ def _choose(
         return cuda, _decision(cuda, survey, "; ".join([why, *list(rejected)[:2]]))
     if not candidates and wanted.startswith("/"):
         rejected[f"{wanted}/bin/nvcc is missing, or does not run"] = True
+    elif not (candidates or _can_install(survey)):
+        which = "none" if wanted == "auto" else f"no CUDA {wanted}"
+        place = processor_of(survey)["debian"]
+        rejected[f"{which} is installed, and llamastead installs none on {place}"] = True
     elif not candidates:
         # Not available, but what is wrong with it says more.
         fault = _fault(Cuda(wanted, "archive", ""), survey, system, cards, driver)
         rejected[f"CUDA {wanted} {fault or 'is not installed, and we have no source of it'}"] = True
     suitable = {c.version for c in known if not _fault(c, survey, system, cards, driver)}
+    driver_is_old = "needs driver" in " ".join(rejected) and _can_install(survey)
     raise Refused(
         f"there is no suitable CUDA toolkit: {'; '.join(rejected)}.",
-        _way_out(sorted(suitable, key=numbers), "needs driver" in " ".join(rejected)),
+        _way_out(sorted(suitable, key=numbers), driver_is_old),
     )
 
 
@@ -157,6 +170,8 @@ def _fault(
         return f"needs driver {row['driver']} or newer, not {driver.version}"
     if _compiler(row, system) is None:
         return f"needs GCC {row['gcc']} or older, which this system does not have"
+    if numbers(system["cmake"]) < numbers(row["cmake"]) and not _can_install(survey):
+        return f"needs CMake {row['cmake']} or newer, and this system has {system['cmake']}"
     # A distribution patches its own toolkit, and we patch what we unpack. Other files are not ours.
     clashing = set(clashes(cuda.version, system))
     if toolkit and toolkit.clashing is not None:

@@ -129,6 +129,7 @@ def _card(address: str, pci_id: str, capability: str | None, name: str) -> Card:
         address,
         pci_id,
         name or row["name"],
+        integrated=_within(pci_id, cards["integrated"]),
         capability=capability,
         modules=tuple(row["modules"]),
         first_branch=first,

@@ -13,13 +13,24 @@ System = Mapping[str, Any]  # a row of data/systems.yaml
 _SYSTEMD_IN_WSL = 'Put "systemd=true" under [boot] in /etc/wsl.conf and run "wsl --shutdown"'
 
 
+def processor_of(survey: Survey) -> Mapping[str, Any]:
+    """Its row of data/processors.yaml, for a host that has passed `check_system`."""
+    row: Mapping[str, Any] = table("processors")[survey.os.machine]
+    return row
+
+
 def check_system(settings: Settings, survey: Survey) -> System:
     systems: dict[str, System] = table("systems")
-    if survey.os.id not in systems or survey.os.machine != "x86_64":
+    if survey.os.id not in systems or survey.os.machine not in table("processors"):
         raise Refused(
             f"{survey.os.name} on {survey.os.machine} is not supported.",
-            f"Use one of these on x86_64: {', '.join(name.title() for name in systems)}, or a "
-            "system that is built on one of them, such as Linux Mint.",
+            f"Use one of these on x86_64 or arm64: {', '.join(name.title() for name in systems)}, "
+            "or a system that is built on one of them, such as Linux Mint.",
+        )
+    if "32-bit" in survey.os.traits:
+        raise Refused(
+            f"this is the 32-bit edition of {survey.os.name}, though its kernel has 64 bits.",
+            "Install its 64-bit edition.",
         )
     if survey.records.format and not survey.records.format.isdecimal():
         raise Refused(

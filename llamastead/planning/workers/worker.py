@@ -1,7 +1,7 @@
 """A host as a worker: what it lends to each server, and the files that it does so with."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, replace
 
 from llamastead.base import layout
@@ -63,7 +63,7 @@ def plan_worker(
             )
         )
     lent = {key for offer in offers.values() for key in offer.places}
-    capacity = {key: _left(key, budget) for key in sorted(lent)}
+    capacity = {key: _left(key, budget, lent) for key in sorted(lent)}
     return WorkerPlan(
         Offers(commit=build.source.commit, by_server=offers, capacity=capacity),
         files | {MAIN: f"{roles.main}\n"} | _service(port, joined(placements), survey),
@@ -78,15 +78,22 @@ def _launcher(server: Server, placement: Placement, build: Build, threads: int) 
     return render_launcher("worker", server, program, args, no_files, placement)
 
 
-def _left(key: str, budget: Budget) -> Capacity:
-    name = budget.settings.roles.name
-    own = budget.needs(map(_at_most, budget.running), key == RAM)[key]
-    whole = budget.capacity.get(key) or Capacity(key, 0, 0, False)
+def _left(key: str, budget: Budget, lent: Set[str]) -> Capacity:
+    name, running = budget.settings.roles.name, [*map(_at_most, budget.running)]
+    own = budget.needs(running, key == RAM)[key]
     beside = ", beside its own servers," * bool(own)
-    if key != RAM:
-        return replace(whole, label=f"{whole.label} on {name}{beside}", taken=whole.taken + own)
-    ram, taken = whole.whole // _RAM_STEP * _RAM_STEP, -(-own // _RAM_STEP) * _RAM_STEP
-    return Capacity(f"the RAM of {name}{beside}", ram, SPARE_RAM + taken, True)
+    ram = budget.capacity[RAM].whole // _RAM_STEP * _RAM_STEP
+    taken = SPARE_RAM + -(-budget.needs(running, True)[RAM] // _RAM_STEP) * _RAM_STEP
+    # An integrated GPU takes from the RAM. If both are lent, each gets an equal part of it.
+    in_ram = {at: gpu for at, gpu in budget.integrated.items() if gpu.counts_in_ram}
+    part = (ram - taken) // max(1, len(lent & {RAM, *in_ram}))
+    if key == RAM:
+        return Capacity(f"the RAM of {name}{beside}", ram, ram - part, True)
+    card = budget.capacity.get(key) or Capacity(key, 0, 0, False)
+    if gpu := in_ram.get(key):
+        backed = max(gpu.own, own) + max(0, part)
+        card = replace(card, whole=max(1, min(card.whole or backed, backed)), certain=True)
+    return replace(card, label=f"{card.label} on {name}{beside}", taken=card.taken + own)
 
 
 def _at_most(demand: Demand) -> Demand:

@@ -96,7 +96,7 @@ def test_a_builders_system_may_be_older_but_not_newer(own, builder, cause):
 def test_a_builder_that_cannot_do_it_is_refused_with_the_reason():
     amd = {"pci": "0000:03:00.0 0x030000 0x1002 0x744c amdgpu group=render"}
     assert "cannot build the Vulkan back end" in said(target(amd, system("Debian 12")))
-    assert "on aarch64 is not supported" in said(target({}, {"machine": "aarch64"}))
+    assert "on riscv64 is not supported" in said(target({}, {"machine": "riscv64"}))
     assert "its own CPU" in said(target(llama_cmake_args="-DGGML_NATIVE=ON"))
     full = {"disk /var/cache/llamastead": "7 10 4096 writable"}
     assert "on its builder desk, the disk of" in said(target({}, full))

@@ -19,7 +19,7 @@ for program in curl setcap setpriv ${drivers:+vulkaninfo}; do
 done
 if [ -n "$drivers" ]; then
     # These are loaded by name, so ldd does not list them. NVIDIA's own come by CDI.
-    find /usr/lib/x86_64-linux-gnu/ -maxdepth 1 \( -name 'libvulkan_*.so' -o -name libvulkan.so.1 \
+    find "/usr/lib/$(uname -m)-linux-gnu/" -maxdepth 1 \( -name 'libvulkan_*.so' -o -name libvulkan.so.1 \
         -o -name libEGL.so.1 -o -name libGL.so.1 -o -name libXext.so.6 \) -exec cp -L {} local/lib/ \;
     mkdir -p local/share/vulkan/icd.d
     for file in /usr/share/vulkan/icd.d/*.json; do

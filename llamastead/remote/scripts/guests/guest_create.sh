@@ -6,8 +6,9 @@ set -e
 
 # The newest of the names on standard input that $1 is, or is the start of.
 newest() {
-    awk -v name="$1" '{ file = $0; sub(/.*\//, "", file) }
-        file == name || (index(file, name "_") == 1 && file !~ /_arm64\./)' | sort -V | tail -n 1
+    case $(uname -m) in aarch64) other=_amd64. ;; *) other=_arm64. ;; esac
+    awk -v name="$1" -v other="$other" '{ file = $0; sub(/.*\//, "", file) }
+        file == name || (index(file, name "_") == 1 && !index(file, other))' | sort -V | tail -n 1
 }
 
 name=${template##*/}

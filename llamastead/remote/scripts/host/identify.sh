@@ -1,4 +1,4 @@
 # The CPU's name, and the hash of any $file.
 # Takes: file
-section cpu; sed -n '/^model name/{s/.*: //p;q}' /proc/cpuinfo
+section cpu; lscpu | sed -n '/^ *Model name:/{s/[^:]*: *//p;q}'
 [ -z "$file" ] || { section sha256; digest <"$file"; }

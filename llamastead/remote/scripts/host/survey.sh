@@ -12,6 +12,7 @@ survey_confinement
 [ -z "$docker" ] && [ ! -d "$COMPOSE" ] || survey_docker
 section traits
 [ -d /run/systemd/system ] && echo systemd
+[ "$(getconf LONG_BIT)" = 32 ] && echo 32-bit
 command -v pveversion >/dev/null && echo proxmox
 ls /var/lib/lxc/*/config >/dev/null && echo lxc-host
 [ -e /etc/systemd/system/display-manager.service ] && echo display-manager
@@ -51,7 +52,7 @@ for file in "$WATCH" "$WATCH_UNIT"; do
 done
 section pinned-kernel; cat /etc/kernel/next-boot-pin /etc/kernel/proxmox-boot-pin
 
-section cpu-flags; sed -n '/^flags/{s/.*: //p;q}' /proc/cpuinfo
+section cpu-flags; sed -n '/^\(flags\|Features\)/{s/.*: //p;q}' /proc/cpuinfo
 section cores; env -u OMP_NUM_THREADS -u OMP_THREAD_LIMIT nproc
 section cpu-max; cat /sys/fs/cgroup/cpu.max
 section meminfo; cat /proc/meminfo
@@ -93,7 +94,7 @@ if command -v nvidia-smi >/dev/null; then
         smi --format=csv,noheader --query-gpu=pci.bus_id,power.limit,power.min_limit,power.max_limit
     fi
 fi
-library=$(ldconfig -p | sed -n 's/.*libcuda\.so\.1 (libc6,x86-64.*=> //p' | head -n 1)
+library=$(ldconfig -p | sed -n 's/.*libcuda\.so\.1 (libc6,\(x86-64\|AArch64\).*=> //p' | head -n 1)
 section nvidia-library; readlink -e "$library"
 # These are slow, and matter only while something is missing.
 case $said in *,*) [ -n "$library" ] || { section nvidia-banner; smi | head -n 5; } ;; *)

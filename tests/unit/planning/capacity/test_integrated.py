@@ -4,6 +4,7 @@ import re
 
 from tests.unit.hosts import GIB
 from tests.unit.planning.capacity.test_budget import option, planned, said
+from tests.unit.planning.test_workers import as_worker, entry
 
 AT = "0000:c1:00.0"
 LONG = "-c 32768"  # 3.9 GiB of weights, and 4 GiB of KV
@@ -72,3 +73,21 @@ def test_a_server_that_runs_with_no_context_keeps_its_launcher():
         "launcher chat": before.generation.launcher,
     }
     assert on(host | installed).servers[0].generation == before.generation
+
+
+def lent(host, **settings):
+    """GiB."""
+    result = as_worker("attic", host, entry(["attic"]), llama_backends=["vulkan"], **settings)
+    return result.worker.offers.capacity[AT].space / GIB
+
+
+def test_a_worker_lends_no_more_than_its_gtt_limit_or_its_ram():
+    assert 6 < lent(apu(0.5, 6, 64)) <= 6.5
+    assert 6 < lent(apu(0.5, 64, 8)) < 8.5
+    assert 22 < lent(apu(16, 64, 8)) < 24
+
+
+def test_a_workers_own_servers_take_from_what_its_gpu_lends_wherever_they_run():
+    for gpus in ([0], []):
+        mine = {"mine": {"model": "o/r:Q8_0", "args": LONG, "gpus": gpus}}
+        assert lent(apu(0.5, 64, 32), llama_servers=mine) < lent(apu(0.5, 64, 32)) - 7.9

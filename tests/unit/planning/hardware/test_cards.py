@@ -121,7 +121,7 @@ def deployed(sections, **settings):
         (bus(GEFORCE), {"gpus": [1]}, BOTH, "asks for card 1"),
         (bus(GEFORCE), {"args": "-dev Vulkan0"}, "auto", "the cards are: CUDA0"),
         (working("595.84"), {}, "vulkan", "has no Vulkan driver"),
-        ({"machine": "aarch64"}, {}, "auto", "not supported"),
+        ({"machine": "riscv64"}, {}, "auto", "not supported"),
         ({"traits": ""}, {}, "auto", "systemd is not running"),
     ],
 )

@@ -1,0 +1,35 @@
+"""On arm64, NVIDIA's driver comes with the machine's own system, and is only ever kept."""
+
+from llamastead.base.problems import Refused
+from llamastead.base.versions import within
+from llamastead.facts.survey import Survey
+from llamastead.planning.gpu.host_driver import find_host_driver
+from llamastead.planning.hardware.cards import FOR_THE_CPU
+from llamastead.planning.hardware.selection import Hardware
+from llamastead.planning.hardware.system import processor_of
+from llamastead.settings.host import Settings
+
+
+def keeping_the_driver(settings: Settings, survey: Survey, hardware: Hardware) -> Settings:
+    """The same settings, where we can install a driver or none is needed."""
+    processor = processor_of(survey)
+    if processor["gets_nvidia"] or not hardware.nvidia:
+        return settings
+    why, present = f"llamastead installs none on {processor['debian']}", find_host_driver(survey)
+    if present is None:
+        raise Refused(
+            f"{hardware.nvidia[0]} has no driver, and {why}.",
+            "Install the driver and the CUDA toolkit as the machine's maker describes, and deploy "
+            f"again. {FOR_THE_CPU}",
+        )
+    differs = {
+        "nvidia_driver": not within(present.version or "", settings.nvidia_driver),
+        "nvidia_module": present.module and settings.nvidia_module not in ("auto", present.module),
+    }
+    if key := next((key for key, is_other in differs.items() if is_other), None):
+        raise Refused(
+            f'"{key}" asks for another driver than this host\'s {present.version} '
+            f"({present.module or 'unknown'} module), and {why}.",
+            f'Remove "{key}", or change the driver yourself.',
+        )
+    return settings.model_copy(update={"nvidia_driver": "keep"})
