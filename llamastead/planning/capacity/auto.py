@@ -163,8 +163,8 @@ def _resolve(budget: Budget, demand: Demand, pending: bool) -> tuple[Choices, st
 
 
 def _most(budget: Budget, demand: Demand) -> Choices:
-    # On the CPU, a context should not crowd out the weights and the caches.
-    generous, written = not demand.places, demand.choices
+    # In RAM, a context should not crowd out the weights and the caches.
+    generous, written = RAM in budget.grows_in(demand), demand.choices
     margin = least = 0
     if written.layers is None and demand.places:
         # As --fit does: the context gives way before any layer, down to its least.
@@ -219,7 +219,7 @@ def _share(budget: Budget, demand: Demand, generous: bool) -> dict[str, int]:
     space = budget.space_for(demand, generous)
     for key, left in space.items():
         others = {
-            d.group for d in budget.beside(demand) if d.choices.auto and key in (d.places or [RAM])
+            d.group for d in budget.beside(demand) if d.choices.auto and key in budget.grows_in(d)
         }
         space[key] = min(left, own[key] + (left - own[key]) // (len(others) + 1))
     return space

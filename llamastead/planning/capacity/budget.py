@@ -220,6 +220,12 @@ class Budget:
         """What integrated GPUs take of the RAM, with those `needs` on them."""
         return sum(gpu.in_ram(needs.get(key, 0)) for key, gpu in self.integrated.items())
 
+    def grows_in(self, demand: Demand) -> set[str]:
+        """The places that a larger context takes from."""
+        gpus = filter(None, map(self.integrated.get, demand.places))
+        in_ram = not demand.places or any(gpu.counts_in_ram for gpu in gpus)
+        return {*demand.places, *[RAM] * in_ram}
+
     def space_for(self, demand: Demand, generous: bool = False) -> dict[str, int]:
         """With the others as they are, on each of its places whose size is known."""
         return self.space_beside(demand, self.beside(demand), generous)

@@ -17,6 +17,7 @@ from llamastead.planning.gpu.driver_sources import (
     has_desktop,
 )
 from llamastead.planning.gpu.host_driver import HostDriver
+from llamastead.planning.gpu.provided import to_change_the_driver
 from llamastead.planning.hardware.cards import Card, listing_fault
 from llamastead.planning.hardware.system import System
 from llamastead.planning.package_manager import Candidates
@@ -163,8 +164,11 @@ def _keep(present: HostDriver, requirements: Requirements, survey: Survey) -> Dr
         raise Refused(
             f"the NVIDIA driver {version} ({present.module or 'unknown'} module) is installed, "
             f"but {fault}.",
-            'Set "nvidia_driver" to a branch that supports the card, such as 580, and a deploy '
-            "replaces the driver. In a container, change the driver of its host.",
+            to_change_the_driver(
+                survey,
+                'Set "nvidia_driver" to a branch that supports the card, such as 580, and a deploy '
+                "replaces the driver. In a container, change the driver of its host.",
+            ),
         )
     # Until the reboot, the other module of the same release goes on answering.
     if (

@@ -11,6 +11,7 @@ from llamastead.facts.survey import Survey
 from llamastead.planning.decision import Decision
 from llamastead.planning.gpu import other_modules
 from llamastead.planning.gpu.driver import Driver, needs_enrolling
+from llamastead.planning.gpu.provided import to_change_the_driver
 from llamastead.planning.hardware import kernels
 from llamastead.planning.hardware.system import System
 from llamastead.planning.package_manager import package_manager
@@ -152,7 +153,8 @@ def _to_build(driver: Driver, survey: Survey, system: System, kernel: str) -> st
             f'Run "{commands["upgrade"]}", which brings the kernel\'s signed module, then reboot.'
         )
     if survey.driver.dkms_logs:
-        return 'Set "nvidia_driver" to a newer branch or version, or boot an older kernel.'
+        newer = 'Set "nvidia_driver" to a newer branch or version.'
+        return f"{to_change_the_driver(survey, newer)} Or boot an older kernel."
     return (
         f'Run "{commands["install"]} {system["headers"]}-{kernel}" and '
         f'"dkms autoinstall -k {kernel}" '

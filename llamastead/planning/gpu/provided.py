@@ -4,21 +4,27 @@ from llamastead.base.problems import Refused
 from llamastead.base.versions import within
 from llamastead.facts.survey import Survey
 from llamastead.planning.gpu.host_driver import find_host_driver
-from llamastead.planning.hardware.cards import FOR_THE_CPU
-from llamastead.planning.hardware.selection import Hardware
+from llamastead.planning.hardware.cards import FOR_THE_CPU, Card
 from llamastead.planning.hardware.system import processor_of
 from llamastead.settings.host import Settings
 
 
-def keeping_the_driver(settings: Settings, survey: Survey, hardware: Hardware) -> Settings:
+def to_change_the_driver(survey: Survey, by_a_deploy: str) -> str:
+    """The advice to give: `by_a_deploy`, where a deploy can do it."""
+    if processor_of(survey)["gets_nvidia"]:
+        return by_a_deploy
+    return "Update the driver as the machine's maker describes."
+
+
+def keeping_the_driver(settings: Settings, survey: Survey, cards: tuple[Card, ...]) -> Settings:
     """The same settings, where we can install a driver or none is needed."""
     processor = processor_of(survey)
-    if processor["gets_nvidia"] or not hardware.nvidia:
+    if processor["gets_nvidia"] or not cards:
         return settings
     why, present = f"llamastead installs none on {processor['debian']}", find_host_driver(survey)
     if present is None:
         raise Refused(
-            f"{hardware.nvidia[0]} has no driver, and {why}.",
+            f"{cards[0]} has no driver, and {why}.",
             "Install the driver and the CUDA toolkit as the machine's maker describes, and deploy "
             f"again. {FOR_THE_CPU}",
         )

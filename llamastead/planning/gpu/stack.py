@@ -73,7 +73,7 @@ def _choose(
     toolchain: Toolchain | None,
 ) -> None:
     hardware = stack.hardware = find_hardware(settings, survey, system)
-    settings = keeping_the_driver(settings, survey, hardware)
+    settings = keeping_the_driver(settings, survey, hardware.nvidia)
     # A container has its host's module, whatever a setting for both of them says.
     module = (
         None if settings.nvidia_module == "auto" or survey.os.container else settings.nvidia_module

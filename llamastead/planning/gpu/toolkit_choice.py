@@ -13,6 +13,7 @@ from llamastead.planning.build.toolchain import Toolchain
 from llamastead.planning.decision import Decision
 from llamastead.planning.gpu.downloads import Download, Tool
 from llamastead.planning.gpu.driver import Driver
+from llamastead.planning.gpu.provided import to_change_the_driver
 from llamastead.planning.gpu.toolkits import (
     Cuda,
     clashes,
@@ -123,21 +124,21 @@ def _choose(
         fault = _fault(Cuda(wanted, "archive", ""), survey, system, cards, driver)
         rejected[f"CUDA {wanted} {fault or 'is not installed, and we have no source of it'}"] = True
     suitable = {c.version for c in known if not _fault(c, survey, system, cards, driver)}
-    driver_is_old = "needs driver" in " ".join(rejected) and _can_install(survey)
     raise Refused(
         f"there is no suitable CUDA toolkit: {'; '.join(rejected)}.",
-        _way_out(sorted(suitable, key=numbers), driver_is_old),
+        _way_out(sorted(suitable, key=numbers), " ".join(rejected), survey),
     )
 
 
-def _way_out(suitable: list[str], driver_is_old: bool) -> str:
+def _way_out(suitable: list[str], faults: str, survey: Survey) -> str:
     ways = []
     if suitable:
         ways.append(f'Set "nvidia_cuda" to "auto", or to one of {", ".join(suitable)}.')
-    if driver_is_old:
-        ways.append(
-            'Set "nvidia_driver" to a newer branch, such as 580, to have the driver replaced.'
-        )
+    if "needs driver" in faults:
+        newer = 'Set "nvidia_driver" to a newer branch, such as 580, to have the driver replaced.'
+        ways.append(to_change_the_driver(survey, newer))
+    if "needs CMake" in faults:
+        ways.append("Install CUDA 12.9, without its driver, or move to a newer release.")
     return " Or: ".join(ways) or (
         "Install a toolkit from NVIDIA that supports the card, without its driver, and set "
         '"nvidia_cuda" to its folder.'

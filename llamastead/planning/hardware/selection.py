@@ -221,7 +221,9 @@ def _check_none_is_wanted(settings: Settings, survey: Survey, used: Sequence[Bac
 
 
 def _decision(number: int, card: Card, settings: Settings, survey: Survey) -> Decision:
-    choice, source = f"{number}: {card} at {card.address}", "it was recognised by its PCI id"
+    # A Jetson's GPU is not on the PCI bus.
+    named = f"{card} at {card.address}" if card.address else card.name
+    choice, source = f"{number}: {named}", "it was recognised by its PCI id"
     if card.capability:
         choice += f", compute capability {card.capability}"
         if settings.nvidia_compute_capability:

@@ -90,9 +90,10 @@ def _left(key: str, budget: Budget, lent: Set[str]) -> Capacity:
     if key == RAM:
         return Capacity(f"the RAM of {name}{beside}", ram, ram - part, True)
     card = budget.capacity.get(key) or Capacity(key, 0, 0, False)
-    if gpu := in_ram.get(key):
-        backed = max(gpu.own, own) + max(0, part)
-        card = replace(card, whole=max(1, min(card.whole or backed, backed)), certain=True)
+    if card.whole and (gpu := in_ram.get(key)):
+        # What a GPU takes cannot be swapped out, so the system keeps more for itself.
+        backed = max(gpu.own, own) + max(0, part - ram // 16)
+        card = replace(card, whole=max(1, min(card.whole, backed)))
     return replace(card, label=f"{card.label} on {name}{beside}", taken=card.taken + own)
 
 

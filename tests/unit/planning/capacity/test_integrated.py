@@ -87,6 +87,14 @@ def test_a_worker_lends_no_more_than_its_gtt_limit_or_its_ram():
     assert 22 < lent(apu(16, 64, 8)) < 24
 
 
+def test_a_worker_keeps_ram_back_from_its_gpu():
+    assert 110 < lent(apu(0.5, 120, 120)) < 113
+
+
+def test_an_intel_gpu_on_a_worker_gets_no_size_that_it_did_not_report():
+    assert lent({"pci": f"{AT} 0x030000 0x8086 0x9a60 i915 group=render"}) <= 0
+
+
 def test_a_workers_own_servers_take_from_what_its_gpu_lends_wherever_they_run():
     for gpus in ([0], []):
         mine = {"mine": {"model": "o/r:Q8_0", "args": LONG, "gpus": gpus}}

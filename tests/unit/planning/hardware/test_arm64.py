@@ -1,9 +1,11 @@
 """arm64 hosts: a Raspberry Pi, a server with a card, and a DGX Spark."""
 
+from dataclasses import replace
+
 import pytest
 
-from tests.unit.hosts import cards, packages, plan, refusal, system, toolkit, working
-from tests.unit.planning.capacity.test_budget import option, planned, said
+from tests.unit.hosts import GIB, cards, packages, plan, refusal, system, toolkit, working
+from tests.unit.planning.capacity.test_budget import DENSE, option, planned, said
 from tests.unit.planning.test_builder import target
 
 PI_4 = "fp asimd evtstrm crc32 cpuid"
@@ -63,6 +65,34 @@ def test_a_sparks_gpu_takes_from_its_ram():
     assert "the integrated GPU takes" in said(short) and "ttm" not in said(short)
     small, large = (option(planned(spark(n), args="-c auto"), "--ctx-size") for n in (12, 120))
     assert 4096 < small < large
+
+
+@pytest.mark.parametrize("entries", [[{}], [{}, {}], [{}, {}, {}], [{}, {"gpus": []}]])
+def test_on_a_spark_auto_shares_the_ram_and_leaves_the_caches_theirs(entries):
+    servers = dict(zip("abc", entries, strict=False))
+    result = planned(spark(), replace(DENSE, trained_context=2**20), servers=servers)
+    assert not result.problems
+    assert 60 * GIB < result.budget.needs(result.budget.running)["RAM"] < 112 * GIB
+    assert not any("--cache-ram" in server.args for server in result.servers)
+
+
+def test_a_jetsons_gpu_has_no_address_and_is_used_with_cuda():
+    listed = {"nvidia-smi": "[N/A], [N/A], 8.7, 540.4.0, Orin (nvgpu)"}
+    result = plan(system("Ubuntu 22.04") | arm() | listed | toolkit("12.6"))
+    assert (result.problems, result.build.architectures) == ([], ("87",))
+    assert "0: Orin (nvgpu), compute capability 8.7" in [each.choice for each in result.decisions]
+
+
+@pytest.mark.parametrize(
+    ("host", "advice"),
+    [
+        (arm() | working("550.163.01") | toolkit("13.0"), "Update the driver as the machine's"),
+        (arm() | cards("2b85") | packages("nvidia-kernel-dkms"), "Update the driver as the"),
+        (spark() | system("Ubuntu 22.04"), "Install CUDA 12.9"),
+    ],
+)
+def test_no_advice_leads_to_a_setting_that_is_refused(host, advice):
+    assert advice in refusal(host) and "nvidia_driver" not in refusal(host)
 
 
 def test_docker_gets_the_container_toolkit_for_arm64():
