@@ -74,6 +74,7 @@ class LxcHost:
         self._process.wait()
         shutil.rmtree(self.folder)
 
+    address = "127.0.0.1"
     sh = Machine.sh
 
     def ssh_data(self, user="root"):
