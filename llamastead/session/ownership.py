@@ -86,10 +86,11 @@ def problems(
     names, owner = _listed(deployed), survey.records.owner
     consent = "run it once with --data llama_take_over=true."
     if survey.servers.deployed and not leaving and servers_in(host.data.dict()) is None:
+        groups = ", ".join(dict.fromkeys(host.groups))  # pyinfra may list one twice
         yield Problem(
             f'it has the servers {names}, and the inventory gives it no "llama_servers" at all.',
             "Check that each file in group_data/ is named after one of its groups: "
-            f'{", ".join(host.groups)}. To remove its servers, set "llama_servers" to {{}}.',
+            f'{groups}. To remove its servers, set "llama_servers" to {{}}.',
         )
     elif owner is None or settings.llama_take_over:
         return

@@ -131,7 +131,11 @@ def test_the_card_and_a_shared_folder_reach_the_container_through_its_id_mapping
     for name, numbers in (nodes | {"nvidia-uvm-tools": "511 1"}).items():
         machine.sh(f"mknod -m 666 /dev/{name} c {numbers}")
     machine.write("/srv/models/mine.gguf", "")
-    site.others[NAME] = {"llama_models_dir": "/models", "llama_backends": "cpu"}
+    site.others[NAME] = {
+        "llama_servers": {},
+        "llama_models_dir": "/models",
+        "llama_backends": "cpu",
+    }
     entry = {"gpu": True, "mlock": True, "docker": True, "models": "/srv/models", "restart": True}
     site.settings["lxc_guests"] = {GUEST: entry}
     site.deploy().succeeds()

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import testinfra
 
+from llamastead.base import layout
 from tests.lab import cache
 from tests.lab.kernel_guest import CONFIG, CPU, GUEST, SETTINGS, guest_disk, host_files
 from tests.lab.machine import Machine
@@ -62,7 +63,8 @@ class LxcHost:
             )
         try:
             self.wait_for_boot()
-            self.inside(_RENEW_MANIFEST)
+            # The folder that prepared the container is gone, and a test's own takes its place.
+            self.inside(f"rm {layout.OWNER} && {_RENEW_MANIFEST}")
         except BaseException:
             self.__exit__()
             raise
