@@ -9,19 +9,24 @@ from llamastead.planning.hardware.system import processor_of
 from llamastead.settings.host import Settings
 
 
+def gets_nvidia(survey: Survey) -> bool:
+    """Whether we install NVIDIA's driver and toolkit on this kind of processor."""
+    return bool(processor_of(survey)["gets_nvidia"])
+
+
 def to_change_the_driver(survey: Survey, by_a_deploy: str) -> str:
     """The advice to give: `by_a_deploy`, where a deploy can do it."""
-    if processor_of(survey)["gets_nvidia"]:
+    if gets_nvidia(survey):
         return by_a_deploy
     return "Update the driver as the machine's maker describes."
 
 
 def keeping_the_driver(settings: Settings, survey: Survey, cards: tuple[Card, ...]) -> Settings:
     """The same settings, where we can install a driver or none is needed."""
-    processor = processor_of(survey)
-    if processor["gets_nvidia"] or not cards:
+    if gets_nvidia(survey) or not cards:
         return settings
-    why, present = f"llamastead installs none on {processor['debian']}", find_host_driver(survey)
+    why = f"llamastead installs none on {processor_of(survey)['debian']}"
+    present = find_host_driver(survey)
     if present is None:
         raise Refused(
             f"{cards[0]} has no driver, and {why}.",

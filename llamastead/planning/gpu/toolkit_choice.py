@@ -13,7 +13,7 @@ from llamastead.planning.build.toolchain import Toolchain
 from llamastead.planning.decision import Decision
 from llamastead.planning.gpu.downloads import Download, Tool
 from llamastead.planning.gpu.driver import Driver
-from llamastead.planning.gpu.provided import to_change_the_driver
+from llamastead.planning.gpu.provided import gets_nvidia, to_change_the_driver
 from llamastead.planning.gpu.toolkits import (
     Cuda,
     clashes,
@@ -72,11 +72,7 @@ def builders_cuda(
 
 
 def _known(survey: Survey, system: System, obtainable: Iterable[Cuda]) -> list[Cuda]:
-    return [*installed(survey, system), *(obtainable if _can_install(survey) else ())]
-
-
-def _can_install(survey: Survey) -> bool:
-    return bool(processor_of(survey)["gets_nvidia"])
+    return [*installed(survey, system), *(obtainable if gets_nvidia(survey) else ())]
 
 
 def _choose(
@@ -115,7 +111,7 @@ def _choose(
         return cuda, _decision(cuda, survey, "; ".join([why, *list(rejected)[:2]]))
     if not candidates and wanted.startswith("/"):
         rejected[f"{wanted}/bin/nvcc is missing, or does not run"] = True
-    elif not (candidates or _can_install(survey)):
+    elif not (candidates or gets_nvidia(survey)):
         which = "none" if wanted == "auto" else f"no CUDA {wanted}"
         place = processor_of(survey)["debian"]
         rejected[f"{which} is installed, and llamastead installs none on {place}"] = True
@@ -171,7 +167,7 @@ def _fault(
         return f"needs driver {row['driver']} or newer, not {driver.version}"
     if _compiler(row, system) is None:
         return f"needs GCC {row['gcc']} or older, which this system does not have"
-    if numbers(system["cmake"]) < numbers(row["cmake"]) and not _can_install(survey):
+    if numbers(system["cmake"]) < numbers(row["cmake"]) and not gets_nvidia(survey):
         return f"needs CMake {row['cmake']} or newer, and this system has {system['cmake']}"
     # A distribution patches its own toolkit, and we patch what we unpack. Other files are not ours.
     clashing = set(clashes(cuda.version, system))

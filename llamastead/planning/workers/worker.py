@@ -80,10 +80,11 @@ def _launcher(server: Server, placement: Placement, build: Build, threads: int) 
 
 def _left(key: str, budget: Budget, lent: Set[str]) -> Capacity:
     name, running = budget.settings.roles.name, [*map(_at_most, budget.running)]
-    own = budget.needs(running, key == RAM)[key]
+    own_ram = budget.needs(running, True)[RAM]
+    own = own_ram if key == RAM else budget.needs(running)[key]
     beside = ", beside its own servers," * bool(own)
     ram = budget.capacity[RAM].whole // _RAM_STEP * _RAM_STEP
-    taken = SPARE_RAM + -(-budget.needs(running, True)[RAM] // _RAM_STEP) * _RAM_STEP
+    taken = SPARE_RAM + -(-own_ram // _RAM_STEP) * _RAM_STEP
     # An integrated GPU takes from the RAM. If both are lent, each gets an equal part of it.
     in_ram = {at: gpu for at, gpu in budget.integrated.items() if gpu.counts_in_ram}
     part = (ram - taken) // max(1, len(lent & {RAM, *in_ram}))
