@@ -1,6 +1,8 @@
 # What nvidia-smi's complaint means when a module is loaded. The first match wins.
+# "by_a_deploy" follows the fix, on a host whose driver a deploy can change.
 - pattern: is not a valid field
-  fix: This driver is too old for CUDA 12. Set "nvidia_driver" to a newer branch, such as 580.
+  fix: This driver is too old for CUDA 12.
+  by_a_deploy: Set "nvidia_driver" to a newer branch, such as 580.
 - pattern: version mismatch
   fix: >-
     In this container, install the driver's libraries of exactly the version that the container's

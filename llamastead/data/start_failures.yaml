@@ -34,9 +34,9 @@
 - pattern: device kernel image is invalid|no kernel image is available|invalid device function
   fix: >-
     The driver cannot load this build's CUDA kernels. A driver before 550 cannot unpack compressed
-    ones: take GGML_CUDA_COMPRESSION_MODE out of "llama_cmake_args", or set "nvidia_driver" to a
-    newer branch. Otherwise they were built for another card: remove "nvidia_compute_capability",
-    and any CMAKE_CUDA_ARCHITECTURES in "llama_cmake_args". Then deploy.
+    ones: take GGML_CUDA_COMPRESSION_MODE out of "llama_cmake_args", or get a newer driver (on
+    x86_64, with "nvidia_driver"). Otherwise they were built for another card: remove
+    "nvidia_compute_capability", and any CMAKE_CUDA_ARCHITECTURES in "llama_cmake_args". Then deploy.
 - pattern: "failed to initialize cuda: system not yet initialized"
   fix: >-
     This is CUDA's error 802. Cards that are joined by NVSwitch, as on HGX and DGX boards, need

@@ -31,14 +31,8 @@ def find_driver_fault(driver: Driver, survey: Survey, system: System) -> DriverF
     stale = loaded and (loaded.version, loaded.flavour) != (driver.version, driver.module)
     mismatch = bool(stale) or "version mismatch" in complaint
     if loaded and (not mismatch or survey.os.container):
-        rows = table("smi_failures")
-        return DriverFault(
-            Problem(
-                f"the NVIDIA driver {loaded.version} is loaded, but nvidia-smi says: "
-                f'"{complaint}".',
-                next(row["fix"] for row in rows if re.search(row["pattern"], complaint)),
-            )
-        )
+        cause = f'the NVIDIA driver {loaded.version} is loaded, but nvidia-smi says: "{complaint}".'
+        return DriverFault(Problem(cause, _to_answer(complaint, survey)))
 
     cause = "the NVIDIA driver is installed, but it is not loaded"
     if loaded:
@@ -131,6 +125,13 @@ def missing_module(driver: Driver, survey: Survey, system: System) -> Problem | 
         cause = f"do not reboot yet: there is no module for the kernel {lacking}."
         return Problem(cause, _to_build(driver, survey, system, lacking))
     return None
+
+
+def _to_answer(complaint: str, survey: Survey) -> str:
+    row = next(row for row in table("smi_failures") if re.search(row["pattern"], complaint))
+    if "by_a_deploy" in row:
+        return f"{row['fix']} {to_change_the_driver(survey, row['by_a_deploy'])}"
+    return str(row["fix"])
 
 
 def _without_module(survey: Survey) -> str | None:

@@ -95,6 +95,15 @@ def test_no_advice_leads_to_a_setting_that_is_refused(host, advice):
     assert advice in refusal(host) and "nvidia_driver" not in refusal(host)
 
 
+@pytest.mark.parametrize(
+    ("host", "advice"), [({}, 'Set "nvidia_driver" to a newer'), (arm(), "Update the driver as")]
+)
+def test_a_driver_too_old_to_describe_its_card_gets_advice_that_works_there(host, advice):
+    too_old = {"nvidia-smi": 'Field "compute_cap" is not a valid field to query.'}
+    fault = plan(working("580.65.06") | toolkit("13.0") | host | too_old).stack.driver_fault
+    assert f"too old for CUDA 12. {advice}" in fault.problem.fix
+
+
 def test_docker_gets_the_container_toolkit_for_arm64():
     host = spark() | {"disk /var/lib/docker": "2049 26214400 4096 writable"}
     (source,) = plan(host, llama_runtime="docker").packages.toolkit_repository.files.values()
