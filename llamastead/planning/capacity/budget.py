@@ -255,6 +255,20 @@ class Budget:
 
         return fits
 
+    def placed(self, demand: Demand) -> Demand:
+        """What is left to llama.cpp goes on the cards as far as it fits, and the rest in RAM."""
+        if demand.choices.layers is not None or not (demand.model and demand.places):
+            return demand
+        space = self.space_for(demand)
+        # An integrated GPU that reports no size ends where the RAM does.
+        unsized = [self.integrated.get(key) for key in demand.places if key not in space]
+        if not all(gpu and gpu.counts_in_ram for gpu in unsized):
+            return demand
+        space = {key: left for key, left in space.items() if key != RAM or unsized}
+        fits = self.fitting(replace(demand, choices=replace(demand.choices, layers=0)), space)
+        layers = search.most_layers(demand.model, demand.choices, fits) or 0
+        return replace(demand, choices=replace(demand.choices, layers=layers))
+
     def shared_out(
         self, demand: Demand, model: Model, choices: Choices, space: Mapping[str, int]
     ) -> Choices:

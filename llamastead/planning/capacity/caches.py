@@ -42,7 +42,8 @@ def limit_caches(budget: Budget, known: Known) -> dict[str, Options]:
 
 def space_to_grow(budget: Budget, demands: list[Demand]) -> int:
     """By our own estimate, since the build's word is not asked for in every run."""
-    ram, plain = budget.survey.memory.total, [replace(demand, measures=()) for demand in demands]
+    ram = budget.survey.memory.total
+    plain = [budget.placed(replace(demand, measures=())) for demand in demands]
     steady = sum(max(d.estimate().host.total for d in group) for group in _groups(plain))
     steady += budget.shared_ram(needs := budget.needs(plain))
     # Weights that are only mapped give way, so the caches always get a little.

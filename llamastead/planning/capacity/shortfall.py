@@ -24,7 +24,7 @@ def check(budget: Budget) -> Iterator[Decision | Problem]:
         yield _unless_overruled(budget, f'server "{name}"', refused.problems[0], firm=True)
     for demand in budget.running:
         yield from _doubts(budget, demand)
-    told = [_placed(budget, demand) for demand in budget.running if demand.model]
+    told = [budget.placed(demand) for demand in budget.running if demand.model]
     needs = budget.needs(told)
     for key, capacity in budget.capacity.items():
         users = [demand for demand in told if key in demand.uses(demand.estimate())]
@@ -47,18 +47,6 @@ def check(budget: Budget) -> Iterator[Decision | Problem]:
 
 def _kind(key: str) -> str:
     return "RAM" if is_ram(key) else "VRAM"
-
-
-def _placed(budget: Budget, demand: Demand) -> Demand:
-    """What is left to llama.cpp goes on the cards as far as it fits, and the rest in RAM."""
-    if demand.choices.layers is not None or not (
-        demand.model and demand.places and all(demand.vram)
-    ):
-        return demand
-    space = {key: left for key, left in budget.space_for(demand).items() if key != RAM}
-    fits = budget.fitting(replace(demand, choices=replace(demand.choices, layers=0)), space)
-    layers = search.most_layers(demand.model, demand.choices, fits) or 0
-    return replace(demand, choices=replace(demand.choices, layers=layers))
 
 
 def _doubts(budget: Budget, demand: Demand) -> Iterator[Decision | Problem]:

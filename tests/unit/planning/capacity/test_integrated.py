@@ -3,7 +3,7 @@
 import re
 
 from tests.unit.hosts import GIB
-from tests.unit.planning.capacity.test_budget import option, planned, said
+from tests.unit.planning.capacity.test_budget import card, option, planned, said
 from tests.unit.planning.test_workers import as_worker, entry
 
 AT = "0000:c1:00.0"
@@ -55,6 +55,21 @@ def test_an_intel_gpu_counts_in_ram():
     host = {"pci": "0000:00:02.0 0x030000 0x8086 0x9a60 i915 group=render"}
     assert not on(host, args=LONG).problems
     assert on(host | {"meminfo": f"MemTotal: {6 * 2**20} kB"}, args=LONG).problems
+
+
+def test_an_intel_gpu_counts_in_ram_with_its_layers_left_to_llama_cpp():
+    host = {"pci": "0000:00:02.0 0x030000 0x8086 0x9a60 i915 group=render"}
+    host |= {"meminfo": f"MemTotal: {8 * 2**20} kB"}
+    assert "this host's RAM" in on(host, args="-c 65536 -ngl auto").problems[0].cause
+    # Here llama.cpp can leave some weights on the disk.
+    assert on(host, args=LONG).problems and not on(host, args=f"{LONG} -ngl auto").problems
+
+
+def test_the_caches_get_what_the_layers_that_llama_cpp_places_leave():
+    left, given = (on(apu(0.5, 14, 16), args=f"-c 65536 -ngl {n}") for n in ("auto", "all"))
+    assert option(left, "--cache-ram") == option(given, "--cache-ram") < 4096
+    small = card(4900) | {"meminfo": f"MemTotal: {8 * 2**20} kB"}
+    assert "may exhaust the RAM" not in said(planned(small, args=f"{LONG} -ngl auto"))
 
 
 def test_auto_stays_within_both_the_limit_and_the_ram():
