@@ -18,7 +18,7 @@ from llamastead.planning.gpu.driver_sources import (
 )
 from llamastead.planning.gpu.host_driver import HostDriver
 from llamastead.planning.gpu.provided import to_change_the_driver
-from llamastead.planning.hardware.cards import Card, listing_fault
+from llamastead.planning.hardware.cards import Card, is_too_old, listing_fault
 from llamastead.planning.hardware.system import System
 from llamastead.planning.package_manager import Candidates
 
@@ -150,7 +150,9 @@ def _is_to_be_replaced(
 
 
 def _why_it_fails(present: HostDriver, cards: tuple[Card, ...], survey: Survey) -> str | None:
-    if not present.version or present.working:
+    listed = survey.driver.smi.cards if survey.driver.smi else ()
+    only_old = listed and all(is_too_old(card.pci_id) for card in listed)
+    if not present.version or (present.working and not only_old):
         return None
     # A driver may run a card that it does not list, so that counts only once it has found none.
     found_none = survey.driver.smi and "No devices were found" in survey.driver.smi.complaint
@@ -167,7 +169,7 @@ def _keep(present: HostDriver, requirements: Requirements, survey: Survey) -> Dr
             to_change_the_driver(
                 survey,
                 'Set "nvidia_driver" to a branch that supports the card, such as 580, and a deploy '
-                "replaces the driver. In a container, change the driver of its host.",
+                "replaces the driver.",
             ),
         )
     # Until the reboot, the other module of the same release goes on answering.

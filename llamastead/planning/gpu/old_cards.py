@@ -7,18 +7,16 @@ from llamastead.facts.survey import Survey
 from llamastead.planning.decision import Decision
 from llamastead.planning.gpu.driver import Driver
 from llamastead.planning.gpu.driver_sources import has_desktop
-from llamastead.planning.hardware.cards import NVIDIA, is_too_old
+from llamastead.planning.hardware.cards import old_cards
 from llamastead.settings.host import Settings
 
 _WHY = "it is Kepler or older, which no current driver or CUDA supports"
 
 
 def about_old_cards(settings: Settings, survey: Survey, driver: Driver) -> Iterator[Decision]:
-    if driver.action == "none" or survey.os.container:
+    if survey.os.container:
         return
-    for device in survey.cards.pci:
-        if device.vendor != NVIDIA or device.driver == "vfio-pci" or not is_too_old(device.pci_id):
-            continue
+    for device in old_cards(survey):
         card = f"{device.pci_id} at {device.address}"
         if not (driver.driver_source and device.driver):
             yield Decision("card", f"leave {card} unused", _WHY)

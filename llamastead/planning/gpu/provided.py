@@ -16,9 +16,15 @@ def gets_nvidia(survey: Survey) -> bool:
 
 def to_change_the_driver(survey: Survey, by_a_deploy: str) -> str:
     """The advice to give: `by_a_deploy`, where a deploy can do it."""
-    if gets_nvidia(survey):
-        return by_a_deploy
-    return "Update the driver as the machine's maker describes."
+    if survey.os.is_wsl:
+        return "Update the driver in Windows."
+    if not gets_nvidia(survey):
+        return "Update the driver as the machine's maker describes."
+    if survey.os.container:
+        return (
+            f"This is a container, so change the driver of its host. For that host: {by_a_deploy}"
+        )
+    return by_a_deploy
 
 
 def keeping_the_driver(settings: Settings, survey: Survey, cards: tuple[Card, ...]) -> Settings:

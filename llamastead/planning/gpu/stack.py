@@ -108,7 +108,7 @@ def _choose(
     libraries = plan_libraries(settings, survey, system, candidates, installers) if cards else None
     borrowed = libraries or windows_driver(settings.nvidia_driver, survey, hardware)
     driver = borrowed or plan_driver(survey, system, requirements, candidates)
-    stack.decisions += about_old_cards(settings, survey, driver)
+    stack.decisions += about_old_cards(settings, survey, driver) if hardware.cards else ()
     stack.driver = driver
     stack.driver_fault = driver_faults.find_driver_fault(driver, survey, system)
     stack.driver_files = plan_driver_files(

@@ -34,15 +34,16 @@ class Card:
 
 
 def nvidia_cards(settings: Settings, survey: Survey) -> tuple[Card, ...]:
-    if survey.driver.smi and survey.driver.smi.cards:
-        # In a container, sysfs also shows cards that were not passed in.
-        found = [(c.address, c.pci_id, c.capability, c.name) for c in survey.driver.smi.cards]
-    else:
-        on_bus = [d for d in survey.cards.pci if d.vendor == NVIDIA and d.driver != "vfio-pci"]
+    """Without those that are too old."""
+    listed = survey.driver.smi.cards if survey.driver.smi else ()
+    found = [(c.address, c.pci_id, c.capability, c.name) for c in listed]
+    found = [each for each in found if not is_too_old(each[1])]
+    # In a container, sysfs also shows cards that were not passed in.
+    if not found and not (listed and survey.os.container):
+        on_bus = [device for device in _on_bus(survey) if not is_too_old(device.pci_id)]
         # A loaded module has already picked the cards that it can run.
         bound = [device for device in on_bus if device.driver == "nvidia"]
         found = [(device.address, device.pci_id, None, "") for device in bound or on_bus]
-    found = [each for each in found if not is_too_old(each[1])] or found
     forced = settings.nvidia_compute_capability
     for _, ids, own, _ in found:
         if forced and own and not can_run(own, forced):
@@ -54,6 +55,22 @@ def nvidia_cards(settings: Settings, survey: Survey) -> tuple[Card, ...]:
     return tuple(_card(address, ids, forced or own, name) for address, ids, own, name in found)
 
 
+def _on_bus(survey: Survey) -> list[PciDevice]:
+    return [d for d in survey.cards.pci if d.vendor == NVIDIA and d.driver != "vfio-pci"]
+
+
+def old_cards(survey: Survey) -> list[PciDevice]:
+    """NVIDIA's that are Kepler or older."""
+    return [device for device in _on_bus(survey) if is_too_old(device.pci_id)]
+
+
+def too_old_to_use(pci_id: str) -> Refused:
+    return Refused(
+        f"the card {pci_id} is Kepler or older, which no current driver or CUDA supports.",
+        f"Use a Maxwell card (GTX 750, GTX 900) or newer. {FOR_THE_CPU}",
+    )
+
+
 def can_run(card: str, code: str) -> bool:
     return numbers(card)[0] == numbers(code)[0] and numbers(card) >= numbers(code)
 
@@ -63,10 +80,8 @@ def idle_cards(survey: Survey, cards: tuple[Card, ...]) -> tuple[Card, ...]:
     seen = {card.address for card in cards} | {card.pci_id for card in cards}
     return tuple(
         _card(device.address, device.pci_id, None, "")
-        for device in survey.cards.pci
-        if device.vendor == NVIDIA
-        and device.driver != "vfio-pci"
-        and not (survey.os.container or seen & {device.address, device.pci_id})
+        for device in _on_bus(survey)
+        if not (survey.os.container or seen & {device.address, device.pci_id})
         and generation_of(device.pci_id)
     )
 
@@ -101,8 +116,7 @@ def listing_fault(version: str, cards: tuple[Card, ...]) -> str | None:
 def _card(address: str, pci_id: str, capability: str | None, name: str) -> Card:
     cards = table("cards")
     row = generation_of(pci_id)
-    ancient = is_too_old(pci_id)
-    if row is None and capability is None and not ancient:
+    if row is None and capability is None:
         raise Refused(
             f"the card {pci_id} is not in llamastead's table of cards.",
             'Set "nvidia_compute_capability" to its value, which NVIDIA publishes, such as "8.9". '
@@ -116,11 +130,8 @@ def _card(address: str, pci_id: str, capability: str | None, name: str) -> Card:
             f"compute capability {capability} is Kepler or older, and {pci_id} is {row['name']}.",
             f'Remove "nvidia_compute_capability", or set it to "{row["capability"]}".',
         )
-    if ancient or not alike:
-        raise Refused(
-            f"the card {pci_id} is Kepler or older, which no current driver or CUDA supports.",
-            f"Use a Maxwell card (GTX 750, GTX 900) or newer. {FOR_THE_CPU}",
-        )
+    if not alike:
+        raise too_old_to_use(pci_id)
     newer = numbers(capability) > numbers(ranked[-1]["capability"])
     # The id tells which driver runs the card, whatever code is compiled for it.
     row = row or (cards["newer"] if newer else alike[-1])

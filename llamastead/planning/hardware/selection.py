@@ -18,7 +18,9 @@ from llamastead.planning.hardware.cards import (
     generation_of,
     idle_cards,
     nvidia_cards,
+    old_cards,
     other_cards,
+    too_old_to_use,
 )
 from llamastead.planning.hardware.system import System
 from llamastead.settings.args import value_of
@@ -85,6 +87,8 @@ def find_hardware(
     cards = (*nvidia, *(card for card in others if any(each.drives(card) for each in used)))
     _check_buildable(used, survey, system)
     if not cards:
+        if not unpassed and (old := old_cards(survey)):
+            raise too_old_to_use(old[0].pci_id)
         _check_none_is_wanted(settings, survey, used)
     names = sorted(backend.name for backend in used)
 
@@ -172,9 +176,12 @@ def _check_none_is_missing(settings: Settings, survey: Survey, used: Sequence[Ba
             f"command line, and reboot. {FOR_THE_CPU}",
         )
     theirs = [each for each in backends() if each.vendors and not each.drives_other_makes]
+    old = old_cards(survey)
+    if old and any(each in used for each in theirs):
+        raise too_old_to_use(old[0].pci_id)
     signs = {
         **{f'"llama_backends" asks for {each.label}': each in used for each in theirs},
-        "its driver is loaded": bool(survey.driver.module),
+        "its driver is loaded": bool(survey.driver.module and not old),
         "a server here was deployed on one": any(
             _was_deployed_on(each, settings, survey) for each in theirs
         ),
@@ -228,7 +235,7 @@ def _decision(number: int, card: Card, settings: Settings, survey: Survey) -> De
         choice += f", compute capability {card.capability}"
         if settings.nvidia_compute_capability:
             source = '"nvidia_compute_capability" sets it'
-        elif survey.driver.smi and survey.driver.smi.cards:
+        elif survey.driver.smi and any(c.address == card.address for c in survey.driver.smi.cards):
             source = "nvidia-smi lists it"
     return Decision("card", choice, source)
 

@@ -125,3 +125,51 @@ def test_a_desktop_is_asked_only_if_its_old_card_would_lose_a_driver():
 
 def test_an_old_card_alone_is_refused():
     assert "Kepler or older" in refusal(cards("128b", "1180"))
+
+
+GT_710 = "0000:01:00.0 0x030000 0x10de 0x128b"
+RX_7900 = "0000:03:00.0 0x030000 0x1002 0x744c amdgpu group=render"
+ON_470 = {"nvidia-module": "NVRM version: NVIDIA UNIX x86_64 Kernel Module  470.256.02  Thu"}
+
+
+@pytest.mark.parametrize("settings", [{}, {"llama_backends": ["vulkan"]}])
+@pytest.mark.parametrize(("driver", "more"), [("nouveau", {}), ("nvidia", ON_470)])
+def test_an_amd_card_serves_beside_an_old_one_which_keeps_its_driver(driver, more, settings):
+    planned = plan({"pci": f"{GT_710} {driver}\n{RX_7900}"} | more | DESKTOP, **settings)
+    assert (planned.problems, [card.pci_id for card in planned.cards]) == ([], ["1002:744c"])
+    assert planned.driver.action == "none"
+    assert "leave 10de:128b at 0000:01:00.0 unused" in [d.choice for d in planned.decisions]
+
+
+@pytest.mark.parametrize(
+    ("other", "settings", "phrase"),
+    [
+        (RX_7900, {"llama_backends": ["cuda"]}, "Kepler or older"),
+        ("0000:03:00.0 0x030000 0x10de 0x2204 vfio-pci", {}, "held by vfio-pci"),
+    ],
+)
+def test_an_old_card_is_blamed_only_where_it_is_the_cause(other, settings, phrase):
+    assert phrase in refusal({"pci": f"{GT_710} nouveau\n{other}"}, **settings)
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "00000000:01:00.0, 0x128B10DE, 3.5, 470.256.02, GT 710",
+        'Field "compute_cap" is not a valid field to query.',
+    ],
+)
+def test_a_new_card_that_the_old_cards_driver_passes_over_can_have_a_new_driver(said):
+    pci = f"{GT_710} nvidia\n0000:02:00.0 0x030000 0x10de 0x2684 "
+    host = system("Debian 12") | ON_470 | {"pci": pci, "nvidia-smi": said}
+    assert '(10de:2684) needs driver 520 or newer.\nSet "nvidia_driver"' in refusal(host)
+    planned = plan(host, nvidia_driver=580)
+    assert (planned.problems, planned.driver.replaces) == ([], True)
+    assert [card.pci_id for card in planned.cards] == ["10de:2684"]
+    assert "nvidia-smi lists it" not in [decision.reason for decision in planned.decisions]
+
+
+def test_an_old_driver_is_to_be_changed_where_it_belongs():
+    in_wsl = refusal(WSL | {"nvidia-smi": "00000000:01:00.0, 0x250410DE, 8.6, 516.94, A card"})
+    assert "Update the driver in Windows" in in_wsl and "nvidia_driver" not in in_wsl
+    assert "the driver of its host" in refusal(working("510.108.03") | {"container": "docker"})
