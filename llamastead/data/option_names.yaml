@@ -100,6 +100,9 @@ variables:
   LLAMA_ARG_THINK_BUDGET_MESSAGE: --reasoning-budget-message
   LLAMA_ARG_UBATCH: --ubatch-size
   HF_TOKEN: --hf-token
+  # Older releases' names, which newer ones ignore.
+  LLAMA_LOG_FILE: --log-file
+  LLAMA_LOG_VERBOSITY: --verbosity
 
 # Given twice, these add up. Of any other, the last one counts.
 adding: [--chat-template-kwargs, --control-vector, --control-vector-scaled, --dry-sequence-breaker,

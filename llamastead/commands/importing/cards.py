@@ -7,6 +7,7 @@ from llamastead.commands.importing.words import is_unknown, shown
 from llamastead.formats.device_names import renamed_variables, renamed_words
 
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
+_PCI_ORDER = 'Its cards are counted in PCI order. Check their numbers with "llamastead plan".'
 
 
 def with_cards(
@@ -23,7 +24,9 @@ def with_cards(
         env = {name: value for name, value in env.items() if name != _VISIBLE}
     keys: dict[str, object] = {}
     if cards is None:
-        pass
+        # CUDA's own order is the fastest card first.
+        if env.get(_VISIBLE, "")[:1].isdigit() and "CUDA_DEVICE_ORDER" not in env:
+            notes.remarks.append(_PCI_ORDER)
     elif is_unknown(text := ",".join(cards)):
         notes.to_fill_in.append(f'Its cards are {shown(text)}, which is left out. Set "gpus".')
     elif not all(re.fullmatch(r"[0-9]{1,2}", card) for card in cards):
@@ -40,7 +43,5 @@ def with_cards(
         env = renamed_variables(env, names)
         if not any(option.flag == "--device" for option in options):
             keys["gpus"] = numbers
-        notes.remarks.append(
-            'Its cards are counted in PCI order. Check their numbers with "llamastead plan".'
-        )
+        notes.remarks.append(_PCI_ORDER)
     return keys | ({"env": env} if env else {}), options

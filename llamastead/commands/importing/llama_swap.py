@@ -8,7 +8,11 @@ from llamastead.commands.importing.command import Command
 from llamastead.commands.importing.scope import Notes, Scope, merged
 from llamastead.commands.importing.script import in_words
 from llamastead.commands.importing.servers import MAIN_GROUP, Servers, each_server
-from llamastead.commands.importing.windows import looks_like_windows, split_arguments
+from llamastead.commands.importing.windows import (
+    has_windows_path,
+    looks_like_windows,
+    split_arguments,
+)
 from llamastead.commands.importing.words import (
     UNKNOWN,
     Word,
@@ -100,7 +104,8 @@ def _expanded(text: str, macros: Mapping[str, object], scope: Scope, has_comment
 def _split(cmd: str) -> list[str]:
     """No shell runs it, so $, ; and | are text."""
     cmd = re.sub(r"(?m)\\[ \t]*$", " ", cmd)
-    if looks_like_windows(next(iter(re.findall(r'"[^"]*"|\S+', cmd)), "")):
+    program = next(iter(re.findall(r'"[^"]*"|\S+', cmd)), "")
+    if looks_like_windows(program) or has_windows_path(cmd):
         return split_arguments(cmd)
     try:
         return split_quoted(cmd, _unescape)

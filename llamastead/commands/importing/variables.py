@@ -25,7 +25,7 @@ _OF_THE_DOWNLOAD = ("LLAMA_CACHE", "HF_HOME", "HF_HUB_CACHE", "HF_ENDPOINT", "MO
 _OF_THE_RUNTIME = re.compile(r"(LLAMA_ARG|GGML|MTMD|CUDA|HIP|HSA|ROCR|VK|RADV|OMP|GOMP)_")
 _HOLDS_SECRET = re.compile(
     r"(?i)--(api[-_]?key|hf[-_]token)[\s=]|-hft\s|(token|key|secret|password)="
-    r"|\A(hf_\w{20}|sk-[\w-]{8}|bearer\s)"
+    r"|\A(hf_\w{20}|sk-[\w-]{8}|(?-i:eyJ)[\w-]{8}|bearer\s)"
 )
 _OTHER_BACKENDS_CARDS = ("HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "ONEAPI_DEVICE_SELECTOR")
 

@@ -27,6 +27,8 @@ _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*"|(?<!\S)#[^\n]*""")
 _POWERSHELL_LINE = re.compile(r"(?im)^[ \t]*+(PS [^>\n]{1,260}>|\$(env:)?\w+[ \t]*=|& +[\"'$.])")
 _CMD_LINE = re.compile(r'(?im)^[ \t]*+(@?echo off|@?rem |@?set +"?\w+=|[a-z]:\\[^<>\n ]{0,260}>)')
 _PROGRAM = re.compile(r"(?i)\.exe(?!\w)|(?<![^\s\"=])([a-z]:|\.{1,2})\\[\w(]|%[A-Z_]{2,}%")
+# Not "Q4\_K\_M.gguf", which is how Markdown escapes a name.
+_FILE = re.compile(r"(?i)\w\\[a-z0-9][\w.-]{0,255}\.(gguf|jinja2?|gbnf|json|txt|log)(?![\w.\\])")
 # A continued line, also as the console echoes it, and an option that lost the sign above it.
 _CONTINUED = re.compile(
     rf"(?:(?<=[ \t])`|\^)[ \t]*+(?:\n(?:More\? |>> )?|\Z)|(?<=\S)[ \t]*+\n\s*+(?=[-{DASHES}])"
@@ -75,13 +77,17 @@ def shell_of(text: str) -> Shell | None:
         return powershell
     if re.search(r"(?m)[ \t]\^[ \t]*$", bare):
         return cmd
-    if looks_like_windows(bare) or re.search(r'(?i)\.exe"', text):
+    if looks_like_windows(bare) or has_windows_path(bare) or re.search(r'(?i)\.exe"', text):
         return powershell if re.search(r"\s['$]", bare) else cmd  # cmd has neither
     return None
 
 
 def looks_like_windows(command: str) -> bool:
     return _PROGRAM.search(command) is not None
+
+
+def has_windows_path(command: str) -> bool:
+    return _FILE.search(command) is not None
 
 
 def split_arguments(line: str) -> list[str]:
@@ -168,19 +174,22 @@ def powershell(text: str, scope: Scope) -> Iterator[Statement]:
             elif between["verbatim"]:
                 words += map(Word, split_arguments(between["verbatim"][3:]))
             elif between["end"]:
-                yield Statement(_assigned(assigning, words) if assigning else words, "", redirects)
+                words = _assigned(assigning, words, scope) if assigning else words
+                yield Statement(words, "", redirects)
                 if between["end"] in "{}":
                     yield _statement(between["end"])
                 words, assigning, redirects, is_target = [], None, False, False
     yield Statement(words, "", redirects)
 
 
-def _assigned(target: re.Match[str], words: list[Word]) -> list[Word]:
+def _assigned(target: re.Match[str], words: list[Word], scope: Scope) -> list[Word]:
     """Anything but one string or number is an expression, which only PowerShell can work out."""
     text = words[0].text if len(words) == 1 else unknown()
-    if target[3] == "+" and text.startswith(ITEM):
-        return [Word(f"{target[2].lower()}+={text}")]
-    if target[3] or not ((words and words[0].quoted) or _NUMBER.fullmatch(text)):
+    is_literal = (len(words) == 1 and words[0].quoted) or _NUMBER.fullmatch(text)
+    to_array = not target[1] and scope.known.get(target[2].lower(), "").startswith(ITEM)
+    if target[3] == "+" and (text.startswith(ITEM) or (to_array and is_literal)):
+        return [Word(f"{target[2].lower()}+={ITEM}{text.removeprefix(ITEM)}")]
+    if target[3] or not is_literal:
         text = unknown()
     if target[1]:
         return [Word("export"), Word(f"{target[2].upper()}={text}")]

@@ -76,6 +76,12 @@ def test_a_path_inside_the_container_is_never_taken_for_one_on_the_host(volume, 
     assert phrase in gaps(result)
 
 
+@pytest.mark.parametrize("name", ["LLAMA_ARG_LOG_FILE", "LLAMA_LOG_FILE"])
+def test_a_path_in_a_variable_goes_through_the_volumes(name):
+    command = f"docker run -v /srv/m:/m -e {name}=/m/log llama.cpp:server -m /m/m.gguf"
+    assert entry(command) == {"model": "/srv/m/m.gguf", "args": {"log-file": "/srv/m/log"}}
+
+
 def test_every_path_goes_through_the_volumes():
     options = "-e LLAMA_ARG_CHAT_TEMPLATE_FILE=/m/t.jinja"
     arguments = (

@@ -59,6 +59,7 @@ def test_a_script_gives_the_command_that_it_would_run(script):
         "$c = 8\nif ($big) { $c = 9 }\nSERVER -c $c",
         "$c = 8 * 1024\nSERVER -c $c",
         "$c = 8\n$c += 1\nSERVER -c $c",
+        "$c = '8'\n$c += '1'\nSERVER -c $c",
         "$c = 8\nSERVER -c $c.Length",
         "$c = Read-Host\nSERVER -c ($c + 1)",
     ],
@@ -108,6 +109,7 @@ def test_a_key_in_a_variable_is_neither_printed_nor_lost(script, variable):
         "$env:llama_arg_ctx_size = 8; & 'C:\\a b\\llama-server.exe' -hf o/r:Q8_0 --jinja",
         "$n = 8\n$more = @(\n  '-hf', \"o/r:Q8_0\",  # it's good\n  '-c', $n\n)\n"
         "$more += @('--jinja')\n.\\llama-server.exe @more",
+        '$a = @("-hf", "o/r:Q8_0")\n$a += "-c"\n$a += 8\n$a += "--jinja"\n.\\llama-server.exe @a',
         ".\\llama-server.exe ` -hf o/r:Q8_0 ` -c 8 --% --jinja",
         "./llama-server.exe -hf o/r:Q8_0 \\\n -c 8 --jinja",
     ],
@@ -141,6 +143,30 @@ def test_a_path_on_windows_is_kept_whole_for_the_user_to_replace(path):
 @pytest.mark.parametrize("start", ["@echo off", "$a = 1"])
 def test_a_quote_left_open_on_windows_is_refused(start):
     assert "line 2 has a quote" in refusal(f'{start}\nllama-server -m "x -c 8')
+
+
+@pytest.mark.parametrize("around", ["{}", "models:\n  a:\n    cmd: {}"])
+def test_a_relative_path_alone_shows_that_a_command_is_for_windows(around):
+    command = "llama-server -m models\\new.gguf --chat-template-file templates\\qwen.jinja"
+    result = imported(around.format(command))
+    server = result.entry.get("llama_servers", {"a": result.entry})["a"]
+    assert server["args"]["chat-template-file"] == "templates\\qwen.jinja"
+    assert "models\\new.gguf" in gaps(result)
+
+
+def test_a_name_that_markdown_escaped_is_no_path_on_windows():
+    assert entry("llama-server -m /srv/m-Q4\\_K\\_M.gguf")["model"] == "/srv/m-Q4_K_M.gguf"
+
+
+def test_a_token_is_known_by_its_value_whatever_its_name():
+    result = imported(f"export CF_TUNNEL=eyJhIjoi{SECRET}\nllama-server -m /m.gguf")
+    assert result.entry == {"model": "/m.gguf"} and "CF_TUNNEL is left out" in said(result)
+
+
+def test_a_card_by_number_gets_a_note_unless_the_order_is_set():
+    command = "CUDA_VISIBLE_DEVICES=1 llama-server -m /m.gguf"
+    assert "PCI order" in said(imported(command))
+    assert "PCI order" not in said(imported(f"CUDA_DEVICE_ORDER=PCI_BUS_ID {command}"))
 
 
 SHELL_PIECES = ["a", " ", "' $A\"'", '"x $A ${B}"', "$A", "${B}", "${E:-d e}", "${U-u}", "${A:+p}"]
