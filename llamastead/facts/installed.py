@@ -107,6 +107,7 @@ class Removal(Record):
     serving: bool
     successors: list[str]  # the units that took its place
     parked: bool = False  # it is in the settings, and a rollback has put another in its place
+    outlived: bool = False  # a successor has gone too, and a new server has taken that one's name
 
 
 @dataclass(frozen=True)

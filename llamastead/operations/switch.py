@@ -13,6 +13,7 @@ from llamastead.output import report
 from llamastead.planning.proof.answer import ANSWER_TOKENS, request_body
 from llamastead.planning.servers.idle import ports_of
 from llamastead.planning.servers.named_files import tls_files
+from llamastead.planning.servers.removal import outlived
 from llamastead.planning.servers.server import (
     LOAD_SECONDS,
     Generation,
@@ -180,6 +181,8 @@ def _settle(
         proof, hold = proofs[server.name], server.hold
         words += [server.name, proof.to_json() if proof else "", hold.to_json() if hold else ""]
     going = []
+    for name, amended in outlived(servers, deployment.survey).items():
+        going += [name, amended.to_json(), ""]
     for name, record in leaving.items():
         # A rollback leaves the order of the generations alone.
         going += [name, record.to_json() if record else ""]

@@ -73,6 +73,15 @@ def test_a_rename_keeps_its_history_and_sheds_no_drop_in(site):
 
 
 @slow
+def test_a_new_server_does_not_succeed_what_an_earlier_one_of_its_name_did(site):
+    for names in (["later"], [], ["later"]):
+        site.servers = {name: server() for name in names}
+        deployed(site)
+    site.task("rollback").fails("no server that the last deploy changed has an earlier generation")
+    assert site.units() == ["later"]
+
+
+@slow
 def test_each_move_into_and_out_of_a_swap_group_can_be_rolled_back(site):
     site.servers |= {"code": server(), "fast": server()}
     ports = {name: entry["port"] for name, entry in site.servers.items()}

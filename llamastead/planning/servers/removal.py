@@ -3,6 +3,7 @@
 import posixpath
 import shlex
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from llamastead.base import layout
 from llamastead.base.problems import Problem
@@ -47,6 +48,23 @@ def record_of(
     return Removal(
         generation, old.serving, [] if parked else successors(name, servers, survey), parked
     )
+
+
+def outlived(servers: Sequence[ServerPlan], survey: Survey) -> dict[str, Removal]:
+    """The records to amend, since a new server inherits no history from an earlier namesake."""
+    new = {server.name for server in servers if _is_new(server, survey)}
+    return {
+        name: replace(old, successors=[n for n in old.successors if n not in new], outlived=True)
+        for name, old in survey.servers.removals.items()
+        if new & {*old.successors} and name not in {server.name for server in servers}
+    }
+
+
+def _is_new(server: ServerPlan, survey: Survey) -> bool:
+    if server.hold or (server.installed and server.installed.hold):
+        return False
+    removal = survey.servers.removals.get(server.name)
+    return not removal.parked if removal else not server.installed
 
 
 def decision(name: str, servers: Sequence[ServerPlan], survey: Survey) -> Decision:

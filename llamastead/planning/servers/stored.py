@@ -202,7 +202,7 @@ def restored(
     """A removed server, held. It has its successor's key, or else the one that it had."""
     heir = next((s for s in servers if s.name in heirs_of(name, survey) and s.keyed), None)
     then = stored_plan(Generation.of(name, hold), hold.question, survey)
-    if then.keyed and removal.successors and not heir:
+    if then.keyed and (removal.successors or removal.outlived) and not heir:
         raise Refused(
             "it needs an API key, and the one that it had may have been replaced since.",
             'Put it back into "llama_servers", with an "api_key", and deploy.',

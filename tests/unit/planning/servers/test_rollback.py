@@ -7,12 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from llamastead.base.problems import Refused
-from llamastead.facts.installed import Failure, Hold, parse_record
+from llamastead.facts.installed import Failure, Hold, Removal, parse_record
 from llamastead.facts.launch_migration import migrate
 from llamastead.facts.stored_files import Item, StoredFiles, StoredGeneration
 from llamastead.planning.models.unused_files import plan_pruning
 from llamastead.planning.servers.difference import difference
 from llamastead.planning.servers.installed import plan_publication
+from llamastead.planning.servers.removal import outlived
 from llamastead.planning.servers.rollback import plan_rollback
 from llamastead.planning.servers.server import question_text
 from llamastead.planning.servers.stored import stored_plan
@@ -209,3 +210,23 @@ def test_generations_are_told_apart_by_their_options_but_not_by_their_variables(
     )
     assert "secret" not in between({}, {"env": {"TOKEN": "secret"}})
     assert len(between({}, {"args": " ".join(f"--o{n} {'x' * 99}" for n in range(99))})) < 400
+
+
+@pytest.mark.parametrize(
+    ("own", "is_installed", "stays"),
+    [
+        (Removal("a", True, []), False, False),
+        (Removal("a", True, []), True, False),  # by a deploy that was cut short
+        (None, False, False),
+        (None, True, True),
+        (Removal("a", True, [], parked=True), False, True),
+    ],
+)
+def test_only_a_new_server_ceases_to_be_the_successor_that_its_namesake_was(
+    own, is_installed, stays
+):
+    sections = {"removal trio": Removal("b", True, ["chat", "fast"]).to_json()}
+    sections |= {"removal chat": own.to_json()} if own else {}
+    sections |= running(planned()) if is_installed else {}
+    amended = outlived(plan(sections).servers, survey(sections))
+    assert amended == ({} if stays else {"trio": Removal("b", True, ["fast"], outlived=True)})
