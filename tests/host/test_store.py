@@ -45,6 +45,16 @@ def test_a_file_is_stored_once_under_any_name_and_in_any_set_of_shards(site, sam
 
 
 @pytest.mark.slow
+def test_pruning_a_models_name_in_an_earlier_folder_leaves_it_verified(site):
+    site.settings["llama_rollback_depth"] = 0
+    for folder in ("/srv/earlier", "/srv/later"):
+        site.settings["llama_models_dir"] = folder
+        site.deploy().succeeds()
+    assert "delete /srv/earlier/" in site.task("prune").succeeds().text
+    assert site.deploy().succeeds().changed == []
+
+
+@pytest.mark.slow
 def test_the_users_copies_are_adopted_by_hash_and_left_as_they_are(site, sample):
     cached = site.sample("cached", name="cached")
     blobs = "/home/ada/.cache/huggingface/hub/models--a--b/blobs"
