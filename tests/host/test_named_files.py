@@ -40,7 +40,8 @@ def test_a_file_that_it_cannot_read_stops_nothing_and_a_renewed_certificate_is_s
     site.deploy().fails("there is no file /srv/missing.gguf, which --lora names")
     del args["lora"]
 
-    site.machine.sh(CERTIFY.format("first"))
+    # An earlier test's key would keep its mode.
+    site.machine.sh(f"rm -rf /srv/tls && {CERTIFY.format('first')}")
     args |= {"ssl-cert-file": "/srv/tls/cert.pem", "ssl-key-file": "/srv/tls/key.pem"}
     ran = site.deploy().fails("may not read /srv/tls/key.pem, which --ssl-key-file names")
     site.machine.sh(ran.text.partition("On the host, run: ")[2].splitlines()[0])
