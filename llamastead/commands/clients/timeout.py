@@ -113,7 +113,7 @@ def _is_this_host(then: Hardware, survey: Survey) -> bool:
     # Another kernel keeps a little more or less of the RAM to itself.
     same_ram = math.isclose(then.ram_mib, survey.memory.total / 2**20, rel_tol=0.05)
     # Only NVIDIA's driver names its cards. Of the others, "--device" tells how many are used.
-    cards = survey.driver.smi.cards if survey.driver.smi else ()
+    cards = survey.driver.listed_cards
     marks = [mark.lower() for card in cards for mark in (card.name, card.pci_id) if mark]
     same_cards = not marks or any(mark in gpu.lower() for gpu in then.gpus for mark in marks)
     return then.cores == survey.cpu.cores and same_ram and (same_cards or not then.gpus)

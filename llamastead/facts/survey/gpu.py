@@ -61,6 +61,11 @@ class NvidiaDriver:
             uvm_major=nvidia.parse_uvm_major(said.text("majors")),
         )
 
+    @property
+    def listed_cards(self) -> tuple[nvidia.SmiCard, ...]:
+        """By nvidia-smi. Empty where it is missing or fails."""
+        return self.smi.cards if self.smi else ()
+
 
 @dataclass(frozen=True)
 class CudaTools:

@@ -150,7 +150,7 @@ def _is_to_be_replaced(
 
 
 def _why_it_fails(present: HostDriver, cards: tuple[Card, ...], survey: Survey) -> str | None:
-    listed = survey.driver.smi.cards if survey.driver.smi else ()
+    listed = survey.driver.listed_cards
     only_old = listed and all(is_too_old(card.pci_id) for card in listed)
     if not present.version or (present.working and not only_old):
         return None

@@ -102,7 +102,7 @@ def _matches(survey: Survey, version: str) -> bool:
     if survey.driver.library:
         return survey.driver.library == version
     lacks_cuda = survey.driver.banner is not None and survey.driver.banner.cuda is None
-    return bool(survey.driver.smi and survey.driver.smi.cards) and not lacks_cuda
+    return bool(survey.driver.listed_cards) and not lacks_cuda
 
 
 def _driver_sources(
@@ -161,7 +161,7 @@ def _node_faults(survey: Survey, hardware: Hardware) -> Iterator[str]:
     cards = [path for path in guest.nodes if re.fullmatch(r"/dev/nvidia\d+", path)]
     missing = [*["/dev/nvidia0"] * (not cards), *(p for p in needed if p not in guest.nodes)]
     # A privileged container that reaches the card can make the rest on first use.
-    if missing and (guest.unprivileged or not (survey.driver.smi and survey.driver.smi.cards)):
+    if missing and (guest.unprivileged or not survey.driver.listed_cards):
         yield f"it lacks {', '.join(missing)}"
     present = {path: guest.nodes[path] for path in (*cards, *needed) if path in guest.nodes}
     if denied := [path for path, node in present.items() if node.denied]:

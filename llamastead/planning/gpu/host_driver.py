@@ -68,7 +68,7 @@ class HostDriver:
 
 
 def find_host_driver(survey: Survey) -> HostDriver | None:
-    cards = survey.driver.smi.cards if survey.driver.smi else ()
+    cards = survey.driver.listed_cards
     packages = parts(survey)
     modules = [name for name in packages if _MODULE.fullmatch(name)]
     record = survey.driver.record

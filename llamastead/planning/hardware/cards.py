@@ -35,7 +35,7 @@ class Card:
 
 def nvidia_cards(settings: Settings, survey: Survey) -> tuple[Card, ...]:
     """Without those that are too old."""
-    listed = survey.driver.smi.cards if survey.driver.smi else ()
+    listed = survey.driver.listed_cards
     found = [(c.address, c.pci_id, c.capability, c.name) for c in listed]
     found = [each for each in found if not is_too_old(each[1])]
     # In a container, sysfs also shows cards that were not passed in.

@@ -148,7 +148,7 @@ def _needs_driver_without_servers(settings: Settings, survey: Survey) -> bool:
     if (present and present.ours) or (record and not record.finished):
         return True
     # Another's driver is only ever kept. Where it works, status still reports on its cards.
-    listed = survey.driver.smi.cards if survey.driver.smi else ()
+    listed = survey.driver.listed_cards
     if listed and all(generation_of(card.pci_id) for card in listed):
         return True
     # Or we have files to write around it, or to take back.
@@ -235,7 +235,7 @@ def _decision(number: int, card: Card, settings: Settings, survey: Survey) -> De
         choice += f", compute capability {card.capability}"
         if settings.nvidia_compute_capability:
             source = '"nvidia_compute_capability" sets it'
-        elif survey.driver.smi and any(c.address == card.address for c in survey.driver.smi.cards):
+        elif any(c.address == card.address for c in survey.driver.listed_cards):
             source = "nvidia-smi lists it"
     return Decision("card", choice, source)
 
