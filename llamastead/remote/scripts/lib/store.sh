@@ -62,8 +62,10 @@ known_sha() (
 
 # Our other names for a file. They share one ctime, so their records go stale together.
 links_of() {
-    [ "$(stat -c %h -- "$1")" = 1 ] ||
-        find -H "$models_dir" "$MODELS" -mindepth 2 -maxdepth 2 -samefile "$1" 2>/dev/null |
+    [ "$(stat -c %h -- "$1")" = 1 ] || model_folders |
+        while IFS= read -r folder; do
+            find -H "$folder" -mindepth 2 -maxdepth 2 -samefile "$1" 2>/dev/null || true
+        done |
         while IFS= read -r link; do
             [ "$link" = "$1" ] || [ ! -e "$(verified_record "$link")" ] || printf '%s\n' "$link"
         done

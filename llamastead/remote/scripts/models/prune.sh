@@ -10,9 +10,8 @@ for path in "$@"; do
     # A file with another name frees nothing yet.
     freed=$((freed + $(find "$path" -type f -links 1 -printf '%s + ' 2>/dev/null; echo 0)))
     if [ -f "$path" ]; then
+        known=$(known_sha "$path") || true
         other=$(links_of "$path" | head -n 1)
-        # The record of a name in an earlier folder is not kept up to date.
-        known=$(known_sha "$path" || { [ -n "$other" ] && known_sha "$other"; }) || true
         rm -f -- "$path" "$(verified_record "$path")"
         [ -z "$known" ] || [ -z "$other" ] || record "$other" "$known"
     else
