@@ -159,6 +159,25 @@ def test_a_fast_connection_is_used_alone_and_others_take_over_when_it_fails(site
     assert (site.hub.most_connections > 1, site.hub.bytes_sent < 1.05 * sample.size) == (True, True)
 
 
+@pytest.mark.slow
+def test_a_write_that_the_disk_loses_fails_the_download_and_is_fetched_again(site, tmp_path):
+    sample = large.blob(tmp_path / "large", 300_000_000)
+    site.hub.publish("lab/lost", {"lost-Q8_0.gguf": sample})
+    site.servers["lost"] = server(model="lab/lost:Q8_0", enabled=False)
+    # As the kernel does, it tells the first who asks, and no one after.
+    site.machine.write(
+        "/usr/local/bin/sync",
+        '#!/bin/sh\ncase $* in *lost-Q8_0*) rm "$0" ;; *) exec /bin/sync "$@" ;; esac\n'
+        "echo 'sync: error syncing: Input/output error' >&2; exit 1\n",
+    )
+    site.machine.sh("chmod 755 /usr/local/bin/sync")
+    site.task("models").fails("Input/output error")
+    path = f"{STORE}/{sample.sha256}/lost-Q8_0.gguf"
+    assert site.machine.sh(f"cat {path} {path}.part 2>/dev/null | wc -c").strip() == "0"
+    site.converge(MODELS)
+    assert site.holds(sample, path)
+
+
 def test_a_file_of_over_fifty_gigabytes_is_asked_for_in_bounded_ranges(site, tmp_path, disk):
     site.hub.publish("lab/huge", {"huge-BF16.gguf": large.hole(tmp_path / "h", MOST_AT_ONCE + 1)})
     site.settings["llama_models_dir"] = disk("/srv/huge", 60_000)

@@ -230,6 +230,11 @@ fill_in_one() {
     : >>"$piece" && check_space && fill_piece
 }
 
+# flush FROM. The kernel reports a lost write once, and the page cache would hide it from the hash.
+flush() {
+    said=$(sync -d -- "$piece" 2>&1) || { truncate -s "$1" -- "$piece"; fail unwritable "$said"; }
+}
+
 # While one connection fills a gigabit line, as from a mirror nearby, more would only cost the time
 # of joining their pieces. Half a second shows whether it does.
 fill_while_fast() {
@@ -240,7 +245,7 @@ fill_while_fast() {
         end=$((from + span < size ? from + span : size))
         check_space && follow "$from" && judge "$from" || break
         strikes=$(($(bytes "$piece") == end ? 0 : strikes + 1))
-        [ "$strikes" = 2 ] || { read_back && sync -d -- "$piece"; }
+        [ "$strikes" = 2 ] || { read_back && flush "$from"; } || break
         span=$LONG_RANGE deadline=2.5
     done
     deadline=''
