@@ -39,6 +39,7 @@ def site(first_deploy, tmp_path):
     folder.clone(first.folder)
     site = Site(first.machine, folder, first.hub, first.upstream, copy.deepcopy(first.servers))
     site.deploy().succeeds()
+    first.hub.reset()  # so that a test counts its own requests, even when it is the first
     yield site
     first.hub.reset()
     first.machine.sh("rm -rf /etc/systemd/system*/llama-*.service.d && systemctl daemon-reload")
