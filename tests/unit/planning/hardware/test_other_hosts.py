@@ -132,6 +132,14 @@ RX_7900 = "0000:03:00.0 0x030000 0x1002 0x744c amdgpu group=render"
 ON_470 = {"nvidia-module": "NVRM version: NVIDIA UNIX x86_64 Kernel Module  470.256.02  Thu"}
 
 
+def test_beside_an_old_card_an_integrated_gpu_or_the_cpu_serves_by_choice():
+    host = {"pci": f"0000:00:02.0 0x030000 0x8086 0x9a60 i915 group=render\n{GT_710} nouveau"}
+    assert "Kepler or older" in refusal(host)
+    for backend, used in (("vulkan", ["8086:9a60"]), ("cpu", [])):
+        planned = plan(host, llama_backends=[backend])
+        assert (planned.problems, [card.pci_id for card in planned.cards]) == ([], used)
+
+
 @pytest.mark.parametrize("settings", [{}, {"llama_backends": ["vulkan"]}])
 @pytest.mark.parametrize(("driver", "more"), [("nouveau", {}), ("nvidia", ON_470)])
 def test_an_amd_card_serves_beside_an_old_one_which_keeps_its_driver(driver, more, settings):
