@@ -36,6 +36,8 @@ def main():
                 flush=True,
             )
             errors.append(abs(plan))
+            site.servers = {}  # or it would still fill the next profile's card
+            site.deploy().succeeds()
     print(f"target: the plan is within {TARGET:.0%}")
     return max(errors) > TARGET
 
