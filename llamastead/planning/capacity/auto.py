@@ -157,8 +157,12 @@ def _resolve(budget: Budget, demand: Demand, pending: bool) -> tuple[Choices, st
         now, then = (demand.totals(demand.estimate(None, c), 0) for c in (choices, running))
         choices = running if all(abs(now[key] - then[key]) < _NEAR for key in now) else choices
     context, cpu_moe = (getattr(choices, key) if key in auto else None for key in _FLAGS)
-    budget.pins[demand.name] = FitPin(basis=basis, ctx_size=context, n_cpu_moe=cpu_moe)
     budget.unpinned.append(demand.name)
+    is_started = demand.server.enabled and budget.settings.llama_runtime != "none"
+    # With workers, the build is never asked. Otherwise its word could refuse a bare estimate later.
+    if not (demand.measures or demand.lent or is_started or choices == _running(budget, demand)):
+        return choices, "that is the most that fits by our estimate, until the build can measure it"
+    budget.pins[demand.name] = FitPin(basis=basis, ctx_size=context, n_cpu_moe=cpu_moe)
     return choices, "that is the most that fits"
 
 

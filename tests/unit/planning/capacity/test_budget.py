@@ -373,6 +373,23 @@ def test_where_the_build_cannot_measure_a_running_server_keeps_its_number():
         assert context_of(planned(host, model, failed, args="-c auto")) == expected
 
 
+@pytest.mark.parametrize("enabled, runtime", [(False, "systemd"), (True, "none")])
+def test_a_number_that_is_neither_measured_nor_proven_is_not_pinned(enabled, runtime):
+    def run(known, enabled=enabled, runtime=runtime):
+        servers = {"chat": {"args": "-c auto -np 1", "enabled": enabled}}
+        return planned(card(8192), known=known, servers=servers, llama_runtime=runtime)
+
+    beside_a_full_card = run({"unmeasured": {"chat"}})
+    estimated = context_of(beside_a_full_card)
+    asked = askable(DENSE, beside_a_full_card.budget.demands["chat"].choices)
+    more = parse_measure(f"CUDA0 4600 {estimated // 8} 300 \nHost 280 0 20 \n", asked, 1)
+    known = {"measures": {"chat": (more,)}, "recorded": beside_a_full_card.budget.pins}
+    started = run(known, True, "systemd")
+    assert not started.problems and context_of(started) < estimated
+    assert run(known).budget.pins["chat"].ctx_size == context_of(started)
+    assert run({"unmeasured": {"chat"}}, True, "systemd").budget.pins["chat"].ctx_size == estimated
+
+
 def test_a_card_that_env_names_by_its_uuid_is_checked_too():
     host = card(8192) | {"vram": "00000000:01:00.0, 8192 MiB, GPU-8a1b2c3d-0000"}
     for name in ("GPU-8a1b2c3d-0000", "GPU-8a1b", "0"):
