@@ -11,6 +11,7 @@ from tests.lab.site import STORE, server
 from tests.lab.waiting import wait_for
 
 MODELS = "tasks/models.py"
+PIECE = 2**20  # of a small file
 NO_HUB = f"http://127.0.0.1:{CLOSED_PORT}"
 TOKEN = "hf_NotARealTokenButItMustNotLeak"
 KILL = "pkill -KILL -s $(cat /run/llamastead/jobs/model-*/pid | paste -sd,)"
@@ -160,20 +161,33 @@ def test_a_fast_connection_is_used_alone_and_others_take_over_when_it_fails(site
 
 
 @pytest.mark.slow
-def test_a_write_that_the_disk_loses_fails_the_download_and_is_fetched_again(site, tmp_path):
-    sample = large.blob(tmp_path / "large", 300_000_000)
-    site.hub.publish("lab/lost", {"lost-Q8_0.gguf": sample})
-    site.servers["lost"] = server(model="lab/lost:Q8_0", enabled=False)
+@pytest.mark.parametrize(
+    "size, program, flush, kept",
+    [
+        pytest.param(300_000_000, "sync", "-d*lost-Q8_0*", 0, id="on a fast line"),
+        pytest.param(3 * PIECE, "dd", "*lost-Q8_0*fdatasync*", PIECE, id="as pieces are joined"),
+        pytest.param(3 * PIECE + 1, "sync", "--*lost-Q8_0*.part", 0, id="at the end"),
+    ],
+)
+def test_a_write_that_the_disk_loses_fails_the_download_and_is_fetched_again(
+    site, tmp_path, size, program, flush, kept
+):
+    sample = large.blob(tmp_path / "large", size)
+    site.hub.publish(f"lab/lost{size}", {"lost-Q8_0.gguf": sample})
+    site.servers["lost"] = server(model=f"lab/lost{size}:Q8_0", enabled=False)
     # As the kernel does, it tells the first who asks, and no one after.
     site.machine.write(
-        "/usr/local/bin/sync",
-        '#!/bin/sh\ncase $* in *lost-Q8_0*) rm "$0" ;; *) exec /bin/sync "$@" ;; esac\n'
-        "echo 'sync: error syncing: Input/output error' >&2; exit 1\n",
+        f"/usr/local/bin/{program}",
+        f'#!/bin/sh\n/bin/{program} "$@" || exit\n'
+        f"case $* in {flush}) mkdir /run/told-{size} 2>/dev/null || exit 0 ;; *) exit 0 ;; esac\n"
+        "echo 'Input/output error' >&2; exit 1\n",
     )
-    site.machine.sh("chmod 755 /usr/local/bin/sync")
-    site.task("models").fails("Input/output error")
+    site.machine.sh(f"chmod 755 /usr/local/bin/{program}")
+    ran = site.task("models")
+    site.machine.sh(f"rm /usr/local/bin/{program}")
+    ran.fails("Input/output error")
     path = f"{STORE}/{sample.sha256}/lost-Q8_0.gguf"
-    assert site.machine.sh(f"cat {path} {path}.part 2>/dev/null | wc -c").strip() == "0"
+    assert int(site.machine.sh(f"cat {path} {path}.part 2>/dev/null | wc -c")) == kept
     site.converge(MODELS)
     assert site.holds(sample, path)
 

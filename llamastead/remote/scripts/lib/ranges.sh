@@ -199,13 +199,21 @@ begin_piece() {
     truncate -s ">$((joined > 0 ? joined : 0))" -- "$piece" || fail unwritable ""
 }
 
+# cut_back LENGTH, after a failed flush. The kernel reports a lost write once, and the page cache
+# would hide it from the next run's hash.
+cut_back() {
+    truncate -s "$1" -- "$file.part"
+    dd if="$file.part" iflag=nocache count=0 status=none
+}
+
 join_piece() {
     whole=$(bytes "$file.part")
     if [ "$whole" = 0 ]; then
         mv -fT -- "$file.pieces/$1" "$file.part"
     else
         dd if="$file.pieces/$1" of="$file.part" bs=1M iflag=skip_bytes skip="$((whole - $1))" \
-            oflag=append conv=notrunc,fdatasync status=none && rm -- "$file.pieces/$1"
+            oflag=append conv=notrunc,fdatasync status=none || { cut_back "$whole"; return 1; }
+        rm -- "$file.pieces/$1"
     fi
 }
 
@@ -230,10 +238,8 @@ fill_in_one() {
     : >>"$piece" && check_space && fill_piece
 }
 
-# flush FROM. The kernel reports a lost write once, and the page cache would hide it from the hash.
-flush() {
-    said=$(sync -d -- "$piece" 2>&1) || { truncate -s "$1" -- "$piece"; fail unwritable "$said"; }
-}
+# flush FROM
+flush() { said=$(sync -d -- "$file.part" 2>&1) || { cut_back "$1"; fail unwritable "$said"; }; }
 
 # While one connection fills a gigabit line, as from a mirror nearby, more would only cost the time
 # of joining their pieces. Half a second shows whether it does.

@@ -34,7 +34,8 @@ discard() { rm -rf -- "$file.part" "$file.pieces" "$file.part-copy"; }
 # put_in_place DRAFT
 put_in_place() {
     chmod 444 -- "$1" 2>/dev/null # a share may have no modes
-    must sync -- "$1"
+    # Its hash came from the page cache, which hides a write that the disk lost.
+    said=$(sync -- "$1" 2>&1) || { discard; ended unwritable "$said"; }
     rm -f "$(verified_record "$file").found"
     must touch "$(verified_record "$file")" # marks the file as ours, even if we are cut off here
     must mv -fT -- "$1" "$file"
