@@ -31,6 +31,15 @@ def test_a_profile_loads_on_its_card_within_a_fiftieth_of_the_plan(cuda, gpus, n
         assert cuda.machine.locked_kib("chat") > 15.5 * 2**20
 
 
+def test_auto_from_a_run_that_found_the_card_full_is_not_refused_later(cuda, gpus):
+    gpus.fit(Card(mib=8192))
+    gpus.compute_nothing()
+    cuda.servers["chat"] = hollow(cuda, models.llama_8b(), args={"ctx-size": "auto"})[1]
+    cuda.converge()
+    serve_profile(cuda, gpus, "qwen3.6-35b-6gb")  # which is disabled at first
+    assert f"ctx_size: {cuda.option('chat', '--ctx-size')}" in cuda.folder.lock.read_text()
+
+
 def test_two_large_servers_with_no_context_both_find_room(cuda, gpus):
     gpus.fit(Card(mib=16384))
     gpus.compute_nothing()
