@@ -141,10 +141,10 @@ def test_rot_in_an_unused_file_is_reported_and_never_reaches_the_archive(site, s
     assert site.holds(sample)
 
     rot(site, sample.path)
-    site.settings["llama_model_archive"] = "/srv/later"
+    site.settings["llama_model_archive"] = "/srv/new-archive"
     site.converge()
     assert site.holds(sample)
-    assert site.holds(sample, sample.path.replace(STORE, "/srv/later"))
+    assert site.holds(sample, sample.path.replace(STORE, "/srv/new-archive"))
 
     site.machine.sh(f"rm {sample.path}")
     assert "1 damaged" in site.task("verify").succeeds().text
