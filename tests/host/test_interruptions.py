@@ -65,15 +65,17 @@ def test_a_deploy_waits_for_apts_locks(fresh):
     )
     hold = (
         'open my $f, ">>", shift; my $l = File::FcntlLock->new(l_type => F_WRLCK); '
-        "$l->lock($f, F_SETLK) or die; sleep shift"
+        "$l->lock($f, F_SETLK) or die; system shift"
     )
-    for path, seconds in (
-        ("/var/lib/apt/lists/lock", 12),
-        ("/var/lib/dpkg/lock-frontend", 30),
-        ("/var/cache/apt/archives/lock", 40),
+    # Until the deploy has met it, however long a busy machine takes to get there.
+    until = "until grep -qsz '{}' /var/log/llamastead/packages.log; do sleep 1; done"
+    for path, wait in (
+        ("/var/lib/apt/lists/lock", "sleep 12"),
+        ("/var/lib/dpkg/lock-frontend", until.format("for cache lock")),
+        ("/var/cache/apt/archives/lock", until.format("for cache lock.*Waiting for apt")),
     ):
-        command = f"systemd-run perl -MFile::FcntlLock -e %s {path} {seconds}"
-        machine.host.check_output(command, hold.replace("$", "$$"))
+        command = f"systemd-run perl -MFile::FcntlLock -e %s {path} %s"
+        machine.host.check_output(command, hold.replace("$", "$$"), wait)
     fresh.converge("tasks/packages.py")
     log = machine.sh("cat /var/log/llamastead/packages.log")
     assert "Waiting for cache lock" in log
