@@ -332,6 +332,24 @@ def test_a_host_that_is_down_is_named_and_its_twin_serves(changing):
 
 
 @pytest.mark.slow
+def test_a_new_config_is_proven_only_once_the_old_workers_take_no_more_requests(changing):
+    front, link, seen = changing, f"{layout.GATEWAY}/current", "/var/tmp/meanwhile"
+    old = " ".join(workers(front.machine).split())
+    # As on a busy host, they are slow to hear of the reload. "previous" goes once it is proven.
+    front.machine.write(
+        "/var/tmp/delay",
+        f'was=$(readlink {link}); while [ "$(readlink {link})" = "$was" ]; do sleep 0.01; done\n'
+        f"kill -STOP {old}; sleep 9; ls {layout.GATEWAY} >{seen}; kill -CONT {old}\n",
+    )
+    front.machine.sh(f"rm -f {seen}; systemd-run --nice=-10 sh /var/tmp/delay")
+    front.gateway["tls"] = "self-signed"
+    front.converge()
+    wait_for(lambda: front.machine.host.file(seen).exists, "the old workers to go on")
+    assert "previous" in front.machine.sh(f"cat {seen}")
+    front.machine.sh(f"rm {layout.GATEWAY_KEYS}/self-signed.*")
+
+
+@pytest.mark.slow
 def test_tls_from_the_folder_from_the_host_and_made_once(changing, tmp_path):
     front = changing
 

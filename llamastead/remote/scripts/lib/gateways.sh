@@ -5,6 +5,22 @@ gateway_unit=${GATEWAY_UNIT##*/}
 
 gateway_health() { ask -m "$1" "$(cat "$GATEWAY/current/url")/health"; }
 
+gateway_workers() {
+    master=$(systemctl show --value -p MainPID "$gateway_unit")
+    [ "${master:-0}" = 0 ] || grep -lsx "PPid:.$master" /proc/[0-9]*/status | cut -d/ -f3
+}
+
+# outlast PID...: in a reload, the old workers still take connections for a moment beside the new.
+outlast() {
+    for _ in $(seq 100); do
+        while [ $# != 0 ] && { ! grep -qas nginx: "/proc/$1/cmdline" || grep -qas 'shutting down' "/proc/$1/cmdline"; }; do
+            shift
+        done
+        [ $# != 0 ] || return 0
+        sleep 0.1
+    done
+}
+
 # use_gateway GENERATION: fails unless it then answers. A reload lets every stream finish.
 use_gateway() {
     verb=reload-or-restart
@@ -17,9 +33,11 @@ use_gateway() {
     fi
     [ "$(systemctl show --value -p NeedDaemonReload "$gateway_unit")" = no ] || systemctl daemon-reload
     systemctl is-enabled --quiet "$gateway_unit" || systemctl enable --quiet "$gateway_unit" || return
+    old_workers=$(gateway_workers)
     systemctl "$verb" "$gateway_unit" 7>&- || return
     for _ in $(seq 100); do
-        ! gateway_health 2 | grep -qF "\"$1\"" || return 0
+        # shellcheck disable=SC2086
+        ! gateway_health 2 | grep -qF "\"$1\"" || { outlast $old_workers; return 0; }
         sleep 0.1
     done
     return 1
