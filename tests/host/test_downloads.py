@@ -181,8 +181,8 @@ def test_a_write_that_the_disk_loses_fails_the_download_and_is_fetched_again(
         f'#!/bin/sh\n/bin/{program} "$@" || exit\n'
         f"case $* in {flush}) mkdir /run/told-{size} 2>/dev/null || exit 0 ;; *) exit 0 ;; esac\n"
         "echo 'Input/output error' >&2; exit 1\n",
+        0o755,
     )
-    site.machine.sh(f"chmod 755 /usr/local/bin/{program}")
     ran = site.task("models")
     site.machine.sh(f"rm /usr/local/bin/{program}")
     ran.fails("Input/output error")
