@@ -76,6 +76,7 @@ def test_the_users_copies_are_adopted_by_hash_and_left_as_they_are(site, sample)
     site.converge(MODELS)
     assert site.holds(sample)
     assert site.hub.bytes_sent == sample.size
+    site.machine.sh(f"rm -r {blobs}")  # or later tests' samples, of its size, would be sought here
 
 
 @pytest.mark.slow
