@@ -216,6 +216,12 @@ def test_an_update_switches_all_together_and_a_failure_on_a_worker_takes_all_bac
     assert commits(fleet) == {new}
 
 
+def wait_until_idle(fleet):
+    den, workers = fleet["den"].machine, [fleet[name] for name in WORKERS]
+    wait_for(lambda: den.unit("chat", "ActiveState") == "inactive", "the server to stop")
+    wait_for(lambda: not any(w.running("ggml-rpc-server")() for w in workers), "the workers to end")
+
+
 @slow
 def test_bench_a_limit_and_idle_stop_work(fleet):
     bench = ("bench", "chat", "--depth", "32", "--tokens", "8", "--runs", "3", "--json")
@@ -224,9 +230,11 @@ def test_bench_a_limit_and_idle_stop_work(fleet):
 
     fleet["den"].servers["chat"]["idle_stop"] = "10s"
     fleet.deploy("-y", "--limit", "den").succeeds()
-    wait_for(lambda: not fleet["shed"].running("ggml-rpc-server")(), "the worker to end")
+    wait_until_idle(fleet)
     assert status(fleet)["den"]["problems"] == []
     assert "Paris" in fleet["den"].ask("chat")
+    fleet.deploy("-y").succeeds()
+    wait_until_idle(fleet)  # or its stop could fall within the run that must change nothing
     fleet.converge()
 
 

@@ -57,5 +57,6 @@ class Fleet:
         before = self.snapshot()
         second = self.deploy("-y", *flags).succeeds()
         assert second.changed == [], second.text
-        assert not self.snapshot() ^ before
+        touched = self.snapshot() ^ before
+        assert not touched, sorted(touched)
         return first, second
