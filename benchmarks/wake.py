@@ -18,7 +18,6 @@ from tests.lab.hub import Hub
 from tests.lab.machine import Machine
 from tests.lab.site import FILE, REPO, Site, server
 from tests.lab.upstream import Upstream
-from tests.lab.waiting import wait_for
 
 TARGET = 1.1
 ROUNDS = 15
@@ -49,7 +48,7 @@ def wake(site):
 
 def stop_both(site):
     site.machine.sh("systemctl stop llama-plain")
-    wait_for(lambda: site.machine.unit("idle", "ActiveState") == "inactive", "the idle stop")
+    site.machine.wait_until_stopped("idle")
     time.sleep(1)
 
 

@@ -165,7 +165,7 @@ def test_a_stopped_server_is_left_by_the_stall_check_and_started_by_a_deploy(sit
 def test_no_request_wakes_an_idle_server_that_was_stopped(site):
     site.servers["chat"]["idle_stop"] = "2s"
     site.deploy().succeeds()
-    wait_for(lambda: site.machine.unit("chat", "ActiveState") == "inactive", "it to be idle")
+    site.machine.wait_until_stopped("chat")
     assert "already" in run(site, "start", "chat").succeeds().stdout
     assert site.machine.unit("chat", "ActiveState") == "inactive"
     assert "is restarted" in run(site, "restart", "chat").succeeds().stdout

@@ -25,10 +25,6 @@ def is_stopped(site, name="chat"):
     return site.machine.unit(name, "ActiveState") == "inactive"
 
 
-def wait_until_idle(site, name="chat"):
-    wait_for(lambda: is_stopped(site, name), "it to go idle", 60)
-
-
 def extra_units(site):
     return site.machine.sh(
         "find /etc/systemd/system -name 'llamastead-idle-*'; "
@@ -43,7 +39,7 @@ def last_start(site, name="chat"):
 def converge(site, name="chat", file="deploy.py"):
     """The second run finds it idle, and must neither change nor wake it."""
     ran = site.deploy(file=file).succeeds()
-    wait_until_idle(site, name)
+    site.machine.wait_until_stopped(name)
     before = site.machine.snapshot(), last_start(site, name)
     assert site.deploy(file=file).succeeds().changed == []
     assert (site.machine.snapshot(), last_start(site, name)) == before
@@ -58,7 +54,7 @@ def test_it_stops_when_idle_and_the_next_request_is_answered(site):
     assert (status["problems"], status["servers"]["chat"]["idle"]) == ([], True)
     assert last_start(site) == before
     assert "Paris" in site.ask("chat")
-    wait_until_idle(site)
+    site.machine.wait_until_stopped("chat")
 
     del site.servers["chat"]["idle_stop"]
     site.deploy().succeeds()
@@ -106,7 +102,7 @@ def test_it_wakes_with_a_curl_as_old_as_that_of_ubuntu_22_04(site):
     site.machine.write("/usr/local/bin/curl", old_curl, 0o755)
     try:
         assert complete(site.servers["chat"]["port"])
-        wait_until_idle(site)
+        site.machine.wait_until_stopped("chat")
     finally:
         site.machine.sh("rm /usr/local/bin/curl")
 
@@ -170,7 +166,7 @@ def test_every_way_back_restores_the_socket_or_removes_it(site):
     site.servers["chat"] = plain | {"known_answer": WRONG}
     site.deploy().fails("is serving again, and proven")
     assert machine.sh(f"systemctl is-enabled {SOCKET}") == "enabled"
-    wait_until_idle(site)
+    site.machine.wait_until_stopped("chat")
 
     site.servers["chat"] = plain
     with site.paused(f"[ ! -e /etc/systemd/system/{SOCKET} ]") as process:
@@ -178,7 +174,7 @@ def test_every_way_back_restores_the_socket_or_removes_it(site):
     log = machine.root / "var/log/llamastead/guard.log"
     assert wait_for(lambda: log.exists() and log.read_text(), "the guard").endswith("proven.\n")
     log.unlink()
-    wait_until_idle(site)
+    site.machine.wait_until_stopped("chat")
 
     site.deploy().succeeds()
     assert f":{chat['port']}/v1" in converge(site, file="tasks/rollback.py").text
@@ -199,14 +195,14 @@ def test_bench_tune_and_a_deep_status_work_on_an_idle_server(site):
     site.servers["chat"]["idle_stop"] = "1s"
     converge(site)
     site.folder.llamastead("bench", "--depth", "16", "--tokens", "8").succeeds()
-    wait_until_idle(site)
+    site.machine.wait_until_stopped("chat")
     assert site.status("--deep")["servers"]["chat"]["deep"]["context"] != "failed"
-    wait_until_idle(site)
+    site.machine.wait_until_stopped("chat")
     site.folder.client("opencode").succeeds()
     assert is_stopped(site)
     ran = site.folder.llamastead("tune", "chat", "--yes", "--budget", "20s")
     assert 'server "chat": starting again' in ran.text
-    wait_until_idle(site)
+    site.machine.wait_until_stopped("chat")
     assert "Paris" in site.ask("chat")
 
 
@@ -224,7 +220,7 @@ def test_a_swap_group_wakes_with_tls_a_key_and_a_prefix(site):
     ask = f"curl -gks -o /dev/null -w %{{http_code}} -d '{body}' {url}"
     assert site.machine.sh(f"{ask} -H 'Authorization: Bearer {KEY}'") == "200"
     assert site.machine.sh(ask) == "401"
-    wait_until_idle(site, "pair")
+    site.machine.wait_until_stopped("pair")
     assert "llama-server" not in site.machine.sh("ps -eo comm")
 
 

@@ -217,8 +217,8 @@ def test_an_update_switches_all_together_and_a_failure_on_a_worker_takes_all_bac
 
 
 def wait_until_idle(fleet):
-    den, workers = fleet["den"].machine, [fleet[name] for name in WORKERS]
-    wait_for(lambda: den.unit("chat", "ActiveState") == "inactive", "the server to stop")
+    fleet["den"].machine.wait_until_stopped("chat")
+    workers = [fleet[name] for name in WORKERS]
     wait_for(lambda: not any(w.running("ggml-rpc-server")() for w in workers), "the workers to end")
 
 

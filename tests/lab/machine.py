@@ -95,6 +95,9 @@ class Machine:
     def unit(self, name, field):
         return self.sh(f"systemctl show --value -p {field} llama-{name}.service")
 
+    def wait_until_stopped(self, name):
+        wait_for(lambda: self.unit(name, "ActiveState") == "inactive", f"{name} to stop")
+
     def arguments(self, name):
         """The running server's own argv."""
         command_line = self.host.file(f"/proc/{self.unit(name, 'MainPID')}/cmdline")
