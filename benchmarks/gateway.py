@@ -7,7 +7,6 @@ import json
 import os
 import re
 import ssl
-import statistics
 import sys
 import tempfile
 import threading
@@ -16,6 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
+from benchmarks.pairs import medians_of, pairs_of, ratio_of
 from tests.lab import cache
 from tests.lab.folder import Folder
 from tests.lab.gateway import GatewayClient, own_certificate
@@ -26,7 +26,9 @@ from tests.lab.site import FILE, REPO, Site, server
 from tests.lab.upstream import Upstream
 
 SPEED, FIRST_TOKEN, STREAMS = 0.98, 1.02, 200
-PAIRS, PROMPT, TOKENS = 100, 512, 32
+PROMPT, TOKENS = 512, 32
+# Enough for a standard error well under the 2 % that the targets allow.
+SPEED_PAIRS, PROMPT_PAIRS = 1000, 200
 MEMORY = "for pid in $(pgrep -x nginx); do cat /proc/$pid/smaps_rollup; done"
 
 
@@ -45,19 +47,14 @@ def stream(client, prompt, tokens, cached=False, began=lambda: None):
     return times
 
 
-def pairs_of(direct, gateway, measure, count=PAIRS):
-    """Each goes first in turn."""
-    found = []
-    for number in range(count + 1):
-        order = 1 if number % 2 else -1
-        found.append([measure(client) for client in (direct, gateway)[::order]][::order])
-    return found[1:]
+def speed(client):
+    times = stream(client, "Once", TOKENS)
+    return (TOKENS - 1) / (times[-1] - times[0])
 
 
 def compare(what, unit, pairs):
-    ratios = [through / straight for straight, through in pairs]
-    straight, through = (statistics.median(each) for each in zip(*pairs, strict=True))
-    ratio, error = statistics.median(ratios), 1.25 * statistics.stdev(ratios) / len(pairs) ** 0.5
+    straight, through = medians_of(pairs)
+    ratio, error = ratio_of(pairs)
     print(
         f"{what}: {straight:.1f} {unit} direct, {through:.1f} through the gateway; ratio "
         f"{ratio:.3f} (standard error {error:.3f}, {len(pairs)} pairs)",
@@ -67,16 +64,15 @@ def compare(what, unit, pairs):
 
 
 def latency(direct, gateway):
-    def speed(client):
-        times = stream(client, "Once", TOKENS)
-        return (TOKENS - 1) / (times[-1] - times[0])
+    def first_tokens(cached):
+        def wait(client):
+            return 1000 * stream(client, [*range(1000, 1000 + PROMPT)], 1, cached)[0]
 
-    def first_token(cached):
-        return lambda client: 1000 * stream(client, [*range(1000, 1000 + PROMPT)], 1, cached)[0]
+        return pairs_of(direct, gateway, wait, PROMPT_PAIRS)
 
-    generation = compare("generation", "t/s", pairs_of(direct, gateway, speed, 3 * PAIRS))
-    cold = compare("first token", "ms", pairs_of(direct, gateway, first_token(False)))
-    compare("first token of a cached prompt", "ms", pairs_of(direct, gateway, first_token(True)))
+    generation = compare("generation", "t/s", pairs_of(direct, gateway, speed, SPEED_PAIRS))
+    cold = compare("first token", "ms", first_tokens(cached=False))
+    compare("first token of a cached prompt", "ms", first_tokens(cached=True))
     print(f"targets: generation at least {SPEED}, and the first token under {FIRST_TOKEN}")
     return generation < SPEED or cold >= FIRST_TOKEN
 
@@ -119,8 +115,13 @@ def main():
         site.converge()
         trust = ssl.create_default_context(cafile=own_certificate(machine))
         gateway = GatewayClient(entry["port"], "a-key", trust)
-        missed = latency(GatewayClient(chat["port"]), gateway)
+        direct = GatewayClient(chat["port"])
+        missed = latency(direct, gateway)
+        chat["args"]["threads"] = os.cpu_count() - 1
+        site.converge()
+        compare("generation with a core free", "t/s", pairs_of(direct, gateway, speed, SPEED_PAIRS))
         chat["args"] |= {
+            "threads": os.cpu_count(),
             "parallel": STREAMS,
             "ctx-size": 256 * STREAMS,
             "threads-http": 2 * STREAMS,

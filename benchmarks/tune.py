@@ -7,12 +7,12 @@ measured again in turn, since the best of many is partly luck.
 
 import json
 import os
-import statistics
 import sys
 import tempfile
 import time
 from pathlib import Path
 
+from benchmarks.pairs import pairs_of, ratio_of
 from llamastead.base import layout
 from llamastead.data.tables import table
 from tests.lab import cache
@@ -30,7 +30,7 @@ GRID = {
     "load-mode": ("mmap+mlock", "mlock"),
 }
 GOAL = table("tuning")["goals"]["balanced"]
-ROUNDS = 7
+PAIRS = 30
 
 
 def llama_bench(site, options):
@@ -90,12 +90,9 @@ def main():
         print(f"{ran.stderr}tune, from {chat['args']}: {tuning:.0f} s, {tuned}", flush=True)
         best, sweeping = timed(lambda: sweep(site))
         print(f"sweep: {sweeping:.0f} s, {best}", flush=True)
-        ratios = [measured(site, best) / measured(site, tuned) for _ in range(ROUNDS)]
-    ratio = statistics.median(ratios)
-    print(
-        f"speed: {ratio:.2f} of the best ({min(ratios):.2f} to {max(ratios):.2f}); at least {SPEED}"
-    )
-    print(f"time: {tuning / sweeping:.2f} of the sweep's; target at most {TIME:.2f}")
+        ratio, error = ratio_of(pairs_of(tuned, best, lambda args: measured(site, args), PAIRS))
+    print(f"speed: {ratio:.2f} of the best (standard error {error:.2f}); at least {SPEED}")
+    print(f"time: {tuning / sweeping:.3f} of the sweep's; target at most {TIME:.3f}")
     return ratio < SPEED or tuning / sweeping > TIME
 
 

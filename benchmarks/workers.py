@@ -4,13 +4,13 @@ import json
 import math
 import random
 import shlex
-import statistics
 import struct
 import sys
 import tempfile
 import urllib.request
 from pathlib import Path
 
+from benchmarks.pairs import medians_of, pairs_of, ratio_of
 from tests.lab import cache, models
 from tests.lab.client import complete
 from tests.lab.cluster import WORKERS, cluster, with_workers
@@ -23,7 +23,7 @@ from tests.lab.upstream import Upstream
 from tests.lab.waiting import wait_for
 
 SPEED, RESENT = 0.9, 0.1
-PAIRS, LARGE = 30, "/srv/large.gguf"
+LARGE = "/srv/large.gguf"
 
 
 def write_large(path):
@@ -55,7 +55,7 @@ def by_hand(fleet):
     return port
 
 
-def compare(fleet, what, tokens):
+def compare(fleet, what, tokens, count):
     den = fleet["den"]
     ports = (by_hand(fleet), den.servers["chat"]["port"])
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -67,14 +67,11 @@ def compare(fleet, what, tokens):
         with opener.open(url, json.dumps(body).encode()) as reply:
             return json.load(reply)["timings"]["predicted_per_second"]
 
-    # Each goes first in turn.
-    orders = [1, -1] * (PAIRS // 2)
-    pairs = [[speed(port) for port in ports[::order]][::order] for order in (1, *orders)][1:]
+    pairs = pairs_of(*ports, speed, count)
     for site in fleet.sites.values():
         site.machine.sh("systemctl stop by-hand; systemctl reset-failed")
-    ratios = [ours / theirs for theirs, ours in pairs]
-    theirs, ours = (statistics.median(each) for each in zip(*pairs, strict=True))
-    ratio, error = statistics.median(ratios), 1.25 * statistics.stdev(ratios) / PAIRS**0.5
+    theirs, ours = medians_of(pairs)
+    ratio, error = ratio_of(pairs)
     print(
         f"{what} model: {theirs:.2f} t/s by hand, {ours:.2f} t/s ours; ratio {ratio:.3f} (standard "
         f"error {error:.3f}; target: at least {SPEED})",
@@ -105,10 +102,10 @@ def restart(fleet):
 def measure(fleet):
     den = fleet["den"]
     fleet.converge()
-    missed = compare(fleet, "small", 32)
+    missed = compare(fleet, "small", tokens=32, count=300)
     write_large(den.machine.root / LARGE[1:])
     den.servers["chat"] = with_workers(model=LARGE, known_answer=False, mlock=False)
-    return any([missed, restart(fleet), compare(fleet, "large", 8)])
+    return any([missed, restart(fleet), compare(fleet, "large", tokens=8, count=100)])
 
 
 def main():
