@@ -29,20 +29,16 @@ pack-gpu: $(VENV)/.dev
 test-gpu:
 	@sh tests/gpu/start.sh $(ARGS)
 
+BENCHMARKS = no_change download update fit fit_repository vram serving \
+	gateway wake builder workers tune many_hosts
+
+# A missed target must not cost the figures that come after it.
 benchmark: lab
-	$(AS_ROOT) $(BIN)/python -B -m benchmarks.no_change
-	$(AS_ROOT) $(BIN)/python -B -m benchmarks.download
-	$(AS_ROOT) $(BIN)/python -B -m benchmarks.update
-	$(AS_ROOT) $(BIN)/python -B -m benchmarks.fit
-	$(AS_ROOT) $(BIN)/python -B -m benchmarks.fit_repository
-	$(AS_ROOT) $(BIN)/python -B -m benchmarks.vram
-	$(AS_ROOT) $(BIN)/python -B -m benchmarks.serving
-	$(AS_ROOT) $(BIN)/python -B -m benchmarks.gateway
-	$(AS_ROOT) $(BIN)/python -B -m benchmarks.wake
-	$(AS_ROOT) $(BIN)/python -B -m benchmarks.builder
-	$(AS_ROOT) $(BIN)/python -B -m benchmarks.workers
-	$(AS_ROOT) $(BIN)/python -B -m benchmarks.tune
-	$(AS_ROOT) $(BIN)/python -B -m benchmarks.many_hosts
+	@failed=; for name in $(BENCHMARKS); do \
+		echo "== $$name"; \
+		$(AS_ROOT) $(BIN)/python -B -m benchmarks.$$name || failed="$$failed $$name"; \
+	done; \
+	[ -z "$$failed" ] || { echo "Missed a target, or failed:$$failed" >&2; exit 1; }
 
 docs: $(VENV)/.dev
 	$(BIN)/python -B -m tests.unit.support_table
