@@ -96,7 +96,7 @@ class Machine:
         return self.sh(f"systemctl show --value -p {field} llama-{name}.service")
 
     def wait_until_stopped(self, name):
-        wait_for(lambda: self.unit(name, "ActiveState") == "inactive", f"{name} to stop")
+        wait_for(lambda: self.unit(name, "ActiveState") == "inactive", f"{name} to stop", 60)
 
     def arguments(self, name):
         """The running server's own argv."""
