@@ -3,12 +3,12 @@
 The model is Qwen3.6-35B-A3B's header, with a vocabulary of its size, on the stand-in Hub.
 """
 
-import statistics
 import sys
 import tempfile
 import time
 from pathlib import Path
 
+from benchmarks.pairs import medians_of
 from tests.lab import models
 from tests.lab.folder import Folder
 from tests.lab.hub import Blob, Hub
@@ -37,7 +37,7 @@ def main():
         print(f"first run: {first:.2f} s, {transferred:.2f} times the header's {len(header)} bytes")
 
         rounds = [(seconds(folder, FACT), seconds(folder, FIT)) for _ in range(ROUNDS)]
-        fact, fit = map(statistics.median, zip(*rounds, strict=True))
+        fact, fit = medians_of(rounds)
         print(f"cached: one fact {fact:.2f} s, fit {fit:.2f} s, ratio {fit / fact:.2f}")
     print(f"target: at most {TARGET}, for both")
     return max(transferred, fit / fact) > TARGET

@@ -5,7 +5,6 @@
 With another CHECKOUT of llamastead, the two are timed in turn. Nothing is cached between runs.
 """
 
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -13,6 +12,7 @@ import time
 from pathlib import Path
 from unittest.mock import patch
 
+from benchmarks.pairs import medians_of
 from tests.lab import hub as stand_in
 from tests.lab import models
 
@@ -72,7 +72,7 @@ def main():
         seconds(hub, checkouts[0], scratch)  # compiles the libraries
         rounds = [[seconds(hub, each, scratch) for each in checkouts] for _ in range(ROUNDS)]
     for checkout, runs in zip(checkouts, zip(*rounds, strict=True), strict=True):
-        taken, requests, mib = map(statistics.median, zip(*runs, strict=True))
+        taken, requests, mib = medians_of(runs)
         print(f"{checkout}: {taken:.1f} s, {requests} requests, {mib:.1f} MiB")
 
 

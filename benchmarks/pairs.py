@@ -12,8 +12,9 @@ def pairs_of(first, second, measure, count):
     return found[1:]
 
 
-def medians_of(pairs):
-    return [statistics.median(each) for each in zip(*pairs, strict=True)]
+def medians_of(rows):
+    """The median of each column."""
+    return [statistics.median(each) for each in zip(*rows, strict=True)]
 
 
 def ratio_of(pairs):
